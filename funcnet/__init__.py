@@ -1,0 +1,95 @@
+"""Neural networks as closures: quoted, differentiated, checked, and trained as native code."""
+
+from funcnet.learn.backprop import Step, backprop_step
+from funcnet.learn.check import check_gradient
+from funcnet.learn.descent import descent, gradient_descent, update_parameters, vector_length
+from funcnet.learn.fit import fit, training
+from funcnet.learn.objective import objective
+from funcnet.learn.optimizers import Optimizer, adam, sgd
+from funcnet.learn.outcomes import ConvergenceWarning, DivergenceError
+from funcnet.learn.results import Fit
+from funcnet.learn.search import random_search
+from funcnet.learn.slopes import approx_derivative, approx_gradient, secant_slope
+from funcnet.learn.state import State
+from funcnet.learn.trainers import gradient_train, randomised_train
+from funcnet.native.compiled import compiled
+from funcnet.nets.activations import (
+    gelu,
+    identity,
+    leaky_relu,
+    relu,
+    sigmoid,
+    softmax,
+    softplus,
+    tanh,
+)
+from funcnet.nets.datasets import rectangles, spiral
+from funcnet.nets.dropout import dropout
+from funcnet.nets.labels import accuracy, one_hot
+from funcnet.nets.losses import (
+    binary_cross_entropy,
+    cross_entropy,
+    huber,
+    mean_absolute_error,
+    mean_squared_error,
+)
+from funcnet.nets.neurons import make_layer, make_neuron, network, random_weights
+from funcnet.symbolic.errors import TraceError
+from funcnet.symbolic.gradient import gradient, jacobian, value_and_gradient
+from funcnet.symbolic.mapcar import mapcar
+from funcnet.symbolic.quote import quote
+
+__all__ = [
+    "ConvergenceWarning",
+    "DivergenceError",
+    "Fit",
+    "Optimizer",
+    "State",
+    "Step",
+    "TraceError",
+    "accuracy",
+    "adam",
+    "approx_derivative",
+    "approx_gradient",
+    "backprop_step",
+    "binary_cross_entropy",
+    "check_gradient",
+    "compiled",
+    "cross_entropy",
+    "descent",
+    "dropout",
+    "fit",
+    "gelu",
+    "gradient",
+    "gradient_descent",
+    "gradient_train",
+    "huber",
+    "identity",
+    "jacobian",
+    "leaky_relu",
+    "make_layer",
+    "make_neuron",
+    "mapcar",
+    "mean_absolute_error",
+    "mean_squared_error",
+    "network",
+    "objective",
+    "one_hot",
+    "quote",
+    "random_search",
+    "random_weights",
+    "randomised_train",
+    "rectangles",
+    "relu",
+    "secant_slope",
+    "sgd",
+    "sigmoid",
+    "softmax",
+    "softplus",
+    "spiral",
+    "tanh",
+    "training",
+    "update_parameters",
+    "value_and_gradient",
+    "vector_length",
+]

@@ -1,0 +1,1 @@
+"""Learning: from secant slopes and random guesses to natively compiled backpropagation."""

@@ -1,0 +1,47 @@
+"""Which rows go into which step."""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+
+import numpy as np
+
+from funcnet.symbolic.nodes import Array
+
+_SHUFFLED_TOGETHER = 1 << 14  # rows: short epochs are shuffled many at a time
+
+
+def steps_per_epoch(rows: int, size: int) -> int:
+    return -(-rows // size)
+
+
+def batches(rows: int, size: int, seed: int, epoch: int) -> Callable[[int], Array]:
+    """A closure that gives the row numbers for each of the next so many steps, from `epoch` on.
+
+    An epoch's order depends only on the seed and the epoch's number. Its last batch is topped up
+    from its first, so that every batch has one shape and one compiled step serves them all.
+    """
+    blocks, waiting = _shuffled(rows, size, seed, epoch), np.zeros((0, size), int)
+
+    def following(steps: int) -> Array:
+        nonlocal waiting
+        parts, have = [waiting] * bool(len(waiting)), len(waiting)
+        while have < steps:
+            parts.append(next(blocks))
+            have += len(parts[-1])
+        both = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        waiting = both[steps:]
+        return both[:steps]
+
+    return following if size < rows else lambda steps: np.zeros((steps, 0), int)
+
+
+def _shuffled(rows: int, size: int, seed: int, epoch: int) -> Iterator[Array]:
+    together, length = max(1, _SHUFFLED_TOGETHER // rows), steps_per_epoch(rows, size) * size
+    for block in count(epoch // together):
+        orders = np.arange(together * length).reshape(together, length)
+        orders %= length
+        np.random.default_rng([seed, block]).permuted(
+            orders[:, :rows], axis=1, out=orders[:, :rows]
+        )
+        orders[:, rows:] = orders[:, : length - rows]
+        yield orders[max(0, epoch - block * together) :].reshape(-1, size)

@@ -1,0 +1,107 @@
+"""From the arguments of `fit` or `training`, checked, to a run that is ready to start."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcnet.learn.epochs import Run, epochs_of, prepared
+from funcnet.learn.examples import Examples, check_counts, examples, finite_rows, in_order
+from funcnet.learn.outcomes import ENDED_BADLY, divergence, is_bounded
+from funcnet.learn.state import State, starting_state
+from funcnet.learn.step import Recipe
+from funcnet.learn.validation import validated, validator
+from funcnet.nets.options import function, real_number, whole_number
+from funcnet.symbolic.nodes import Array, DType
+from funcnet.symbolic.numbers import precision_of
+from funcnet.symbolic.quote import simplified_value
+from funcnet.symbolic.trees import Tree, leaves
+
+
+class Course(NamedTuple):
+    run: Run
+    data: Examples
+    score: Callable[[list[Array]], Array] | None
+    patience: int | None
+
+    def states(self, epochs: int | None) -> Iterator[State]:
+        blocks = epochs_of(self.run, epochs, every_state=True)
+        if self.score:
+            return validated(self.run.start, blocks, self.score, self.patience)
+        return (state for block in blocks for state in block.states)
+
+
+def plan_course(
+    recipe: Recipe,
+    weights: Tree | State,
+    inputs: Any,
+    targets: Any,
+    batch_size: int | None,
+    seed: int,
+    validation: tuple[Any, Any] | None,
+    patience: int | None,
+    sample_weight: Any,
+) -> Course:
+    _check_options(recipe, validation, patience)
+    start = starting_state(weights, recipe.optimizer, whole_number("seed", seed, least=0))
+    dtype = precision_of(start.weights)
+    data = examples(inputs, targets, dtype)
+    tables, rows = [data.inputs, data.targets], len(data.inputs)
+    if sample_weight is not None:
+        tables.append(importance_of(sample_weight, data.inputs))
+    size = rows if batch_size is None else min(rows, whole_number("batch_size", batch_size))
+    run = prepared(recipe, start, tables, size)
+    score = None if validation is None else validator(run, _held_out(validation, data, dtype))
+    return Course(run, data, score, patience)
+
+
+def _check_options(recipe: Recipe, validation: Any, patience: int | None) -> None:
+    function("model", recipe.model, "make_neuron")
+    if recipe.penalty is not None:
+        function("penalty", recipe.penalty, "lambda w: 0.01 * np.sum(w**2)")
+    if recipe.clip is not None:
+        real_number("clip", recipe.clip, strict=True)
+    if patience is not None and whole_number("patience", patience) and validation is None:
+        raise ValueError("patience needs held-out rows to judge by. Pass validation=(x, y) too.")
+
+
+def importance_of(sample_weight: Any, inputs: Array) -> Array:
+    """Sample weights with a mean of 1, so that a batch's weighted loss estimates the whole's."""
+    given = finite_rows("sample_weight", sample_weight)
+    check_counts(inputs, given, "sample_weight")
+    if given.size != len(given) or given.min() < 0 or not given.any():
+        raise ValueError(
+            f"Expected sample_weight as one number for each row, none negative and not all zero, "
+            f"but got shape {given.shape}, from {given.min()} to {given.max()}."
+        )
+    return given.reshape(-1) / given.mean(dtype=float)
+
+
+def _held_out(validation: Any, data: Examples, dtype: DType) -> Examples:
+    if not isinstance(validation, (tuple, list)) or len(validation) != 2:
+        raise TypeError(
+            f"Expected validation=(inputs, targets), not a {type(validation).__name__}."
+        )
+    held_out = examples(in_order(validation[0], data.columns), validation[1], dtype, "validation ")
+    if held_out.inputs.shape[1:] != data.inputs.shape[1:]:
+        raise ValueError(
+            f"Expected validation rows of shape {data.inputs.shape[1:]}, as in training, but got "
+            f"{held_out.inputs.shape[1:]}. Give both the same columns."
+        )
+    return held_out
+
+
+def check_ending(run: Run, state: State) -> None:
+    """No loss has yet seen the last step. If the weights have grown much, one does now."""
+    loss = state.loss
+    before, after = (_largest(each.weights) for each in (run.start, state))
+    if after > 100 * max(before, 1):
+        batch = (table[: run.size] for table in run.tables)
+        loss = simplified_value(run.recipe.batch_loss, state.weights, *batch)
+    if not (is_bounded(loss, state.first_loss, ENDED_BADLY) and math.isfinite(loss)):
+        raise divergence(f"epoch {state.epoch}", state.first_loss, loss)
+
+
+def _largest(weights: Tree) -> float:
+    return float(max(np.max(np.abs(leaf), initial=0) for leaf in leaves(weights)))

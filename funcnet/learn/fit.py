@@ -1,0 +1,97 @@
+"""`fit` and `training`: backpropagation on any closure, compiled to one native loop."""
+
+from array import array
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from funcnet.learn.course import check_ending, plan_course
+from funcnet.learn.epochs import epochs_of
+from funcnet.learn.optimizers import Optimizer, adam
+from funcnet.learn.progress import progress_bar
+from funcnet.learn.results import Fit, own_copy, predictor
+from funcnet.learn.state import State
+from funcnet.learn.step import Recipe
+from funcnet.nets.losses import Loss, mean_squared_error
+from funcnet.nets.neurons import Model
+from funcnet.nets.options import whole_number
+from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.trees import Tree
+
+_ADAM = adam()
+
+
+def fit(
+    model: Model,
+    weights: Tree | State,
+    inputs: Any,
+    targets: Any,
+    *,
+    epochs: int,
+    loss: Loss = mean_squared_error,
+    optimizer: Optimizer = _ADAM,
+    batch_size: int | None = 32,
+    seed: int = 0,
+    validation: tuple[Any, Any] | None = None,
+    patience: int | None = None,
+    sample_weight: Any = None,
+    penalty: Callable[[Tree], Array] | None = None,
+    clip: float | None = None,
+    progress: bool | None = None,
+) -> Fit:
+    """Train for `epochs` passes over the rows, from starting weights or from a `State`.
+
+    >>> import funcnet as fn
+    >>> result = fit(fn.make_neuron, [0.98, -0.08, 0.27, 0.01], *fn.rectangles(1000), epochs=200)
+    >>> [round(weight, 3) for weight in result.weights]
+    [0.25, 0.25, 0.25, 0.25]
+    """
+    epochs, recipe = whole_number("epochs", epochs), Recipe(model, loss, optimizer, penalty, clip)
+    options = batch_size, seed, validation, patience, sample_weight
+    course = plan_course(recipe, weights, inputs, targets, *options)
+    losses, held_out = array("d"), array("d")
+    with progress_bar(epochs, progress) as advance:
+        if course.score:
+            for state in course.states(epochs):
+                losses.append(state.loss)
+                held_out.append(state.validation_loss or 0)
+                advance(1, state.loss)
+        else:
+            for block in epochs_of(course.run, epochs, every_state=False):
+                losses.frombytes(block.losses.tobytes())
+                advance(len(block.losses), block.losses[-1])
+            state = block.states[-1]
+    check_ending(course.run, state)
+    best = state.best_weights if patience is not None else state.weights
+    curves = np.asarray(losses), np.asarray(held_out) if course.score else None
+    return Fit(own_copy(best), predictor(model, best, course.data), *curves, state)
+
+
+def training(
+    model: Model,
+    weights: Tree | State,
+    inputs: Any,
+    targets: Any,
+    *,
+    loss: Loss = mean_squared_error,
+    optimizer: Optimizer = _ADAM,
+    batch_size: int | None = 32,
+    seed: int = 0,
+    validation: tuple[Any, Any] | None = None,
+    patience: int | None = None,
+    sample_weight: Any = None,
+    penalty: Callable[[Tree], Array] | None = None,
+    clip: float | None = None,
+) -> Iterator[State]:
+    """The lazy stream behind `fit`: one `State` for each epoch, without end but for `patience`.
+
+    >>> import funcnet as fn
+    >>> from toolz import take, take_nth
+    >>> states = training(fn.make_neuron, [0.0] * 4, *fn.rectangles(100))
+    >>> [state.epoch for state in take(3, take_nth(10, states))]
+    [1, 11, 21]
+    """
+    recipe = Recipe(model, loss, optimizer, penalty, clip)
+    options = batch_size, seed, validation, patience, sample_weight
+    return plan_course(recipe, weights, inputs, targets, *options).states(None)

@@ -1,0 +1,69 @@
+"""The objective: how wrong a model is on some data, as a function of its weights alone."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from funcnet.learn.examples import examples
+from funcnet.learn.pairing import paired
+from funcnet.nets.losses import Loss, mean_squared_error
+from funcnet.nets.neurons import Model
+from funcnet.symbolic.errors import TraceError
+from funcnet.symbolic.mapcar import all_rows, mapcar
+from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.quote import simplified_value
+from funcnet.symbolic.tracer import as_array, is_traced
+from funcnet.symbolic.trees import Tree, leaves
+
+
+def objective(
+    model: Model, inputs: Any, targets: Any, loss: Loss = mean_squared_error
+) -> Callable[[Tree], Any]:
+    """The function from weights to the loss of `model(weights)` on all the rows.
+
+    >>> import funcnet as fn
+    >>> error = objective(fn.make_neuron, [[1, 2], [3, 4]], [3, 7])
+    >>> error([1, 1]), error([1, 0])
+    (0.0, 10.0)
+    """
+    x, y = (_frozen(rows) for rows in examples(inputs, targets)[:2])
+
+    def error(weights: Tree) -> Any:
+        dtype = precision_of(weights)
+        rows, expected = as_floats(x, dtype), as_floats(y, dtype)
+        if not any(map(is_traced, leaves(weights))):
+            with suppress(TraceError):
+                return simplified_value(lambda w: error_of(model, loss, w, rows, expected), weights)
+        return error_of(model, loss, weights, rows, expected, mapcar)
+
+    return error
+
+
+def error_of(
+    model: Model, loss: Loss, weights: Tree, x: Array, y: Array, over: Callable[..., Any] = all_rows
+) -> Array:
+    return paired(loss, over(closure_of(model, weights), x), y)
+
+
+def one_prediction(model: Model) -> Callable[[Tree, Array], Array]:
+    return lambda weights, x: as_array(closure_of(model, weights)(x))
+
+
+def closure_of(model: Model, weights: Tree) -> Callable[[Array], Array]:
+    closure = model(weights)
+    if not callable(closure):
+        raise TypeError(
+            f"Expected the model to return a closure, but it returned {closure!r}. "
+            "A model is shaped like: lambda weights: lambda x: ..."
+        )
+    return closure
+
+
+def _frozen(rows: Array) -> Array:
+    """A copy that can't change, which tracing therefore needn't copy again."""
+    copy = np.array(rows, float)
+    copy.flags.writeable = False
+    return copy

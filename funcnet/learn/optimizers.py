@@ -1,0 +1,80 @@
+"""Optimizers: how one array of weights moves, given its gradient. They are plain NumPy."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from funcnet.nets.options import real_number
+from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.trees import Tree
+
+Rate: TypeAlias = float | Callable[[Array], Array]
+
+
+class Optimizer(NamedTuple):
+    """`init(weight) -> memory`, and `update(weight, gradient, memory, step) -> (weight, memory)`.
+
+    >>> by_sign = Optimizer(lambda w: (), lambda w, g, memory, step: (w - np.sign(g), memory))
+    >>> print(by_sign.update(5.0, 0.01, (), 1)[0])
+    4.0
+    """
+
+    init: Callable[[Array], Tree]
+    update: Callable[[Array, Array, Tree, Array], tuple[Array, Tree]]
+
+
+def sgd(learning_rate: Rate = 0.1, *, momentum: float = 0.0) -> Optimizer:
+    """Step against the gradient; with `momentum`, against a fading sum of past gradients.
+
+    >>> sgd(0.5).update(3.0, 2.0, {}, 1)
+    (2.0, {})
+    """
+    rate, momentum = _schedule(learning_rate), real_number("momentum", momentum, below=1)
+
+    def update(weight: Array, gradient: Array, memory: Tree, step: Array) -> tuple[Array, Tree]:
+        if not momentum:
+            return weight - rate(step) * gradient, memory
+        velocity = momentum * memory["velocity"] + gradient
+        return weight - rate(step) * velocity, {"velocity": velocity}
+
+    return Optimizer(lambda w: {"velocity": np.zeros_like(w)} if momentum else {}, update)
+
+
+def adam(
+    learning_rate: Rate = 0.001,
+    *,
+    beta1: float = 0.9,
+    beta2: float = 0.999,
+    epsilon: float = 1e-8,
+    weight_decay: float = 0.0,
+) -> Optimizer:
+    """Step by the gradient's running mean over its running size. `weight_decay` is AdamW's.
+
+    >>> optimizer = adam(0.5)
+    >>> print(optimizer.update(3.0, 100.0, optimizer.init(3.0), 1)[0].round(6))
+    2.5
+    """
+    rate, epsilon = _schedule(learning_rate), real_number("epsilon", epsilon, strict=True)
+    beta1, beta2 = real_number("beta1", beta1, below=1), real_number("beta2", beta2, below=1)
+    weight_decay = real_number("weight_decay", weight_decay)
+
+    def update(weight: Array, gradient: Array, memory: Tree, step: Array) -> tuple[Array, Tree]:
+        mean = beta1 * memory["mean"] + (1 - beta1) * gradient
+        square = beta2 * memory["square"] + (1 - beta2) * gradient * gradient
+        # Both start at 0, and so too small. The corrections go on single numbers, not on arrays.
+        root = (1 - beta2**step) ** 0.5
+        size = rate(step) * root / (1 - beta1**step)
+        if weight_decay:
+            weight = weight * (1 - rate(step) * weight_decay)
+        weight = weight - size * mean / (np.sqrt(square) + epsilon * root)
+        return weight, {"mean": mean, "square": square}
+
+    return Optimizer(lambda w: {"mean": np.zeros_like(w), "square": np.zeros_like(w)}, update)
+
+
+def _schedule(learning_rate: Rate) -> Callable[[Array], Array]:
+    if callable(learning_rate):
+        return learning_rate
+    rate = real_number("learning_rate", learning_rate)
+    return lambda step: rate

@@ -1,0 +1,91 @@
+"""One training step, written in plain NumPy and quoted whole: loss, gradient and optimizer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from funcnet.learn.objective import closure_of, error_of, one_prediction
+from funcnet.learn.optimizers import Optimizer
+from funcnet.learn.pairing import check_all_targets, paired
+from funcnet.learn.state import State, same_kind
+from funcnet.nets.losses import Loss
+from funcnet.nets.neurons import Model
+from funcnet.symbolic.elementwise import MIXERS, where
+from funcnet.symbolic.gradient import value_and_gradient
+from funcnet.symbolic.lookup import arange
+from funcnet.symbolic.mapcar import all_rows
+from funcnet.symbolic.nodes import INT, Array, Node, apply, literal, rewrite
+from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.quote import Expression, record, simplified_value
+from funcnet.symbolic.tracer import times
+from funcnet.symbolic.trees import Tree, assemble_tree, leaves, structure_of
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: Model
+    loss: Loss
+    optimizer: Optimizer
+    penalty: Callable[[Tree], Array] | None
+    clip: float | None
+
+    def batch_loss(self, weights: Tree, x: Array, y: Array, importance: Array = None) -> Array:
+        if importance is None:
+            value = error_of(self.model, self.loss, weights, x, y)
+        else:
+            predicted = all_rows(closure_of(self.model, weights), x)
+            each = all_rows(lambda p, t: paired(self.loss, p[None], t[None]), predicted, y)
+            value = np.mean(times(importance, each))
+        return value + self.penalty(weights) if self.penalty else value
+
+    def step(self, carried: Tree, key: Array, *batch: Array) -> Tree:
+        weights, memory, count = carried
+        value, slopes = value_and_gradient(self.batch_loss)(weights, *batch)
+        slopes, count = clipped(leaves(slopes), self.clip), count + 1
+        moved = [self.move(*x, count) for x in zip(leaves(weights), slopes, memory, strict=True)]
+        new_weights, new_memory = zip(*moved, strict=True)
+        return value, (assemble_tree(structure_of(weights), new_weights), list(new_memory), count)
+
+    def move(self, weight: Array, slope: Array, memory: Tree, count: Array) -> Tree:
+        moved = self.optimizer.update(weight, slope, memory, count.copy())
+        advice = "Return the new weight, and memory in the form that init gave."
+        return same_kind((weight, memory), moved, "(weight, memory) from update", advice)
+
+
+def clipped(slopes: list[Array], limit: float | None) -> list[Array]:
+    if limit is None:
+        return slopes
+    length = np.sqrt(sum(np.sum(np.square(slope)) for slope in slopes))
+    return [slope * np.minimum(1, limit / length) for slope in slopes]
+
+
+def carried_by(state: State) -> Tree:
+    return state.weights, state.memory, np.array(state.step, INT)
+
+
+def quoted_step(recipe: Recipe, state: State, tables: list[Array], rows: int) -> Expression:
+    """The step as `(carried, key, *batch) -> (loss, carried)`, for batches of `rows`."""
+    dtype = precision_of(state.weights)
+    batch = [as_floats(table[:rows], dtype) for table in tables]
+    examples = (carried_by(state), np.array(0, INT), *batch)
+    expression = record(recipe.step, examples, dtype, training=True)
+    check_targets(recipe, state.weights, *tables[:2])
+    count, key = expression.variables[-len(batch) - 2 : -len(batch)]
+    outputs = rewrite(expression.outputs, lambda node: _with_mask(node, count, key))
+    return replace(expression, outputs=outputs)
+
+
+def check_targets(recipe: Recipe, weights: Tree, inputs: Array, targets: Array) -> None:
+    first = simplified_value(one_prediction(recipe.model), weights, inputs[0])
+    check_all_targets(recipe.loss, first, targets)
+
+
+def _with_mask(node: Node, count: Node, key: Node) -> Node:
+    """Dropout's mask depends only on the seed, the step and the place, so a run can be resumed."""
+    if node.op != "kept":
+        return node
+    rate, site = node.params
+    stream = key + (count * 65_537 + site) * (MIXERS[0] << 31 | MIXERS[1])
+    keep = apply("noise", arange(node.shape), stream) >= round(rate * 2**24)
+    return where(keep, literal(1 / (1 - rate), node.dtype), 0)

@@ -1,0 +1,1 @@
+"""Expressions as machine code. This compiler sees primitives, and knows nothing of networks."""

@@ -1,0 +1,151 @@
+"""The inside of a kernel's loops: its nodes' values at one position."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypeAlias
+
+from funcnet.native import access
+from funcnet.native.access import Place, Position, kind_of, memory_kind
+from funcnet.native.functions import FUNCTIONS, convert
+from funcnet.native.fuse import Kernel, same_numbers
+from funcnet.native.ir import Code, Index, Value, suffix_of
+from funcnet.native.layout import View, fast_axis, part_of, stretched, view_of
+from funcnet.symbolic.nodes import Node, Shape
+from funcnet.symbolic.views import unbroadcast
+
+
+class Outside(NamedTuple):
+    """A fact about a table of the user's: its address (axis None), or its stride along an axis."""
+
+    table: int
+    axis: int | None
+
+
+Slot: TypeAlias = View | Outside | None  # None is where a bad position is reported
+
+
+class Body:
+    """A kernel reads its addresses from numbered slots, so that like kernels share their code."""
+
+    def __init__(self, kernel: Kernel, lanes: int, homes: Mapping[Node, Node]) -> None:
+        self.code, self.kernel, self.lanes, self.homes = Code(), kernel, lanes, homes
+        self.slots: dict[Slot, int] = {}
+
+    def slot(self, slot: Slot, kind: str = "ptr") -> Value:
+        if isinstance(slot, View):
+            slot = View(self.homes.get(slot.buffer, slot.buffer), slot.offset, ())
+        number = self.slots.setdefault(slot, len(self.slots))
+        return self.code.load(
+            self.code.offset(Value(self.code, "%slots", "ptr"), "i64", number), kind
+        )
+
+    def place(self, view: View, shape: Shape, within: Shape, *, overrun: bool = True) -> Place:
+        """An array of `shape`, broadcast to `within`, which is the kernel's but for axes of 1."""
+        strides = _looped(stretched(view.strides, shape, len(within)), within)
+        return Place(self.slot(view), view.buffer.dtype, strides, overrun)
+
+    def operand(self, x: Node, within: Shape) -> Place:
+        return self.place(view_of(x, self.lanes), x.shape, within)
+
+    def own(self, node: Node, within: Shape) -> Place:
+        """A node's own buffer, to store into: padded, unless it is the dense kind."""
+        return self.operand(node, within)._replace(overrun=fast_axis(node, self.lanes) >= 0)
+
+    def run(self, at: Position, known: Mapping[Node, Value]) -> Value | None:
+        """Compute and store the nodes. Gives the value of a write that is left to the loops."""
+        values, write = dict(known), self.kernel.write
+
+        def value_of(x: Node, within: Shape) -> Value:
+            if (source := unbroadcast(x)).op == "literal":
+                return self.code.number(source.params[0], kind_of(x.dtype), at.lanes)
+            return values.get(same_numbers(x)) or access.load(
+                self.code, self.operand(x, within), at
+            )
+
+        for node in reversed(self.kernel.nodes):
+            if node.op == "take":
+                values[node] = self._take(node, at)
+            elif node not in known:
+                values[node] = self._apply(node, [value_of(x, node.shape) for x in node.args], at)
+        last = value_of(write.value, self.kernel.shape) if write else None
+        for node in self.kernel.kept:
+            access.store(self.code, self.own(node, node.shape), at, values[node])
+        if write and last and write.how in ("set", "add"):
+            view, shape = (
+                part_of(view_of(write.target, self.lanes), write.region),
+                self.kernel.shape,
+            )
+            self.put(self.place(view, shape, shape, overrun=False), at, last, write.how == "add")
+        return last
+
+    def put(self, place: Place, at: Position, value: Value, add: bool) -> None:
+        if add:
+            pinned = place._replace(pointer=self.code.here(place.pointer))
+            value = value + access.load(self.code, pinned, at)
+        access.store(self.code, place, at, value)
+
+    def _apply(self, node: Node, args: list[Value], at: Position) -> Value:
+        if node.op == "position":
+            return self._position(args[0], at, *node.params)
+        if node.op == "cast":
+            return convert(args[0], kind_of(node.dtype))
+        return FUNCTIONS[node.op](*args)
+
+    def _position(self, x: Value, at: Position, count: int, label: bool) -> Value:
+        """A bad position is reported, and replaced by 0, so that it is never followed."""
+        code, x = self.code, convert(x, "double")
+        good = (x >= (0 if label else -count)) & (x < count) & x.equals(x.call("floor"))
+        bad = at.valid(code) & (good ^ 1)
+
+        def report() -> None:
+            worst = code.here(x).lane(0)
+            for i in range(1, at.lanes):
+                worst = code.here(bad).lane(i).choose(code.here(x).lane(i), worst)
+            for i, fact in enumerate([code.number(1 + label), code.number(count), worst]):
+                code.store(code.offset(self.slot(None), "i64", i), fact)
+
+        code.when(code.call(f"llvm.vector.reduce.or.{suffix_of(bad)}", "i1", 0, bad), report)
+        whole = good.choose((x < 0).choose(x + count, x), 0)
+        return convert(whole.convert("fptosi", "i32" if count < 2**31 else "i64"), "i64")
+
+    def row_of(
+        self, table: Place, step: Index, positions: Node, within: Shape, at: Position
+    ) -> Place:
+        """`table`, moved on to the row that `positions` names at this point of the loops."""
+        chosen = self.leading(positions, within)
+        row = self.code.load(access.address(self.code, chosen, at.indices), "i64")
+        pointer = self.code.offset(table.pointer, memory_kind(table.dtype), row * step)
+        return table._replace(pointer=pointer)
+
+    def leading(self, x: Node, within: Shape) -> Place:
+        view, ones = view_of(x, self.lanes), (1,) * (len(within) - x.ndim)
+        return self.place(view._replace(strides=view.strides + ones), x.shape + ones, within)
+
+    def _take(self, node: Node, at: Position) -> Value:
+        (table, positions), code = node.args, self.code
+        if table.op == "table":
+            number, inner = table.params
+            pointer = self.slot(Outside(number, None))
+            strides = [self.slot(Outside(number, axis), "i64") for axis in range(table.ndim)]
+            strides[1:] = strides[1:] if inner is None else inner
+        else:
+            view = view_of(table, self.lanes)
+            pointer, strides = self.slot(view), [*view.strides]
+        looped = _looped([0] * positions.ndim + strides[1:], node.shape)
+        place = Place(pointer, table.dtype, looped, overrun=table.op != "table")
+
+        def read(at: Position) -> Value:
+            return access.load(code, self.row_of(place, strides[0], positions, node.shape, at), at)
+
+        if self.leading(positions, node.shape).strides[at.axis] == 0:
+            found = read(at)
+        else:  # each lane has a row of its own; idle lanes repeat the last
+            last = code.number(at.length - 1)
+            spots = [last.call("smin", at.along + i) for i in range(min(at.lanes, at.length))]
+            singles = [read(at.moved(spot)._replace(lanes=1)) for spot in spots]
+            found = code.vector([single.lane(0) for single in singles], at.lanes)
+        return convert(found, kind_of(node.dtype), unsigned=table.dtype.kind == "u")
+
+
+def _looped(strides: "list[Index] | Shape", shape: Shape) -> list[Index]:
+    """Axes of length 1 get no loop. A single number gets one loop, of one turn."""
+    return [stride for stride, n in zip(strides, shape, strict=True) if n != 1] or [0]

@@ -1,0 +1,87 @@
+"""Running a table of jobs natively, on one thread or several. The loop itself is runtime.ll."""
+
+import ctypes
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from funcnet.native.target import host, load
+from funcnet.symbolic.nodes import Array
+
+MOST_THREADS = 16
+CONTROL_WORDS = 24 + 8 * MOST_THREADS
+JOBS, JOBS_END, STEPS, PARTS, FLUSH, TICKET = range(3, 9)  # words of the control block
+
+# Denormal numbers are slow on x86, and an optimizer's memory for a dead unit decays into them.
+# Bits 6 and 15 of MXCSR make them zero.
+_X86 = """
+define internal i32 @enter(ptr %control) nounwind {
+  %word = alloca i32
+  call void @llvm.x86.sse.stmxcsr(ptr %word)
+  %mode = load i32, ptr %word
+  %flush.at = getelementptr i64, ptr %control, i64 7
+  %flush = load i32, ptr %flush.at
+  %bits = mul i32 %flush, 32832
+  %changed = or i32 %mode, %bits
+  call void @leave(i32 %changed)
+  ret i32 %mode
+}
+define internal void @leave(i32 %mode) nounwind {
+  %word = alloca i32
+  store i32 %mode, ptr %word
+  call void @llvm.x86.sse.ldmxcsr(ptr %word)
+  ret void
+}
+define internal void @relax() nounwind {
+  call void @llvm.x86.sse2.pause()
+  ret void
+}
+declare void @llvm.x86.sse.stmxcsr(ptr)
+declare void @llvm.x86.sse.ldmxcsr(ptr)
+declare void @llvm.x86.sse2.pause()
+"""
+_OTHERS = """
+define internal i32 @enter(ptr %control) nounwind { ret i32 0 }
+define internal void @leave(i32 %mode) nounwind { ret void }
+define internal void @relax() nounwind { ret void }
+"""
+
+
+class Runtime(NamedTuple):
+    engine: Any
+    lead: Callable[[int], None]
+    help: Callable[[int, int], None]
+    move: int
+
+
+def runtime_text(is_x86: bool) -> str:
+    text = Path(__file__).with_suffix(".ll").read_text() + (_X86 if is_x86 else _OTHERS)
+    return text.replace("sched_yield", "SwitchToThread") if os.name == "nt" else text
+
+
+@cache
+def runtime() -> Runtime:
+    engine = load(runtime_text(host().is_x86), host())
+    address = engine.get_function_address
+    lead = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address("lead"))
+    helper = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(address("help"))
+    return Runtime(engine, lead, helper, address("move"))
+
+
+def run_together(control: Array, threads: int) -> None:
+    """Helpers live for one call, so there is no pool for a `fork` to leave broken."""
+    native, address = runtime(), control.ctypes.data
+    control[TICKET:], control[PARTS] = 0, threads
+    helpers = [threading.Thread(target=native.help, args=(address, i)) for i in range(1, threads)]
+    try:
+        for helper in helpers:
+            helper.start()
+        native.lead(address)
+    finally:
+        control[TICKET] = -1
+        for helper in filter(threading.Thread.is_alive, helpers):
+            helper.join()
+        control[PARTS] = 1

@@ -1,0 +1,117 @@
+"""An expression run step after step: on rows of tables, carrying values from each step on."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from funcnet.native import runtime
+from funcnet.native.machine import Options, Pairs, build, span, view
+from funcnet.symbolic.derive import batch
+from funcnet.symbolic.evaluate import evaluate
+from funcnet.symbolic.nodes import INT, Array, Node, Nodes, variable, walk
+from funcnet.symbolic.quote import Expression
+from funcnet.symbolic.reductions import label_sizes
+from funcnet.symbolic.views import VIEWS
+
+_GROUP = 1 << 16  # numbers in the widest array of a group of rows
+_CALL = 1 << 31  # multiply-adds in one native call, after which Ctrl-C is heard
+_NEVER = 1 << 62
+
+
+class Scan(NamedTuple):
+    outputs: Nodes
+    updates: Pairs  # each carried variable, and its next value
+    tables: Mapping[Node, Array]  # a variable, and the array that its rows come from
+    values: Mapping[Node, Array]  # of all the other leaves, and the carried ones' first
+
+
+class Steps(NamedTuple):
+    outputs: list[Array]  # each with one entry a step
+    carried: list[Array]  # each with one entry a period
+
+
+# (rows: the row numbers for each step, period, steps until the first period ends) -> Steps
+Advance = Callable[[Array, int, int], Steps]
+
+
+def _periods(steps: int, period: int, due: int) -> int:
+    return len(range(due, steps + 1, period))
+
+
+def native_scan(scan: Scan, options: Options, *, flush_denormals: bool = False) -> Advance:
+    machine = build(scan.outputs, scan.values, options, (), scan.updates, scan.tables)
+    plan, base = machine.plan, machine.arena.ctypes.data
+    machine.control[runtime.FLUSH] = flush_denormals
+    for place, (old, _) in zip(machine.carried, scan.updates, strict=True):
+        place[...] = scan.values[old]
+    spans = span(plan, plan.outputs), span(plan, plan.carried)
+
+    def advance(rows: Array, period: int, due: int) -> Steps:
+        if scan.tables:
+            rows, (place,) = np.ascontiguousarray(rows, INT), machine.inputs
+            machine.tapes[0, :7] = rows.ctypes.data, place.ctypes.data, *[place.nbytes] * 2, 0, 1, 1
+        found = []
+        for i, nodes, every, first in ((1, plan.outputs, 1, 1), (2, plan.carried, period, due)):
+            start, size = spans[i - 1]
+            tape = np.empty((_periods(len(rows), every, first), -(-size // 8) * 8), np.uint8)
+            move = base + start, tape.ctypes.data, size, 0, tape.shape[1], first, every
+            machine.tapes[i, :7] = move
+            found.append([view(plan, tape, node, start) for node in nodes])
+        machine.run(len(rows))
+        return Steps(*found)
+
+    return advance
+
+
+def evaluated_scan(scan: Scan) -> Advance:
+    """The same by NumPy: the reference, and the choice where compiling wouldn't pay."""
+    known, carried = dict(scan.values), [old for old, _ in scan.updates]
+    roots = (*scan.outputs, *(new for _, new in scan.updates))
+
+    def advance(rows: Array, period: int, due: int) -> Steps:
+        counts = (len(rows), scan.outputs), (_periods(len(rows), period, due), carried)
+        steps = Steps(*([np.empty((n, *x.shape), x.dtype) for x in nodes] for n, nodes in counts))
+        for i, chosen in enumerate(rows):
+            known.update({x: table[chosen].astype(x.dtype) for x, table in scan.tables.items()})
+            values = evaluate(roots, known)
+            known.update(zip(carried, values[len(scan.outputs) :], strict=True))
+            for tape, value in zip(steps.outputs, values, strict=False):
+                tape[i] = value
+            if i + 1 >= due and (i + 1 - due) % period == 0:
+                for tape, node in zip(steps.carried, carried, strict=True):
+                    tape[(i + 1 - due) // period] = known[node]
+        return steps
+
+    return advance
+
+
+def work_of(outputs: Nodes) -> int:
+    """Roughly, the multiply-adds that an expression costs."""
+    return sum(
+        math.prod(label_sizes(node).values()) if node.op == "contract" else 8 * node.size
+        for node in walk(outputs)
+        if node.args and node.op not in VIEWS
+    )
+
+
+def map_rows(f: Expression, table: Array, *, native: bool) -> Array:
+    """`f` of each row of `table`, a cache-sized group of rows at a time."""
+    (row,), (output,) = f.variables, f.outputs
+    width = max(node.size for node in walk(f.outputs) if node.newest >= 0 or node is output)
+    size = max(1, min(256, _GROUP // max(width, 1)))
+    size = size if native else min(8 * size, len(table))
+    rows = variable(row.newest + 1, (size, *row.shape), row.dtype)
+    scan = Scan(batch(f.outputs, {row: rows}), (), {rows: table}, f.captured)
+    advance = native_scan(scan, Options()) if native else evaluated_scan(scan)
+    result = np.empty((len(table), *output.shape), output.dtype)
+    stride = size * max(1, min(_CALL // (size * work_of(f.outputs) + 1), 256))
+    for start in range(0, len(table), stride):
+        part = result[start : start + stride]
+        numbers = np.minimum(
+            np.arange(start, start + len(part) + -len(part) % size), len(table) - 1
+        )
+        (found,), _ = advance(numbers.reshape(-1, size), _NEVER, _NEVER)
+        part[...] = found.reshape(len(numbers), *output.shape)[: len(part)]
+    return result

@@ -1,0 +1,1 @@
+"""Neurons, layers, activations and losses, in plain NumPy."""

@@ -1,0 +1,1 @@
+"""Code as data: expressions, and how to trace, transform, evaluate and print them."""

@@ -1,0 +1,45 @@
+"""The evaluator: an expression's value by NumPy. Native code is held against it."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from funcnet.symbolic.nodes import DOUBLE, Array, Node, Nodes, walk
+from funcnet.symbolic.primitives import PRIMITIVES
+
+
+def evaluate(outputs: Nodes, known: Mapping[Node, Array]) -> list[Array]:
+    """The values of `outputs`, given those of their variables. They may be views of those."""
+    return _program(outputs)(known)
+
+
+@lru_cache(maxsize=64)
+def _program(outputs: Nodes) -> Callable[[Mapping[Node, Array]], list[Array]]:
+    order = walk(outputs)
+    last_user = {arg: node for node in order for arg in node.args} | dict.fromkeys(outputs)
+    literals = {node: PRIMITIVES[node.op].value(node)() for node in order if node.op == "literal"}
+    steps = [
+        (node, PRIMITIVES[node.op].value(node), {x for x in node.args if last_user[x] is node})
+        for node in order
+        if node.op in PRIMITIVES and node not in literals
+    ]
+
+    @np.errstate(all="ignore")
+    def run(known: Mapping[Node, Array]) -> list[Array]:
+        values = {**known, **literals}
+        value_of = values.__getitem__
+        for node, function, finished in steps:
+            values[node] = function(*map(value_of, node.args))
+            for arg in finished:
+                del values[arg]
+        return [values[node] for node in outputs]
+
+    return run
+
+
+def as_result(value: Array) -> Array:
+    """A value as users get it: an array of their own, or a plain number."""
+    if value.ndim:
+        return value.copy()
+    return float(value) if value.dtype == DOUBLE else value[()]

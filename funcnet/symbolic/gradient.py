@@ -1,0 +1,115 @@
+"""Exact derivatives of ordinary Python and NumPy."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from funcnet.symbolic.calls import Returned, Scope, call, tracers
+from funcnet.symbolic.derive import batch, pull_back
+from funcnet.symbolic.lookup import arange
+from funcnet.symbolic.nodes import Node, Nodes, apply, cast, literal, substitute
+from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.simplify import simplify
+from funcnet.symbolic.trace import floating
+from funcnet.symbolic.trees import Structure, Tree, assemble_tree, describe, leaves, structure_of
+from funcnet.symbolic.views import full, reshape, transpose
+
+Function = Callable[..., Any]
+
+
+def gradient(f: Function) -> Function:
+    """The closure that gives the slope of `f` along each number in its first argument.
+
+    >>> gradient(lambda x: x**3)(2)
+    12.0
+    >>> gradient(lambda p: p["a"] * p["b"])({"a": 3, "b": 7})
+    {'a': 7.0, 'b': 3.0}
+    """
+    both = value_and_gradient(f)
+    return _named_as(f, lambda *args, **options: both(*args, **options)[1])
+
+
+def value_and_gradient(f: Function) -> Function:
+    """The closure that gives both `f` and its gradient, from one call of `f`.
+
+    >>> value_and_gradient(lambda x: x * x if x > 0 else -x)(3.0)
+    (9.0, 6.0)
+    """
+
+    def finish(scope: Scope, structure: Structure, variables: Nodes, returned: Returned) -> Tree:
+        _check_one_number(returned)
+        value, *slopes = scope.results(_derived(floating(returned.outputs[0]), variables))
+        return value, assemble_tree(structure, slopes)
+
+    return _by_first_argument(f, finish)
+
+
+def jacobian(f: Function) -> Function:
+    """The closure that gives the slope of each output of `f` along each number of its argument.
+
+    >>> import numpy as np
+    >>> jacobian(lambda v: v * v[0])(np.array([2.0, 3.0]))
+    array([[4., 0.],
+           [3., 2.]])
+    """
+
+    def finish(scope: Scope, structure: Structure, variables: Nodes, returned: Returned) -> Tree:
+        outputs = simplify(tuple(map(floating, returned.outputs)), scope.first)
+        blocks = tuple(block for y in outputs for block in _jacobian(scope, y, variables))
+        found = iter(scope.results(simplify(blocks, scope.first)))
+        return assemble_tree(returned.structure, [assemble_tree(structure, found) for _ in outputs])
+
+    return _by_first_argument(f, finish)
+
+
+def _by_first_argument(f: Function, finish: Function) -> Function:
+    def derivative(v: Tree, /, *args: Any, **options: Any) -> Tree:
+        structure, precision = structure_of(v), precision_of(v)
+        with Scope(precision) as scope:
+            variables = tuple([scope.variable(as_floats(x, precision)) for x in leaves(v)])
+            returned = call(f, tracers(structure, variables), *args, **options)
+            return finish(scope, structure, variables, returned)
+
+    return _named_as(f, derivative)
+
+
+def _named_as(f: Function, closure: Function) -> Function:
+    """Let `inspect.signature`, and so `quote`, find the parameter names of `f`."""
+    closure.__wrapped__ = f  # type: ignore[attr-defined]
+    return closure
+
+
+def _check_one_number(returned: Returned) -> None:
+    if returned.structure is not None or returned.outputs[0].size != 1:
+        came = describe(returned.structure) if returned.structure else returned.outputs[0].shape
+        raise ValueError(
+            f"A gradient needs a function that returns one number, but this returns {came}. "
+            "Add the outputs up, or use jacobian for the slopes of each."
+        )
+
+
+@lru_cache(maxsize=64)
+def _derived(output: Node, variables: Nodes) -> Nodes:
+    """Simplifying comes first too, so that the stable form is the one differentiated."""
+    since = variables[0].newest if variables else 0
+    (value,) = simplify((reshape(output, ()),), since)
+    return simplify((value, *pull_back(value, literal(1, value.dtype), variables)), since)
+
+
+def _jacobian(scope: Scope, output: Node, variables: Nodes) -> list[Node]:
+    """One backward pass for each output; or, with fewer inputs, one forward pass for each."""
+
+    def for_each_entry(y: Node, by: Nodes) -> tuple[Node, Nodes, Nodes]:
+        seed = scope.trace.variable(y.dtype.type(0).repeat(y.size).reshape(y.shape), example=True)
+        places = arange(y.shape)
+        basis = apply("equal", reshape(places, (y.size, *(1,) * y.ndim)), places)
+        pulled = pull_back(y, seed, by)
+        return seed, pulled, batch(pulled, {seed: cast(basis, y.dtype)})
+
+    seed, pulled, blocks = for_each_entry(output, variables)
+    if sum(x.size for x in variables) * 4 < output.size:
+        # The backward pass is linear in its seed, so its own backward pass runs forward.
+        columns = [for_each_entry(g, (seed,))[2][0] for g in pulled]
+        columns = list(substitute(columns, {seed: full(1, seed.shape, seed.dtype)}))
+        blocks = tuple(transpose(block, [*range(1, block.ndim), 0]) for block in columns)
+    return [reshape(b, output.shape + x.shape) for b, x in zip(blocks, variables, strict=True)]

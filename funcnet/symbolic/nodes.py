@@ -1,0 +1,180 @@
+"""Expressions: immutable, interned nodes, and the walks over them.
+
+Equal expressions are one object, so comparing and hashing cost nothing however large they are.
+Nodes hold no arrays: an expression is pure structure, and can key a cache.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+Array: TypeAlias = Any  # a NumPy array or number, or the tracer that stands in for one
+Shape: TypeAlias = tuple[int, ...]
+DType: TypeAlias = np.dtype[Any]
+
+BOOL: DType = np.dtype(bool)
+INT: DType = np.dtype(np.int64)
+SINGLE: DType = np.dtype(np.float32)
+DOUBLE: DType = np.dtype(np.float64)
+COMPARISONS = frozenset({"less", "less_equal", "equal", "not_equal"})
+
+
+def _operator(op: str, *, reflected: bool = False) -> Callable[[Node, Node | float], Node]:
+    return lambda a, b: apply(op, b, a) if reflected else apply(op, a, b)
+
+
+class Node:
+    """The primitive `op`, applied to `args`, with fixed `params`.
+
+    `oldest` and `newest` number the first and last variable beneath it. They let an inner
+    `gradient` or `mapcar` skip all that was computed outside it.
+    """
+
+    __slots__ = ("__weakref__", "args", "dtype", "newest", "oldest", "op", "params", "shape")
+    op: str
+    args: tuple[Node, ...]
+    params: tuple[Any, ...]
+    shape: Shape
+    dtype: DType
+    oldest: int
+    newest: int
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.dtype}{list(self.shape)}>"
+
+    def __neg__(self) -> Node:
+        return apply("negative", self)
+
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", reflected=True)
+    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", reflected=True)
+    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", reflected=True)
+    __lt__, __gt__ = _operator("less"), _operator("less", reflected=True)
+    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", reflected=True)
+    __and__, __or__, __pow__ = _operator("and"), _operator("or"), _operator("power")
+
+
+Nodes: TypeAlias = tuple[Node, ...]
+
+
+class Primitive(NamedTuple):
+    """All that funcnet knows of an operation. Its shape rule is the function that builds it."""
+
+    value: Callable[[Node], Callable[..., Array]]  # node -> its NumPy function
+    pullback: Callable[[Node, Node, int], Node | None]  # node, its gradient, i -> that of args[i]
+    batch: Callable[..., Node]  # node, *args with a leading axis of rows -> the node with one
+
+
+_interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
+
+
+def make(op: str, args: Nodes, params: tuple[Any, ...], shape: Shape, dtype: DType) -> Node:
+    key = (op, args, params, shape, dtype)
+    node = _interned.get(key)
+    if node is None:
+        node = Node()
+        node.op, node.args, node.params, node.shape, node.dtype = key
+        node.oldest, node.newest = (params[0],) * 2 if op == "variable" else (sys.maxsize, -1)
+        for arg in args:
+            node.oldest, node.newest = min(node.oldest, arg.oldest), max(node.newest, arg.newest)
+        _interned[key] = node
+    return node
+
+
+def with_args(node: Node, args: Nodes) -> Node:
+    return node if args == node.args else make(node.op, args, node.params, node.shape, node.dtype)
+
+
+def variable(number: int, shape: Shape, dtype: DType) -> Node:
+    return make("variable", (), (number,), shape, dtype)
+
+
+def literal(value: Any, dtype: DType) -> Node:
+    if dtype == SINGLE:
+        with np.errstate(over="ignore"):
+            value = np.float32(value)
+    number = float(value) if dtype.kind == "f" else dtype.type(value).item()
+    # The text tells 0.0 from -0.0; the one `math.nan` equals itself inside a tuple.
+    return make("literal", (), (number if number == number else math.nan, str(number)), (), dtype)
+
+
+def apply(op: str, *operands: Node | float) -> Node:
+    """An elementwise operation. Operands broadcast; Python numbers take the last node's type."""
+    dtype, shape = DOUBLE, ()
+    for operand in operands:
+        if isinstance(operand, Node):
+            dtype, shape = operand.dtype, joint_shape(shape, operand.shape)  # type: ignore[assignment]
+    args = tuple([x if isinstance(x, Node) else literal(x, dtype) for x in operands])
+    return make(op, args, (), shape, BOOL if op in COMPARISONS else dtype)
+
+
+def joint_shape(a: Shape, b: Shape) -> Shape:
+    return a if a == b or not b else np.broadcast_shapes(a, b) if a else b
+
+
+def cast(x: Node, dtype: DType) -> Node:
+    return x if x.dtype == dtype else make("cast", (x,), (), x.shape, dtype)
+
+
+def walk(roots: Iterable[Node], skip: Callable[[Node], bool] | None = None) -> list[Node]:
+    """Every node once, each after its arguments. It doesn't enter the nodes to `skip`."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack: list[tuple[Node | None, Any]] = [(None, iter(roots))]
+    while stack:
+        for node in stack[-1][1]:
+            if node not in seen and not (skip and skip(node)):
+                seen.add(node)
+                stack.append((node, iter(node.args)))
+                break
+        else:
+            if (finished := stack.pop()[0]) is not None:
+                order.append(finished)
+    return order
+
+
+def older_than(number: int) -> Callable[[Node], bool]:
+    """Whether a node is free of every variable from `number` on."""
+    return lambda node: node.newest < number
+
+
+def rewrite(
+    roots: Sequence[Node],
+    rule: Callable[[Node], Node],
+    skip: Callable[[Node], bool] | None = None,
+) -> Nodes:
+    """Rebuild from the leaves up, passing each node, with its new arguments, through `rule`."""
+    new: dict[Node, Node] = {}
+    for node in walk(roots, skip):
+        new[node] = rule(with_args(node, tuple([new.get(arg, arg) for arg in node.args])))
+    return tuple(new.get(root, root) for root in roots)
+
+
+def substitute(roots: Sequence[Node], values: Mapping[Node, Node]) -> Nodes:
+    """Put expressions in place of variables."""
+    first = min((each.newest for each in values), default=sys.maxsize)
+    return rewrite(roots, lambda node: values.get(node, node), older_than(first))
+
+
+def users_of(order: Iterable[Node]) -> dict[Node, list[Node]]:
+    """For each node of a walk, the nodes that take it, once for each time they do."""
+    users: dict[Node, list[Node]] = {}
+    for node in order:
+        users[node] = []
+        for arg in node.args:
+            users[arg].append(node)
+    return users

@@ -1,0 +1,44 @@
+"""Users' numbers as arrays of floats, and a tree of them as one vector."""
+
+import reprlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funcnet.symbolic.nodes import DOUBLE, SINGLE, Array, DType
+from funcnet.symbolic.tracer import as_array
+from funcnet.symbolic.trees import Tree, assemble_tree, leaves, structure_of
+
+
+def precision_of(weights: Tree) -> DType:
+    """float32 where all the weights are float32, else float64."""
+    kinds = {getattr(leaf, "dtype", None) for leaf in leaves(weights)}
+    return SINGLE if kinds == {SINGLE} else DOUBLE
+
+
+def as_floats(value: Any, dtype: DType | None = None) -> Array:
+    """An array of floats, traced or plain. It is `value` itself if that is one already."""
+    array = as_array(value)
+    if array.dtype.kind not in "biuf":
+        if array.dtype != object or not all(isinstance(x, (int, float)) for x in array.flat):
+            raise TypeError(
+                f"Expected real numbers, but got {reprlib.repr(value)}. "
+                "Pass a number, an array, or a list of them."
+            )
+    dtype = dtype or (SINGLE if array.dtype == SINGLE else DOUBLE)
+    return array if array.dtype == dtype else array.astype(dtype)
+
+
+def ravel(tree: Tree) -> tuple[Array, Callable[[Array], Tree]]:
+    """All of a tree's numbers as a new float64 vector, and the way from such a vector back."""
+    structure, arrays = structure_of(tree), [as_floats(leaf) for leaf in leaves(tree)]
+    ends = np.cumsum([0, *(array.size for array in arrays)]).tolist()
+    places = [(start, array.size, array.shape) for start, array in zip(ends, arrays, strict=False)]
+
+    def unravel(vector: Array) -> Tree:
+        number = vector.item if isinstance(vector, np.ndarray) else vector.__getitem__
+        parts = [vector[i : i + n].reshape(shape) if shape else number(i) for i, n, shape in places]
+        return assemble_tree(structure, parts)
+
+    return np.concatenate([np.zeros(0), *arrays], axis=None), unravel

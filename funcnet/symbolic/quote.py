@@ -1,0 +1,176 @@
+"""A function as data: the expression that it computes."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from funcnet.symbolic.calls import Scope, call, tracers
+from funcnet.symbolic.evaluate import as_result, evaluate
+from funcnet.symbolic.nodes import BOOL, Array, DType, Node, Nodes, make, substitute, walk
+from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.printer import lisp
+from funcnet.symbolic.randomness import drawing_error, same_expression, watch_generators
+from funcnet.symbolic.simplify import simplify
+from funcnet.symbolic.trace import Trace
+from funcnet.symbolic.tracer import example_of
+from funcnet.symbolic.trees import (
+    Branch,
+    Structure,
+    Tree,
+    assemble_tree,
+    leaves,
+    leaves_like,
+    map_leaves,
+    paths,
+    structure_of,
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Expression:
+    """What `quote` returns. It prints as Lisp, and calling it runs the evaluator."""
+
+    names: tuple[str, ...]
+    arguments: Branch
+    variables: Nodes
+    result: Structure
+    outputs: Nodes
+    captured: dict[Node, Array]
+
+    def __call__(self, *args: Tree) -> Tree:
+        known = dict(zip(self.variables, self.checked(args), strict=True))
+        values = evaluate(self.outputs, known | self.captured)
+        return assemble_tree(self.result, map(as_result, values))
+
+    def checked(self, args: tuple[Tree, ...]) -> list[Array]:
+        """The leaves of `args`, as arrays of the quoted types and shapes."""
+        if len(args) != len(self.names):
+            raise TypeError(f"Expected the arguments {self.names}, but got {len(args)} of them.")
+        arrays = []
+        for i, leaf in enumerate(leaves_like(self.arguments, args)):
+            node = self.variables[i]
+            truths = node.dtype == BOOL and np.asarray(leaf).dtype == BOOL
+            array = np.asarray(leaf) if truths else as_floats(leaf, node.dtype)
+            if array.shape != node.shape or (node.dtype == BOOL and not truths):
+                raise ValueError(
+                    f"Expected {self.leaf_names()[i]} as {node.dtype} of shape {node.shape}, but "
+                    f"got {np.asarray(leaf).dtype} of shape {array.shape}. "
+                    "Quote or compile the function again, with an example like this one."
+                )
+            arrays.append(array)
+        return arrays
+
+    def given(self, first: Tree) -> "Expression":
+        """The function of the other arguments, with the first one fixed."""
+        values = leaves_like(self.arguments.children[0], first)
+        fixed = {
+            node: make("captured", (), node.params, node.shape, node.dtype)
+            for node in self.variables[: len(values)]
+        }
+        pairs = zip(fixed.values(), values, strict=True)
+        captured = self.captured | {node: np.array(value, node.dtype) for node, value in pairs}
+        rest = Branch(tuple, self.arguments.keys[:-1], self.arguments.children[1:])
+        outputs = substitute(self.outputs, fixed)
+        others = Expression(
+            self.names[1:], rest, self.variables[len(values) :], self.result, (), {}
+        )
+        return _with_outputs(others, outputs, captured)
+
+    def leaf_names(self) -> list[str]:
+        return [
+            self.names[first] + "".join(f"[{key!r}]" for key in rest).replace("'", '"')
+            for first, *rest in paths(self.arguments)
+        ]
+
+    def __repr__(self) -> str:
+        named = dict(zip(self.variables, self.leaf_names(), strict=True))
+        return lisp(self.names, named, self.captured, self.result, self.outputs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the nodes as a flat list, since a deep expression would overflow the stack."""
+        number = {node: i for i, node in enumerate(walk(self.variables + self.outputs))}
+        rows = [(x.op, [number[a] for a in x.args], x.params, x.shape, x.dtype.str) for x in number]
+        variables, outputs = ([number[x] for x in part] for part in (self.variables, self.outputs))
+        captured = {number[node]: value for node, value in self.captured.items()}
+        return _restore, (
+            rows,
+            self.names,
+            self.arguments,
+            variables,
+            self.result,
+            outputs,
+            captured,
+        )
+
+
+def _restore(rows: list[Any], *fields: Any) -> Expression:
+    names, arguments, variables, result, outputs, captured = fields
+    nodes: list[Node] = []
+    for op, args, params, shape, dtype in rows:
+        nodes.append(make(op, tuple(nodes[i] for i in args), params, shape, np.dtype(dtype)))
+    variables, outputs = (tuple(nodes[i] for i in part) for part in (variables, outputs))
+    captured = {nodes[i]: value for i, value in captured.items()}
+    return Expression(names, arguments, variables, result, outputs, captured)
+
+
+def quote(f: Callable[..., Any], *example_args: Tree) -> Expression:
+    """The expression that `f` computes, for arguments shaped like these.
+
+    >>> import numpy as np
+    >>> print(quote(lambda x, k: np.exp(-k * x) + 1, 2.0, 0.5))
+    (lambda (x k) (+ (exp (* (- k) x)) 1))
+    """
+    precision = precision_of(example_args[:1])
+
+    def example(leaf: Any) -> Array:
+        plain = np.asarray(example_of(leaf))
+        return plain if plain.dtype == BOOL else as_floats(plain, precision)
+
+    expression = record(f, map_leaves(example, example_args), precision)
+    return _with_outputs(expression, simplify(expression.outputs), expression.captured)
+
+
+def simplified_value(f: Callable[..., Any], *args: Tree) -> Tree:
+    """`f(*args)`, by way of its simplified expression."""
+    precision = precision_of(args[0])
+    with Scope(precision) as scope:
+        variables = [scope.variable(as_floats(x, precision), example=True) for x in leaves(args)]
+        structure, outputs = call(f, *tracers(structure_of(args), variables))
+        return assemble_tree(structure, scope.results(simplify(outputs, scope.first)))
+
+
+def record(
+    f: Callable[..., Any], examples: tuple[Tree, ...], precision: DType, *, training: bool = False
+) -> Expression:
+    """`f` just as it is written, for arrays of just these types."""
+    arguments = structure_of(examples)
+    assert arguments is not None
+
+    def once() -> tuple[Expression, Trace]:
+        with Scope(precision, Trace(precision, rechecked=True, training=training)) as scope:
+            variables = tuple(scope.variable(leaf, example=True) for leaf in leaves(examples))
+            returned = call(f, *tracers(arguments, variables))
+        return Expression(names, arguments, variables, *returned, {}), scope.trace
+
+    names, drawn = _parameter_names(f, len(examples)), watch_generators(f)
+    (first, trace), (second, other) = once(), once()
+    if drawn() or not same_expression(first.outputs, trace, second.outputs, other):
+        raise drawing_error()
+    return _with_outputs(first, first.outputs, trace.values)
+
+
+def _with_outputs(expression: Expression, outputs: Nodes, values: dict[Node, Array]) -> Expression:
+    captured = {node: values[node] for node in walk(outputs) if node.op == "captured"}
+    return replace(expression, outputs=outputs, captured=captured)
+
+
+def _parameter_names(f: Callable[..., Any], count: int) -> tuple[str, ...]:
+    try:
+        parameters = list(inspect.signature(f).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return (*names[:count], *(f"x{i + 1}" for i in range(len(names), count)))

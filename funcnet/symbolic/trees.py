@@ -1,0 +1,115 @@
+"""Weights are trees: tuples, lists and dicts, with numbers or arrays as leaves."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+Tree: TypeAlias = Any
+Path: TypeAlias = tuple[Any, ...]
+
+
+class Branch(NamedTuple):
+    """The containers of a tree, without its leaves. A leaf's own structure is None."""
+
+    kind: type
+    keys: tuple[Any, ...]
+    children: tuple["Branch | None", ...]
+
+
+Structure: TypeAlias = Branch | None
+
+
+def structure_of(tree: Tree) -> Structure:
+    if isinstance(tree, dict):
+        return Branch(dict, tuple(tree), tuple(map(structure_of, tree.values())))
+    if isinstance(tree, (tuple, list)):
+        return Branch(type(tree), tuple(range(len(tree))), tuple(map(structure_of, tree)))
+    return Branch(type(None), (), ()) if tree is None else None
+
+
+def leaves(tree: Tree) -> list[Any]:
+    if isinstance(tree, (tuple, list, dict)):
+        children = tree.values() if isinstance(tree, dict) else tree
+        return [leaf for child in children for leaf in leaves(child)]
+    return [] if tree is None else [tree]
+
+
+def leaves_like(structure: Structure, tree: Tree) -> list[Any]:
+    """What `tree` holds where `structure` has leaves. Dicts are matched by key."""
+    if structure is None:
+        return [tree]
+    if not _fits(structure, tree):
+        came = type(tree).__name__ + (f" of {len(tree)}" if getattr(tree, "ndim", 0) else "")
+        raise ValueError(
+            f"Expected {describe(structure)}, but got {describe(structure_of(tree), came)}. "
+            "Keep the same tuples, lists and dict keys throughout."
+        )
+    pairs = zip(structure.keys, structure.children, strict=True)
+    return [leaf for key, child in pairs for leaf in leaves_like(child, tree[key])]
+
+
+def _fits(branch: Branch, tree: Tree) -> bool:
+    if branch.kind is dict or isinstance(tree, dict):
+        return branch.kind is dict and isinstance(tree, dict) and tree.keys() == set(branch.keys)
+    if isinstance(tree, (tuple, list)) or getattr(tree, "ndim", 0):
+        return len(tree) == len(branch.keys)
+    return tree is None and not branch.keys
+
+
+def describe(structure: Structure, leaf: str = "a number or array") -> str:
+    if structure is None:
+        return leaf
+    if structure.kind is dict:
+        return f"a dict with keys {list(structure.keys)}"
+    return f"a {structure.kind.__name__} of {len(structure.keys)}"
+
+
+def assemble_tree(structure: Structure, values: Iterable[Any]) -> Tree:
+    """The tree of this structure that has `values` as its leaves."""
+    return _grow(structure, iter(values))
+
+
+def _grow(structure: Structure, values: Iterator[Any]) -> Tree:
+    if structure is None:
+        return next(values)
+    grown = [next(values) if x is None else _grow(x, values) for x in structure.children]
+    return _container(structure, grown)
+
+
+def _container(branch: Branch, parts: Iterable[Tree]) -> Tree:
+    if branch.kind is dict:
+        return dict(zip(branch.keys, parts, strict=True))
+    return None if branch.kind is type(None) else getattr(branch.kind, "_make", branch.kind)(parts)
+
+
+def map_leaves(f: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
+    """Apply `f` to each leaf of `tree`, with the matching parts of `others`.
+
+    >>> map_leaves(lambda a, b: a + b, {"w": [1, 2]}, {"w": [10, 20]})
+    {'w': [11, 22]}
+    """
+    structure = structure_of(tree)
+    matching = (leaves_like(structure, other) for other in others)
+    return assemble_tree(structure, map(f, leaves(tree), *matching))
+
+
+def paths(structure: Structure) -> list[Path]:
+    """The keys that lead to each leaf."""
+    if structure is None:
+        return [()]
+    pairs = zip(structure.keys, structure.children, strict=True)
+    return [(key, *path) for key, child in pairs for path in paths(child)]
+
+
+def unstack(structure: Structure, stacks: list[Any]) -> list[Tree]:
+    """From one stack of values for each leaf, a tree for each place in the stacks."""
+    count, remaining = len(stacks[0]), iter(stacks)
+
+    def grown(part: Structure) -> Iterable[Tree]:
+        if part is None:
+            stack = next(remaining)
+            return stack.tolist() if stack.ndim == 1 and stack.dtype == float else stack  # type: ignore[no-any-return]
+        columns = [grown(child) for child in part.children]
+        rows = zip(*columns, strict=True) if columns else [()] * count
+        return rows if part.kind is tuple else [_container(part, row) for row in rows]
+
+    return list(grown(structure))
