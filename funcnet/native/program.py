@@ -45,7 +45,7 @@ def plan(roots: Nodes, carried: Nodes, inputs: Nodes, target: Target, guard: int
     functions: dict[str, str] = {}
     declarations: set[str] = set()
     jobs = []
-    for kernel in kernels + copies:
+    for kernel in (kernel for kernel in kernels + copies if 0 not in kernel.shape):
         body = Body(kernel, lanes, homes)
         shared = emit_tiles(body, target.registers) if kernel.product else emit_loops(body)
         name = functions.setdefault(body.code.text(), f"kernel{len(functions)}")

@@ -116,7 +116,7 @@ def _sums(
 ) -> Sequence[Value]:
     def step(turns: dict[int, Index], sums: Sequence[Value]) -> Sequence[Value]:
         def value(x: Place, cell: dict[int, int]) -> Value:
-            corner = access.address(code, x, [(start | turns)[label] for label in sizes])
+            corner = access.address(code, x, [(start | turns).get(k, 0) for k in sizes])
             indices = [cell.get(label, 0) for label in sizes]
             at = Position(indices, list(sizes).index(column), sizes[column], lanes)
             return access.load(code, x._replace(pointer=corner), at)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from funcnet.symbolic.errors import no_rule
-from funcnet.symbolic.nodes import DOUBLE, Node, apply, cast, joint_shape
+from funcnet.symbolic.nodes import DOUBLE, Node, Shape, apply, cast, joint_shape
 from funcnet.symbolic.reductions import contract, reduce
 from funcnet.symbolic.trace import promote
-from funcnet.symbolic.views import cut, reshape, transpose
+from funcnet.symbolic.views import broadcast, cut, reshape, transpose
 
 Term = tuple[Node, list[int]]
 
@@ -19,19 +19,25 @@ def product(operands: Sequence[Any], labels: Sequence[Sequence[int]], out: Seque
     nodes = promote(*operands)
     exact = [node if node.dtype.kind == "f" else cast(node, DOUBLE) for node in nodes]
     terms = [_without_repeats(x, list(own)) for x, own in zip(exact, labels, strict=True)]
-    sizes: dict[int, tuple[int, ...]] = {}
+    sizes: dict[int, Shape] = {}
     for x, own in terms:
         for label, n in zip(own, x.shape, strict=True):
             sizes[label] = joint_shape(sizes.get(label, ()), (n,))
-    terms = [_only(term, {k for k, n in _sized(term) if (n,) == sizes[k]}) for term in terms]
     while len(terms) > 1:
         later = dict.fromkeys([*out, *(label for _, own in terms[2:] for label in own)])
-        a, left = _only(terms[0], {*later, *terms[1][1]})
-        b, right = _only(terms[1], {*later, *left})
+        summed = [k for k in dict.fromkeys(terms[0][1] + terms[1][1]) if k not in later]
+        (a, left), (b, right) = (_stretched(term, summed, sizes) for term in terms[:2])
         made = [label for label in later if label in left or label in right]
         terms[:2] = [(contract(a, left, b, right, made), made)]
     x, own = _only(terms[0], set(out))
     return cast(transpose(x, [own.index(label) for label in out]), nodes[0].dtype)
+
+
+def _stretched(term: Term, summed: list[int], sizes: dict[int, Shape]) -> Term:
+    """Broadcast to every summed label. Adding up first would turn inf - inf into inf."""
+    x, own = term
+    missing = [label for label in summed if label not in own]
+    return broadcast(x, tuple(sizes[label][0] for label in missing + own)), missing + own
 
 
 def _sized(term: Term) -> list[tuple[int, int]]:

@@ -29,6 +29,9 @@ from funcnet.symbolic.views import concatenate, reshape
 MAX_OPERATIONS = 250_000
 MAX_BYTES = 4 << 30
 
+# By the id of a user's array: its node, and the array itself, so that the id is not used again.
+Captured = dict[int, tuple[Node, Array]]
+
 
 @dataclass(eq=False, slots=True)
 class Trace:
@@ -39,7 +42,7 @@ class Trace:
     training: bool = False  # whether dropout acts
     values: dict[Node, Array] = field(default_factory=dict)  # every leaf, and what was peeked at
     examples: set[Node] = field(default_factory=set)  # those whose value is only an example
-    captured: dict[int, Node] = field(default_factory=dict)  # by the id of the user's array
+    captured: Captured = field(default_factory=dict)
     overwritten: list[Array] = field(default_factory=list)  # plain arrays on the left of `+=`
     numbered: int = 0
     operations: int = 0
@@ -66,14 +69,14 @@ class Trace:
         dtype = self.dtype_for(given.dtype)
         if not given.ndim:
             return literal(given, dtype)
-        node = self.captured.get(id(given))
+        node, _ = self.captured.get(id(given), (None, None))
         value = given.astype(dtype, copy=given.flags.writeable or given.base is not None)
         if node is None or not same_array(self.values[node], value):
             node = make("captured", (), (self.number(),), value.shape, dtype)
-            self.captured[id(given)], self.values[node] = node, value
+            self.captured[id(given)], self.values[node] = (node, given), value
         return node
 
-    def forget(self, since: int, captured: dict[int, Node]) -> None:
+    def forget(self, since: int, captured: Captured) -> None:
         """Go back to when `since` leaves had been numbered, so that a call can be repeated."""
         leaves = ("variable", "captured")
         kept = [x for x in self.values if x.op in leaves and x.params[0] <= since]

@@ -1,0 +1,143 @@
+"""The workloads in JAX, PyTorch and scikit-learn, each as fast as it is known to go.
+
+The peers keep weights and biases apart, and JAX is handed its shuffled order for nothing.
+"""
+
+import warnings
+from functools import partial
+
+import numpy as np
+
+from tests.benchmarks.workloads import own_activation, own_loss
+
+
+def scores(w, xp, tools, p, x):
+    """A batch's outputs, before any softmax. `p` is a list of (matrix, bias)."""
+    if w.kind == "recurrent":
+        x = tools["recur"](lambda h, v: xp.tanh(v + h @ p[0][0][w.sizes[0] :]), x, p[0])
+    elif w.kind == "attention":
+        q, k, v = (tools["linear"](p[0][0][x], *layer) for layer in p[1:4])
+        x = (tools["softmax"](q @ xp.swapaxes(k, 1, 2) / q.shape[-1] ** 0.5) @ v).mean(1)
+    elif w.kind == "images":
+        x = tools["convolve"](tools["convolve"](x, *p[0]), *p[1]).reshape(len(x), -1)
+    else:
+        hidden = {"own": partial(own_activation, xp), "tanh": xp.tanh, "relu": tools["relu"]}
+        for layer in p[:-1]:
+            x = hidden[w.activation](tools["linear"](x, *layer))
+    return tools["linear"](x, *p[-1])
+
+
+def loss_of(w, xp, tools, p, x, y):
+    z = scores(w, xp, tools, p, x)
+    if w.loss == "cross_entropy":
+        return tools["cross_entropy"](z, y)
+    return own_loss(xp, z, y) if w.loss == "own" else xp.mean((z - y) ** 2)
+
+
+def order_of(w):
+    rng, length = np.random.default_rng(0), w.steps // w.epochs * w.batch
+    orders = [np.resize(rng.permutation(w.rows), length) for _ in range(w.epochs)]
+    return np.reshape(orders, (-1, w.batch)).astype(np.int32)
+
+
+def jax_trainer(w, weights, x, y, variant):
+    import jax
+    import jax.numpy as jnp
+    import optax
+    from jax import lax
+
+    jax.config.update("jax_enable_x64", w.dtype == "float64")
+
+    def recur(cell, xs, layer):
+        driven = jnp.swapaxes(xs, 0, 1) @ layer[0][: w.sizes[0]] + layer[1]
+        return lax.scan(lambda h, v: (cell(h, v), None), jnp.zeros_like(driven[0]), driven)[0]
+
+    def convolve(x, matrix, bias):
+        kernel, order = matrix.reshape(3, 3, x.shape[-1], -1), ("NHWC", "HWIO", "NHWC")
+        z = lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=order) + bias
+        return lax.reduce_window(jax.nn.relu(z), -np.inf, lax.max, *[(1, 2, 2, 1)] * 2, "VALID")
+
+    tools = {"recur": recur, "convolve": convolve, "relu": jax.nn.relu, "softmax": jax.nn.softmax}
+    tools["linear"] = lambda x, matrix, bias: x @ matrix + bias
+    tools["cross_entropy"] = lambda *a: optax.softmax_cross_entropy_with_integer_labels(*a).mean()
+    own = optax.rmsprop(0.001, 0.99, 1e-6, eps_in_sqrt=False)
+    optimizer = own if w.optimizer == "own" else getattr(optax, w.optimizer)(w.rate)
+    whole = w.batch == w.rows
+
+    @jax.jit
+    def train(p, x, y, order):
+        def step(carried, rows):
+            p, memory = carried
+            batch = (x, y) if whole else (x[rows], y[rows])
+            loss, slopes = jax.value_and_grad(partial(loss_of, w, jnp, tools))(p, *batch)
+            change, memory = optimizer.update(slopes, memory)
+            return (optax.apply_updates(p, change), memory), loss
+
+        return lax.scan(step, (p, optimizer.init(p)), order, length=w.steps)
+
+    start = [(matrix[:-1], matrix[-1]) for matrix in weights]
+    given = jax.device_put((start, x, y, None if whole else order_of(w)))
+    return lambda: [np.vstack(layer) for layer in train(*given)[0][0]]
+
+
+def torch_trainer(w, weights, x, y, variant):
+    import torch
+    from torch.nn import functional
+
+    def recur(cell, xs, layer):
+        driven = (xs @ layer[0][: w.sizes[0]] + layer[1]).unbind(1)
+        h = torch.zeros_like(driven[0])
+        for v in driven:
+            h = cell(h, v)
+        return h
+
+    def convolve(x, matrix, bias):  # channels stay last in memory throughout
+        kernel = matrix.reshape(3, 3, x.shape[-1], -1).permute(3, 2, 0, 1)
+        kernel = kernel.contiguous(memory_format=torch.channels_last)
+        z = functional.conv2d(x.permute(0, 3, 1, 2), kernel, bias)
+        return functional.max_pool2d(torch.relu(z), 2).permute(0, 2, 3, 1)
+
+    tools = {"recur": recur, "convolve": convolve, "relu": torch.relu}
+    tools |= {"softmax": partial(torch.softmax, dim=-1), "cross_entropy": functional.cross_entropy}
+    tools["linear"] = lambda x, matrix, bias: functional.linear(x, matrix.T, bias)
+    loss = partial(loss_of, w, torch, tools)
+    loss = torch.compile(loss) if variant == "compiled" else loss
+    x, y, order = torch.from_numpy(x), torch.from_numpy(y), torch.from_numpy(order_of(w)).long()
+
+    def train():
+        p = [[torch.tensor(a, requires_grad=True) for a in (m[:-1], m[-1])] for m in weights]
+        flat = [array for layer in p for array in layer]
+        optimizer = {
+            "adam": partial(torch.optim.Adam, fused=True),
+            "sgd": partial(torch.optim.SGD, fused=True),
+            "own": partial(torch.optim.RMSprop, eps=1e-6, foreach=True),
+        }[w.optimizer](flat, lr=w.rate)
+        for rows in order:
+            optimizer.zero_grad()
+            loss(p, *((x, y) if w.batch == w.rows else (x[rows], y[rows]))).backward()
+            optimizer.step()
+        return [np.vstack([array.detach().numpy() for array in layer]) for layer in p]
+
+    return train
+
+
+def sklearn_can(w):
+    return w.kind == "dense" and "own" not in (w.activation, w.loss, w.optimizer)
+
+
+def sklearn_trainer(w, weights, x, y, variant):
+    from sklearn.neural_network import MLPClassifier, MLPRegressor
+
+    warnings.simplefilter("ignore")
+    estimator = (MLPClassifier if w.loss == "cross_entropy" else MLPRegressor)(
+        hidden_layer_sizes=w.sizes[1:-1],
+        activation=w.activation,
+        solver=w.optimizer,
+        batch_size=w.batch,
+        learning_rate_init=w.rate,
+        max_iter=w.epochs,
+        n_iter_no_change=w.epochs,
+        alpha=0,
+        momentum=0,
+    )
+    return lambda: estimator.fit(x, y) and None  # it starts from its own weights, so isn't judged
