@@ -25,6 +25,7 @@ from funcnet.nets.activations import (
 )
 from funcnet.nets.datasets import rectangles, spiral
 from funcnet.nets.dropout import dropout
+from funcnet.nets.images import max_pool, windows
 from funcnet.nets.labels import accuracy, one_hot
 from funcnet.nets.losses import (
     binary_cross_entropy,
@@ -70,6 +71,7 @@ __all__ = [
     "make_layer",
     "make_neuron",
     "mapcar",
+    "max_pool",
     "mean_absolute_error",
     "mean_squared_error",
     "network",
@@ -92,4 +94,5 @@ __all__ = [
     "update_parameters",
     "value_and_gradient",
     "vector_length",
+    "windows",
 ]

@@ -17,37 +17,10 @@ import funcnet as fn
 
 LENGTHS = [1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 13, 15, 16, 17, 31]
 SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-30, 1e30]
+PLAIN = "abs sign floor ceil sqrt square exp expm1 log log1p log2 log10 negative sin cos tan"
+PLAIN += " arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh"
 UNARY = [
-    *(
-        getattr(np, name)
-        for name in [
-            "abs",
-            "sign",
-            "floor",
-            "ceil",
-            "sqrt",
-            "square",
-            "exp",
-            "expm1",
-            "log",
-            "log1p",
-            "log2",
-            "log10",
-            "sin",
-            "cos",
-            "tan",
-            "arcsin",
-            "arccos",
-            "arctan",
-            "sinh",
-            "cosh",
-            "tanh",
-            "arcsinh",
-            "arccosh",
-            "arctanh",
-            "negative",
-        ]
-    ),
+    *(getattr(np, name) for name in PLAIN.split()),
     *(partial(lambda k, x: x**k, k) for k in (0, 1, 2, 3, -1, 0.5, 1.5)),
     *[fn.relu, fn.sigmoid, fn.softplus, fn.gelu, np.tanh, np.zeros_like, np.ones_like],
     *[lambda x: 1 * x + 0, lambda x: 0 * x, lambda x: 0 - x / 1, lambda x: 2.5 - -x],

@@ -1,4 +1,4 @@
-"""Running the quoted step: many epochs to a native call, and back in Python twenty times a second."""
+"""Running the quoted step: many epochs to a native call, twenty calls to a second."""
 
 import math
 import time
@@ -55,7 +55,7 @@ def prepared(recipe: Recipe, start: State, tables: list[Array], size: int) -> Ru
 
 
 def epochs_of(run: Run, epochs: int | None, *, every_state: bool) -> Iterator[Epochs]:
-    """Which steps the evaluator takes depends on their numbers alone, so resuming changes no bit."""
+    """A step's number alone says whether the evaluator takes it, so resuming changes no bit."""
     per_epoch = steps_per_epoch(len(run.tables[0]), run.size)
     early = max(0, _EVALUATED_STEPS - run.start.step) // per_epoch
     if early and len(walk(new for _, new in run.scan.updates)) > _LARGE_STEP:

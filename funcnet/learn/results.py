@@ -46,7 +46,7 @@ def own_copy(weights: Tree) -> Tree:
 
 
 def predictor(model: Model, weights: Tree, data: Examples) -> Callable[[Any], Array]:
-    """Fixed now: later changes to the weights, or to what a quotable model captured, don't reach it."""
+    """Fixed now: no later change to the weights, or to what the model captured, reaches it."""
     shape, columns = data.inputs.shape[1:], data.columns
     one, many = _ways(model, own_copy(weights), data.inputs[0])
 

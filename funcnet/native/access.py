@@ -20,7 +20,7 @@ class Place(NamedTuple):
 
 
 class Position(NamedTuple):
-    """Where the loops are. A vector spans `lanes` positions along `axis`, which is `length` long."""
+    """Where the loops are. A vector spans `lanes` of the `length` positions along `axis`."""
 
     indices: Sequence[Index]
     axis: int

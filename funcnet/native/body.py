@@ -1,13 +1,13 @@
 """The inside of a kernel's loops: its nodes' values at one position."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from funcnet.native import access
 from funcnet.native.access import Place, Position, kind_of, memory_kind
 from funcnet.native.functions import FUNCTIONS, convert
 from funcnet.native.fuse import Kernel, same_numbers
-from funcnet.native.ir import Code, Index, Value, suffix_of
+from funcnet.native.ir import Code, Index, Value, joined_count, suffix_of
 from funcnet.native.layout import View, fast_axis, part_of, stretched, view_of
 from funcnet.symbolic.nodes import Node, Shape
 from funcnet.symbolic.views import unbroadcast
@@ -50,32 +50,45 @@ class Body:
         """A node's own buffer, to store into: padded, unless it is the dense kind."""
         return self.operand(node, within)._replace(overrun=fast_axis(node, self.lanes) >= 0)
 
-    def run(self, at: Position, known: Mapping[Node, Value]) -> Value | None:
-        """Compute and store the nodes. Gives the value of a write that is left to the loops."""
-        values, write = dict(known), self.kernel.write
+    def run(self, spots: Sequence[Position], known: Mapping[Node, Value]) -> Value | None:
+        """Compute and store the nodes. Gives the value of a write that is left to the loops.
+
+        Several positions go as one long vector, so that their instructions fill each other's waits.
+        """
+        code, values, write = self.code, dict(known), self.kernel.write
 
         def value_of(x: Node, within: Shape) -> Value:
             if (source := unbroadcast(x)).op == "literal":
-                return self.code.number(source.params[0], kind_of(x.dtype), at.lanes)
-            return values.get(same_numbers(x)) or access.load(
-                self.code, self.operand(x, within), at
-            )
+                return code.number(
+                    source.params[0], kind_of(x.dtype), spots[0].lanes * joined_count(len(spots))
+                )
+            if same_numbers(x) in values:
+                return values[same_numbers(x)]
+            place = self.operand(x, within)
+            return code.join([access.load(code, place, at) for at in spots])
 
-        for node in reversed(self.kernel.nodes):
-            if node.op == "take":
-                values[node] = self._take(node, at)
-            elif node not in known:
-                values[node] = self._apply(node, [value_of(x, node.shape) for x in node.args], at)
+        def parts(value: Value) -> Iterable[tuple[Position, Value]]:
+            return zip(spots, code.split(value, len(spots)), strict=True)
+
+        for node in (node for node in reversed(self.kernel.nodes) if node not in known):
+            args = [] if node.op == "take" else [value_of(x, node.shape) for x in node.args]
+            values[node] = self._apply(node, args, spots)
         last = value_of(write.value, self.kernel.shape) if write else None
         for node in self.kernel.kept:
-            access.store(self.code, self.own(node, node.shape), at, values[node])
+            for at, value in parts(values[node]):
+                access.store(code, self.own(node, node.shape), at, value)
         if write and last and write.how in ("set", "add"):
-            view, shape = (
-                part_of(view_of(write.target, self.lanes), write.region),
-                self.kernel.shape,
-            )
-            self.put(self.place(view, shape, shape, overrun=False), at, last, write.how == "add")
+            view = part_of(view_of(write.target, self.lanes), write.region)
+            place = self.place(view, self.kernel.shape, self.kernel.shape, overrun=False)
+            for at, value in parts(last):
+                self.put(place, at, value, write.how == "add")
         return last
+
+    @property
+    def repeatable(self) -> bool:
+        """Whether doing a position twice does no harm: nothing is updated in place."""
+        adds = self.kernel.write is not None and self.kernel.write.how != "set"
+        return not adds and self.homes.keys().isdisjoint(self.kernel.kept)
 
     def put(self, place: Place, at: Position, value: Value, add: bool) -> None:
         if add:
@@ -83,22 +96,25 @@ class Body:
             value = value + access.load(self.code, pinned, at)
         access.store(self.code, place, at, value)
 
-    def _apply(self, node: Node, args: list[Value], at: Position) -> Value:
+    def _apply(self, node: Node, args: list[Value], spots: Sequence[Position]) -> Value:
+        if node.op == "take":
+            return self.code.join([self._take(node, at) for at in spots])
         if node.op == "position":
-            return self._position(args[0], at, *node.params)
+            valid = self.code.join([at.valid(self.code) for at in spots])
+            return self._position(args[0], valid, *node.params)
         if node.op == "cast":
             return convert(args[0], kind_of(node.dtype))
         return FUNCTIONS[node.op](*args)
 
-    def _position(self, x: Value, at: Position, count: int, label: bool) -> Value:
+    def _position(self, x: Value, valid: Value, count: int, label: bool) -> Value:
         """A bad position is reported, and replaced by 0, so that it is never followed."""
         code, x = self.code, convert(x, "double")
         good = (x >= (0 if label else -count)) & (x < count) & x.equals(x.call("floor"))
-        bad = at.valid(code) & (good ^ 1)
+        bad = valid & (good ^ 1)
 
         def report() -> None:
             worst = code.here(x).lane(0)
-            for i in range(1, at.lanes):
+            for i in range(1, x.lanes):
                 worst = code.here(bad).lane(i).choose(code.here(x).lane(i), worst)
             for i, fact in enumerate([code.number(1 + label), code.number(count), worst]):
                 code.store(code.offset(self.slot(None), "i64", i), fact)
@@ -125,7 +141,9 @@ class Body:
         if table.op == "table":
             number, inner = table.params
             pointer = self.slot(Outside(number, None))
-            strides = [self.slot(Outside(number, axis), "i64") for axis in range(table.ndim)]
+            strides: list[Index] = [
+                self.slot(Outside(number, axis), "i64") for axis in range(table.ndim)
+            ]
             strides[1:] = strides[1:] if inner is None else inner
         else:
             view = view_of(table, self.lanes)

@@ -17,7 +17,7 @@ _MOST_NODES = 48  # LLVM's time grows faster than a block's length
 
 
 class Write(NamedTuple):
-    """How a kernel's last value reaches `target`: "set" or "add" at a region, or the target's op."""
+    """How a kernel's last value reaches `target`: "set" or "add" at a region, or by its own op."""
 
     how: str
     target: Node
@@ -69,7 +69,7 @@ def fuse(outputs: Nodes, lanes: int) -> list[Kernel]:
     order = [node for node in walk(outputs) if node.args and node.op not in VIEWS]
     used = {buffer_of(arg) for node in order for arg in node.args}
     # Final results come last, so that they may overwrite what the others have read.
-    for node in sorted(order[::-1], key=used.__contains__):
+    for node in sorted(order, key=used.__contains__, reverse=True)[::-1]:
         for write in reversed(writes := _writes(node)):
             shape = write.value.shape if write.value.ndim else tuple(map(len, write.region))
             kernels.append(Kernel(shape, natural_axis(shape, lanes), write))

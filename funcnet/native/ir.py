@@ -87,6 +87,10 @@ def type_of(kind: str, lanes: int) -> str:
     return f"<{lanes} x {kind}>" if lanes else kind
 
 
+def joined_count(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
 def suffix_of(value: Value) -> str:
     return f"v{value.lanes}" * bool(value.lanes) + f"{'fi'[value.kind[0] == 'i']}{BITS[value.kind]}"
 
@@ -150,6 +154,26 @@ class Code:
     def shuffle(self, a: Value, b: Value, picks: Sequence[int]) -> Value:
         mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {i}' for i in picks)}>"
         return self.pure(f"shufflevector {a}, {b}, {mask}", a.kind, len(picks), a, b)
+
+    def join(self, parts: Sequence[Value]) -> Value:
+        """One long vector of short ones, which stay in their own registers.
+
+        Their number is made up to a power of two. LLVM drops the spare ones, which nothing uses.
+        """
+        if len(parts) == 1:
+            return parts[0]
+        parts = [*parts, *[parts[-1]] * (joined_count(len(parts)) - len(parts))]
+        a, b = self.join(parts[: len(parts) // 2]), self.join(parts[len(parts) // 2 :])
+        return self.shuffle(a, b, range(2 * a.lanes))
+
+    def split(self, vector: Value, count: int) -> list[Value]:
+        n = vector.lanes // joined_count(count)
+        spans = (range(i * n, i * n + n) for i in range(count))
+        return [vector] if count == 1 else [self.shuffle(vector, vector, x) for x in spans]
+
+    def prefetch(self, pointer: Value) -> None:
+        self.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        self.do(f"call void @llvm.prefetch.p0({pointer}, i32 0, i32 2, i32 1)")
 
     def splat(self, value: Value, lanes: int) -> Value:
         first = self.vector([value], lanes)

@@ -9,10 +9,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from funcnet.symbolic.nodes import Node, Nodes, Shape, make, rewrite, with_args
-from funcnet.symbolic.reductions import REDUCTIONS, label_sizes
-from funcnet.symbolic.views import VIEWS, Region
+from funcnet.symbolic.reductions import REDUCTIONS, label_sizes, reduce
+from funcnet.symbolic.views import VIEWS, Region, along, cut, reshape
 
 DENSE = -1  # in place of a fast axis: row after row with no padding, as a reshape may need
+WORTH_SHARING = 1500  # cycles of a kernel; handing a part to another core costs about 1,000
+_LONGEST_RUN = 512  # terms of a product's sum, beyond which its operands fall out of the cache
+_PARTIAL = 1 << 18  # the most numbers to hold in further partial sums
+PART = 99  # the label of the partial sums of a product that is added up in parts
 _STRIDED = 1.5  # the cost of moving one number across a layout, in vector multiply-adds
 
 
@@ -39,6 +43,11 @@ def natural_axis(shape: Shape, lanes: int) -> int:
         return DENSE
     best, last = max(busy, key=lambda axis: min(busy[axis], 0.9)), max(busy)
     return best if busy[best] > 1.35 * busy[last] else last
+
+
+def shared_axis(shape: Shape) -> int:
+    """The axis by which threads divide an array. Kernels agree on it, so data stays on its core."""
+    return int(len(shape) == 2 and shape[1] > shape[0])
 
 
 def fast_axis(node: Node, lanes: int) -> int:
@@ -158,4 +167,36 @@ def _product(node: Node, lanes: int) -> Node:
         copied(x, own.index(out[axis])) if out[axis] in own and x in awkward(out[axis]) else x
         for x, own in zip(node.args, operands, strict=True)
     )
-    return make("product", args, (*node.params, axis), node.shape, node.dtype)
+    whole = make("product", args, (*node.params, shared_label(node), axis), node.shape, node.dtype)
+    return _in_parts(whole, lanes)
+
+
+def shared_label(node: Node) -> int:
+    """The label that keeps the largest of a contraction's three arrays on its own cores."""
+    pairs = zip((*node.args, node), node.params, strict=True)
+    largest, labels = max(pairs, key=lambda pair: pair[0].size)
+    return int(labels[shared_axis(largest.shape)])
+
+
+def product_cycles(node: Node, lanes: int) -> float:
+    length: int = node.shape[node.params[-1]]
+    return math.prod(label_sizes(node).values()) / length * vectors(length, lanes) / 2
+
+
+def _in_parts(node: Node, lanes: int) -> Node:
+    """A product whose threads divide the sum itself gives partial sums, to be added afterwards.
+
+    How many depends on the shapes alone, so the bits are the same with any number of threads.
+    """
+    left, right, out, shared, axis = node.params
+    if shared in out or product_cycles(node, lanes) < WORTH_SHARING:
+        return node
+    sizes = label_sizes(node)
+    terms = math.prod(n for label, n in sizes.items() if label not in out)
+    count = min(sizes[shared], 2 * vectors(terms, 2 * _LONGEST_RUN), 2 + _PARTIAL // node.size)
+    params = left, right, (PART, *out), shared, axis + 1
+    parts = make("product", node.args, params, (count, *node.shape), node.dtype)
+    if count > 2:
+        return reshape(reduce("sum", parts, [0]), node.shape)
+    a, b = (reshape(cut(parts, along(parts.shape, 0, range(i, i + 1))), node.shape) for i in (0, 1))
+    return a + b

@@ -12,7 +12,7 @@ from funcnet.native.body import Body
 from funcnet.native.functions import FUNCTIONS
 from funcnet.native.fuse import Kernel
 from funcnet.native.ir import Code, Index, Value
-from funcnet.native.layout import DENSE, squeezed, vectors, view_of
+from funcnet.native.layout import DENSE, WORTH_SHARING, shared_axis, squeezed, vectors, view_of
 from funcnet.symbolic.nodes import DType
 
 Trips = Mapping[int, int]  # a loop's name -> how often it turns; outermost first
@@ -21,7 +21,6 @@ Inner = Callable[[dict[int, Index], Sequence[Value]], Sequence[Value]]
 _COMBINE = {"sum": "add", "cumsum": "add", "max": "maximum", "min": "minimum"}
 _SLOW = {"exp": 8, "expm1": 14, "tanh": 10, "log": 12, "log1p": 16, "sqrt": 5, "divide": 4}
 _SLOW |= dict.fromkeys(("take", "copy", "noise"), 8)
-_WORTH_SHARING = 8_000  # cycles; waking a thread and moving data between cores costs about 2,000
 
 
 class Space(NamedTuple):
@@ -59,8 +58,11 @@ def space_of(kernel: Kernel, lanes: int) -> Space:
 
 def cycles(kernel: Kernel, lanes: int) -> float:
     """Roughly, the time of a kernel's elementwise work."""
-    each = 1 + sum(_SLOW.get(node.op, 0.5) for node in kernel.nodes)
-    return math.prod(space_of(kernel, lanes).trips().values()) * each
+    return math.prod(space_of(kernel, lanes).trips().values()) * cycles_per_vector(kernel)
+
+
+def cycles_per_vector(kernel: Kernel) -> float:
+    return 1 + sum(_SLOW.get(node.op, 0.5) for node in kernel.nodes)
 
 
 def nest(code: Code, trips: Mapping[int, Any], inner: Inner, carried: Sequence[Value] = ()) -> Any:
@@ -77,26 +79,36 @@ def nest(code: Code, trips: Mapping[int, Any], inner: Inner, carried: Sequence[V
 
 
 def shared_nest(
-    code: Code, trips: Trips, inner: Callable[[dict[int, Index]], Any], work: float
+    code: Code, trips: Trips, inner: Callable[[dict[int, Index]], Any], split: Sequence[int]
 ) -> bool:
-    """Loops whose turns are independent. If they are worth it, each thread takes a part of one.
+    """Loops whose turns are independent. Each thread takes a part of those in `split`.
 
     Every result is still computed by one thread in one order, so its bits never change.
     """
+    total = math.prod(trips[name] for name in split)
 
     def body(turns: dict[int, Index], _: Sequence[Value]) -> Sequence[Value]:
+        if total > 1 and len(split) == 2:  # two loops, run as one
+            slow = turns[split[0]] / trips[split[1]]
+            turns = turns | {split[0]: slow, split[1]: turns[split[0]] - slow * trips[split[1]]}
         inner(turns)
         return ()
 
-    even = [name for name, n in trips.items() if n >= 8 or n % 2 == 0]
-    split = next(iter(even or [name for name, n in trips.items() if n > 1]), None)
-    if split is None or work < _WORTH_SHARING:
+    if total == 1:
         nest(code, trips, body)
         return False
     part, parts = Value(code, "%part", "i64"), Value(code, "%parts", "i64")
-    start, stop = part * trips[split] / parts, (part + 1) * trips[split] / parts
-    code.when(start < stop, lambda: nest(code, {**trips, split: (start, stop)}, body))
+    start, stop = part * total / parts, (part + 1) * total / parts
+    own = {k: n for k, n in trips.items() if k not in split[1:]} | {split[0]: (start, stop)}
+    code.when(start < stop, lambda: nest(code, own, body))
     return True
+
+
+def shared_loop(trips: Trips, preferred: int, work: float) -> list[int]:
+    """The loop for threads to divide, if the work is worth it."""
+    if work < WORTH_SHARING or not trips:
+        return []
+    return [preferred if trips.get(preferred, 0) > 1 else max(trips, key=trips.__getitem__)]
 
 
 def emit_loops(body: Body) -> bool:
@@ -105,17 +117,17 @@ def emit_loops(body: Body) -> bool:
     space, work = space_of(kernel, body.lanes), cycles(kernel, body.lanes)
     if write and write.how in _COMBINE:
         return _reduction(body, space, work)
+    code, trips = body.code, space.trips()
     if write and write.how == "scatter":
-        return shared_nest(
-            body.code, space.trips(), lambda turns: _scatter(body, space.at(turns)), 0
-        )
-    return shared_nest(body.code, space.trips(), lambda turns: body.run(space.at(turns), {}), work)
+        return shared_nest(code, trips, lambda turns: _scatter(body, space.at(turns)), [])
+    split = shared_loop(trips, shared_axis(space.sizes), work)
+    return shared_nest(code, trips, lambda turns: body.run([space.at(turns)], {}), split)
 
 
 def _scatter(body: Body, at: Position) -> None:
     assert body.kernel.write
     target, shape = body.kernel.write.target, body.kernel.shape
-    view, value = view_of(target, body.lanes), body.run(at, {})
+    view, value = view_of(target, body.lanes), body.run([at], {})
     assert value
     rows = body.place(view._replace(strides=view.strides[1:]), target.shape[1:], shape)
     row = body.row_of(rows, view.strides[0], target.args[1], shape, at)
@@ -140,7 +152,7 @@ def _reduction(body: Body, space: Space, work: float) -> bool:
     def one_result(fixed: dict[int, Index]) -> None:
         def step(turns: dict[int, Index], total: Sequence[Value]) -> Sequence[Value]:
             at = space.at(fixed | turns)
-            value = body.run(at, {})
+            value = body.run([at], {})
             value = at.valid(code).choose(value, start) if space.axis in axes else value  # type: ignore[arg-type]
             if how == "cumsum":
                 access.store(code, result, at, combine(total[0], value))
@@ -148,9 +160,8 @@ def _reduction(body: Body, space: Space, work: float) -> bool:
 
         (total,), at = nest(code, inner, step, [start]), space.at(fixed)
         while space.axis in axes and total.lanes > 1:
-            half = total.lanes // 2
-            total = combine(*(code.shuffle(total, total, range(i, i + half)) for i in (0, half)))
+            total = combine(*code.split(total, 2))
         if how != "cumsum":
             access.store(code, result, at._replace(lanes=total.lanes), total)
 
-    return shared_nest(code, outer, one_result, work)
+    return shared_nest(code, outer, one_result, shared_loop(outer, shared_axis(space.sizes), work))

@@ -18,8 +18,20 @@ from funcnet.symbolic.nodes import (
     with_args,
 )
 from funcnet.symbolic.reductions import contract, label_sizes, reduce
-from funcnet.symbolic.views import cut, full, is_uniform, overlaps, reshape, transpose, unbroadcast
+from funcnet.symbolic.views import (
+    Region,
+    cut,
+    full,
+    is_tiled,
+    is_uniform,
+    overlaps,
+    reshape,
+    transpose,
+    unbroadcast,
+    within,
+)
 
+_MOST_PIECES = 64  # or an array that grows in a loop would be written out in full each time
 _LONG_SUM = 4096  # float32 numbers; a longer sum is kept in float64, or it would lose digits
 
 
@@ -46,11 +58,8 @@ def _expanded(node: Node) -> Node:
             return cast(reduce("sum", cast(x, DOUBLE), node.params), SINGLE)
         case ("contract", (a, b)):
             return _contraction(node, a, b)
-        case ("assemble", pieces) if not all(piece.size for piece in pieces):
-            kept = [i for i, piece in enumerate(pieces) if piece.size]
-            args, regions = (tuple(part[i] for i in kept) for part in (pieces, node.params))
-            nothing = full(0, node.shape, node.dtype)
-            return make(node.op, args, regions, node.shape, node.dtype) if kept else nothing
+        case ("assemble", _):
+            return _flattened(node)
     return node
 
 
@@ -76,6 +85,20 @@ def _contraction(node: Node, a: Node, b: Node) -> Node:
 
     total = _expanded(reduce("sum", aligned(a, left) * aligned(b, right), map(order.index, summed)))
     return reshape(transpose(total, [order.index(k) for k in out + summed]), node.shape)
+
+
+def _flattened(node: Node) -> Node:
+    """Pieces of a piece go straight to their final places, and empty ones nowhere."""
+    placed: list[tuple[Node, Region]] = []
+    for piece, region in zip(node.args, node.params, strict=True):
+        if piece.op == "assemble" and len(piece.args) <= _MOST_PIECES and is_tiled(piece):
+            placed += zip(piece.args, (within(region, x) for x in piece.params), strict=True)
+        elif piece.size:
+            placed.append((piece, region))
+    if not placed:
+        return full(0, node.shape, node.dtype)
+    pieces, regions = zip(*placed, strict=True)
+    return make(node.op, pieces, regions, node.shape, node.dtype)
 
 
 def store_once(outputs: Nodes) -> Nodes:

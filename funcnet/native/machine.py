@@ -13,13 +13,14 @@ from funcnet.native.layout import stored
 from funcnet.native.lower import expand, hoist, store_once
 from funcnet.native.memory import LINE, size_of
 from funcnet.native.program import Plan, program
-from funcnet.native.target import Target, host, thread_count
+from funcnet.native.target import Target, host
 from funcnet.symbolic.evaluate import evaluate
 from funcnet.symbolic.lookup import position_error
 from funcnet.symbolic.nodes import INT, Array, Node, Nodes, make
 from funcnet.symbolic.views import as_slices, unbroadcast
 
 _WORTH_THREADS = 1_000_000  # cycles in one call; starting a thread takes about a third of that
+_HUGE_PAGE = 1 << 21
 Pairs = tuple[tuple[Node, Node], ...]
 
 
@@ -94,14 +95,16 @@ def build(
 
 def _runner(plan: Plan, control: Array, options: Options, keep: object) -> Callable[[int], None]:
     lead, address, words = runtime.runtime().lead, control.ctypes.data, memoryview(control)
-    shared = sum(job.cycles for job in plan.jobs if job.shared)
+    shared = [job.cycles for job in plan.jobs if job.shared]
+    total, together = sum(shared), runtime.sharing(control, shared)
 
     def run(steps: int, _alive: object = keep) -> None:
-        words[runtime.STEPS] = steps
-        if options.threads or steps * shared >= _WORTH_THREADS:
-            threads = options.threads or min(thread_count(), runtime.MOST_THREADS)
-            runtime.run_together(control, threads)
+        if options.threads:
+            runtime.run_together(control, steps, options.threads)
+        elif steps * total >= _WORTH_THREADS:
+            together(steps)
         else:
+            words[runtime.STEPS] = steps
             lead(address)
         if kind := words[0]:
             words[0] = 0
@@ -140,8 +143,10 @@ def _inner_strides(table: Array) -> tuple[int, ...] | None:
 
 
 def _aligned(size: int) -> Array:
-    memory = np.zeros(size + LINE, np.uint8)
-    return memory[-memory.ctypes.data % LINE :][:size]
+    """A large arena starts on a huge page, which NumPy asks the system for from 4 MiB up."""
+    unit = _HUGE_PAGE if size > _HUGE_PAGE // 8 else LINE
+    memory = np.zeros(size + 2 * unit, np.uint8)
+    return memory[-memory.ctypes.data % unit :][:size]
 
 
 def view(plan: Plan, memory: Array, node: Node, start: int = 0) -> Array:

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from funcnet.native.body import Body, Slot
 from funcnet.native.fuse import Kernel, fuse
-from funcnet.native.layout import View, lay_out, natural_axis
+from funcnet.native.layout import View, lay_out, natural_axis, product_cycles
 from funcnet.native.loops import cycles, emit_loops
 from funcnet.native.memory import allocate, update_in_place
 from funcnet.native.target import Target, load
-from funcnet.native.tiles import emit_tiles, product_cycles
+from funcnet.native.tiles import emit_tiles
 from funcnet.symbolic.nodes import DOUBLE, SINGLE, Node, Nodes, make, walk
 from funcnet.symbolic.views import VIEWS
 
@@ -73,7 +73,9 @@ def _module(functions: dict[str, str], declarations: set[str], target: Target) -
         f"define void @{name}(ptr %slots, i64 %part, i64 %parts) #0 {{\n{text}\n}}"
         for text, name in functions.items()
     )
-    attributes = f'attributes #0 = {{ nounwind "min-legal-vector-width"="{bits}" }}'
+    # LLVM's model of AMD's cores hoists loads so far that a tile's sums spill out of the registers.
+    tuning = '"tune-cpu"="haswell"' * target.cpu.startswith("znver")
+    attributes = f'attributes #0 = {{ nounwind {tuning} "min-legal-vector-width"="{bits}" }}'
     return "\n".join([*sorted(declarations), *definitions, attributes])
 
 

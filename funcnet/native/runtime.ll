@@ -21,6 +21,7 @@ entry:
   %end = load ptr, ptr %end.at
   %steps = load i64, ptr %steps.at
   %parts = load i64, ptr %parts.at
+  %helpers = sub i64 %parts, 1
   %several = icmp sgt i64 %parts, 1
   %mode = call i32 @enter(ptr %control)
   br label %step
@@ -45,16 +46,20 @@ together:
   %ticket = add i64 %old, 1
   store ptr %job, ptr %shared.at
   store atomic i64 %ticket, ptr %ticket.at release, align 8
-  call void @work(ptr %control, i64 %ticket, i64 0, i64 %parts)
+  call void @work(ptr %control, i64 %ticket, i64 0, i64 1)
   %all = mul i64 %ticket, %parts
   br label %wait
 wait:
-  %waited = phi i64 [0, %together], [%longer, %idle]
+  %waited = phi i64 [0, %together], [%longer, %idle], [%longer, %steal]
   %done = load atomic i64, ptr %done.at acquire, align 8
   %complete = icmp eq i64 %done, %all
   br i1 %complete, label %finished, label %idle
 idle:
   %longer = call i64 @rest(i64 %waited)
+  %late = icmp eq i64 %waited, 32
+  br i1 %late, label %steal, label %wait
+steal:
+  call void @work(ptr %control, i64 %ticket, i64 1, i64 %helpers)
   br label %wait
 finished:
   %following = getelementptr i64, ptr %job, i64 3

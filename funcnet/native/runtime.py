@@ -1,19 +1,25 @@
 """Running a table of jobs natively, on one thread or several. The loop itself is runtime.ll."""
 
 import ctypes
+import math
 import os
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from funcnet.native.target import host, load
+from funcnet.native.target import host, load, thread_count
 from funcnet.symbolic.nodes import Array
 
 MOST_THREADS = 16
 CONTROL_WORDS = 24 + 8 * MOST_THREADS
 JOBS, JOBS_END, STEPS, PARTS, FLUSH, TICKET = range(3, 9)  # words of the control block
+
+_THREAD_START = 1.5e-4  # seconds
+_TRIAL_CYCLES, _TRIAL_EVERY = 3e6, 0.04  # a trial's length, and the seconds between trials
+_NEVER_BRIEF = 200_000  # cycles of a kernel that always gains from more threads
 
 # Denormal numbers are slow on x86, and an optimizer's memory for a dead unit decays into them.
 # Bits 6 and 15 of MXCSR make them zero.
@@ -71,10 +77,42 @@ def runtime() -> Runtime:
     return Runtime(engine, lead, helper, address("move"))
 
 
-def run_together(control: Array, threads: int) -> None:
+def sharing(control: Array, shared: Sequence[float]) -> Callable[[int], None]:
+    """A closure that runs steps on all threads or on one, whichever has lately been faster.
+
+    Whether brief kernels gain from a second core depends on how near it is and on who else wants
+    it. Both change from second to second, and neither changes the result.
+    """
+    pace: dict[int, float] = {}
+    since = 0.0  # the time spent since the slower way was last tried
+
+    def timed(steps: int, threads: int) -> float:
+        started = time.perf_counter()
+        run_together(control, steps, threads)
+        spent = time.perf_counter() - started
+        pace[threads] = (spent - _THREAD_START * (threads > 1)) / steps
+        return spent
+
+    def run(steps: int) -> None:
+        nonlocal since
+        most, trial = min(thread_count(), MOST_THREADS), 1 + int(_TRIAL_CYCLES / sum(shared))
+        if most == 1 or max(shared) > _NEVER_BRIEF or (steps <= trial and not pace):
+            return run_together(control, steps, most)
+        if since > _TRIAL_EVERY:
+            del pace[max(pace, key=pace.__getitem__)]
+            since = 0
+        for threads in (n for n in (most, 1) if n not in pace and steps > trial):
+            timed(trial, threads)
+            steps -= trial
+        since += timed(steps, min((most, 1), key=lambda n: pace.get(n, math.inf)))
+
+    return run
+
+
+def run_together(control: Array, steps: int, threads: int) -> None:
     """Helpers live for one call, so there is no pool for a `fork` to leave broken."""
     native, address = runtime(), control.ctypes.data
-    control[TICKET:], control[PARTS] = 0, threads
+    control[TICKET:], control[STEPS], control[PARTS] = 0, steps, threads
     helpers = [threading.Thread(target=native.help, args=(address, i)) for i in range(1, threads)]
     try:
         for helper in helpers:

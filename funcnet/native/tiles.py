@@ -7,95 +7,122 @@ broadcast a number of one operand, and multiply-add it with vectors of the other
 import math
 from collections.abc import Sequence
 from itertools import product
+from typing import Any, NamedTuple
 
 from funcnet.native import access
 from funcnet.native.access import Place, Position, kind_of
 from funcnet.native.body import Body
 from funcnet.native.functions import fma
 from funcnet.native.ir import Code, Index, Value, type_of
-from funcnet.native.layout import vectors, view_of
-from funcnet.native.loops import cycles, nest, shared_nest
+from funcnet.native.layout import PART, product_cycles, vectors, view_of
+from funcnet.native.loops import cycles, cycles_per_vector, nest, shared_loop, shared_nest
+from funcnet.native.memory import LINE
 from funcnet.symbolic.nodes import Node
+from funcnet.symbolic.reductions import label_sizes
 
 _ONE_ROW = -1  # stands in for the label of the rows, where no operand has any to itself
+_BLOCK = -2  # the loop over blocks of the smaller operand
+_CACHED = 100_000  # bytes that stay in a core's second cache beside the other operand
+_GROUP = 5  # vectors that go through the heavier work together
+_LIGHT = 3.5  # cycles for each vector: work this slight is done straight from the registers
+
+Turns = dict[int, Index]
 
 
-def sizes_of(node: Node) -> dict[int, int]:
-    (a, b), (left, right, *_) = node.args, node.params
-    return dict(zip(left + right, a.shape + b.shape, strict=True))
+class Tiling(NamedTuple):
+    sizes: dict[int, int]  # of every label
+    out: Sequence[int]
+    shared: int  # the label that threads divide
+    row: int  # the label that a tile's rows run along
+    column: int  # and its vectors
+    high: int
+    wide: int
+    lanes: int
+
+    def extents(self) -> dict[int, tuple[int, int]]:
+        """Along rows and columns: the length of the result and of a tile, in rows or vectors."""
+        across = vectors(self.sizes[self.column], self.lanes)
+        return {self.row: (self.sizes[self.row], self.high), self.column: (across, self.wide)}
+
+    def cells(self) -> list[tuple[int, int]]:
+        """In the order that keeps the shorter side's operands in registers."""
+        cells = list(product(range(self.high), range(self.wide)))
+        return cells if self.wide <= self.high else sorted(cells, key=lambda cell: cell[1])
+
+    def at(self, corner: Turns, i: Index, j: Index, labels: Sequence[int]) -> Position:
+        column = corner[self.column] * self.lanes + j * self.lanes
+        here = corner | {self.row: corner[self.row] + i, self.column: column}
+        indices, axis = [here.get(k, 0) for k in labels], labels.index(self.column)
+        return Position(indices, axis, self.sizes[self.column], self.lanes)
 
 
-def product_cycles(node: Node, lanes: int) -> float:
-    length = node.shape[node.params[-1]]
-    return math.prod(sizes_of(node).values()) / length * vectors(length, lanes) / 2
-
-
-def tile_shape(rows: int, columns: int, registers: int) -> tuple[int, int]:
+def tiling_of(node: Node, lanes: int, registers: int, repeatable: bool) -> Tiling:
     """The tile that wastes least. Its sums and one row of an operand must fit in the registers."""
+    *labels, out, shared, axis = node.params
+    sizes = label_sizes(node) | dict(zip(out, node.shape, strict=True)) | {_ONE_ROW: 1}
+    vectored = {PART, *(label for own in labels if out[axis] in own for label in own)}
+    row = max((k for k in out if k not in vectored), key=sizes.__getitem__, default=_ONE_ROW)
+    rows, across = sizes[row], vectors(node.shape[axis], lanes)
 
     def cost(tile: tuple[int, int]) -> float:
         high, wide = tile
         # Two multiply-adds and two loads go in a cycle, and each sum waits four cycles for itself.
-        step = max(high * wide, 1.25 * (high + wide), 9) + 0.1 * (high + wide)
-        return vectors(rows, high) * vectors(columns, wide) * step
+        step = max(high * wide, 1.1 * (high + wide), 8.5) + 0.1 * (high + wide)
+        return vectors(rows, high) * vectors(across, wide) * step
 
-    shapes = product(range(1, min(rows, 12) + 1), range(1, min(columns, 8) + 1))
-    return min((x for x in shapes if x[0] * x[1] + min(x) + 1 <= registers), key=cost)
+    shapes = product(range(1, min(rows, 10) + 1), range(1, min(across, 8) + 1))
+    fitting = [x for x in shapes if x[0] * x[1] + min(x) + 2 <= registers]
+    tile = min((x for x in fitting if repeatable or across % x[1] == 0), key=cost)
+    return Tiling(sizes, out, shared, row, out[axis], *tile, lanes)
 
 
 def emit_tiles(body: Body, registers: int) -> bool:
     """Write a kernel that has a product. Gives whether threads may share it."""
-    code, lanes, node = body.code, body.lanes, body.kernel.product
+    code, node = body.code, body.kernel.product
     assert node
-    (*labels, out, axis), sizes = node.params, sizes_of(node) | {_ONE_ROW: 1}
-    column = out[axis]
-    operands = [_operand(body, x, own, sizes) for x, own in zip(node.args, labels, strict=True)]
-    vectored = {label for own in labels if column in own for label in own}
-    row = max((k for k in out if k not in vectored), key=sizes.__getitem__, default=_ONE_ROW)
-    extent = {row: sizes[row], column: vectors(sizes[column], lanes)}
-    tile = dict(zip((row, column), tile_shape(*extent.values(), registers), strict=True))
-    summed = [label for label in sizes if label not in out and label != _ONE_ROW]
-    summed.sort(key=lambda k: -sum(abs(x.strides[list(sizes).index(k)]) for x in operands))
-    # The smaller operand is the one that is read again and again.
-    order = (column, row) if sizes[column] > sizes[row] else (row, column)
-    trips = {k: sizes[k] for k in out if k not in tile}
-    trips |= {k: vectors(extent[k], tile[k]) for k in order}
-    vector = type_of(kind_of(node.dtype), lanes)
-    spill = code.pure(f"alloca [{math.prod(tile.values())} x {vector}], align 64", "ptr", 0)
+    tiling = tiling_of(node, body.lanes, registers, body.repeatable)
+    sizes, extents = tiling.sizes, tiling.extents()
+    pairs = zip(node.args, node.params, strict=False)
+    operands = [_operand(body, x, labels, sizes) for x, labels in pairs]
+    # The longer side goes outermost, so the smaller operand is the one read again and again.
+    outer, inner = sorted(extents, key=lambda k: -sizes[k])
+    count, blocks = vectors(*extents[inner]), _blocks(tiling, inner, node.dtype.itemsize)
+    trips = {k: sizes[k] for k in tiling.out if k not in extents}
+    trips |= {_BLOCK: blocks, outer: vectors(*extents[outer]), inner: vectors(count, blocks)}
 
-    def one_tile(turns: dict[int, Index]) -> None:
-        # The last tile moves back to end at the edge, and skips what the one before it did.
-        corner = {k: _at_most(code, turns[k] * tile[k], extent[k], tile[k]) for k in tile}
-        start = turns | corner | {column: corner[column] * lanes}
-        cells = [{row: i, column: j * lanes} for i, j in _cells(tile[row], tile[column])]
-        sums = _sums(code, operands, sizes, start, cells, summed, column, lanes)
-        for cell, total in zip(cells, sums, strict=True):
-            spot = cell[row] * tile[column] + cell[column] // lanes
-            code.store(code.offset(spill, vector, spot), total)
+    def one_tile(turns: Turns) -> None:
+        # The last tile moves back to end at the edge, and so overlaps the one before it.
+        corner = turns | {k: _start(code, turns[k], *extents[k]) for k in extents}
+        sums = dict(zip(tiling.cells(), _sums(code, tiling, operands, corner), strict=True))
+        if body.repeatable and cycles_per_vector(body.kernel) <= _LIGHT:
+            for (i, j), total in sums.items():
+                body.run([tiling.at(corner, i, j, tiling.out)], {node: total})
+        else:
+            done = turns[tiling.row] * tiling.high - corner[tiling.row]
+            _finish_in_loop(body, tiling, corner, sums, done)
 
-        def finish(cell: dict[int, Index], _: Sequence[Value]) -> Sequence[Value]:
-            spot = code.offset(code.here(spill), vector, cell[row] * tile[column] + cell[column])
-            here = turns | {k: corner[k] + cell[k] for k in tile}
-            indices = [here[k] * lanes if k == column else here[k] for k in out]
-            at = Position(indices, axis, sizes[column], lanes)
-            body.run(at, {node: code.load(spot, kind_of(node.dtype), lanes)})
-            return ()
+    def in_block(turns: Turns) -> None:
+        turns = turns | {inner: turns[_BLOCK] * trips[inner] + turns[inner]}
+        if count % blocks:
+            return code.when(code.index(turns[inner]) < count, lambda: one_tile(turns))
+        one_tile(turns)
 
-        skipped = {k: turns[k] * tile[k] - corner[k] if extent[k] % tile[k] else 0 for k in tile}
-        nest(code, {k: (skipped[k], tile[k]) for k in tile}, finish)
-
-    work = product_cycles(node, lanes) + cycles(body.kernel, lanes)
-    return shared_nest(code, trips, one_tile, work)
+    work = product_cycles(node, body.lanes) + cycles(body.kernel, body.lanes)
+    split = shared_loop(trips, tiling.shared, work)
+    if PART in trips:
+        split = [name for name, n in trips.items() if n > 1][:2]
+    return shared_nest(code, trips, in_block, split)
 
 
-def _cells(high: int, wide: int) -> list[tuple[int, int]]:
-    """In the order that keeps the shorter side's operands in registers."""
-    cells = list(product(range(high), range(wide)))
-    return cells if wide <= high else sorted(cells, key=lambda cell: cell[1])
+def _blocks(tiling: Tiling, inner: int, itemsize: int) -> int:
+    """Into how many blocks to cut the operand that is read again, so that each stays in cache."""
+    terms = math.prod(n for label, n in tiling.sizes.items() if label not in tiling.out)
+    size = itemsize * tiling.sizes[inner] * terms // tiling.sizes.get(PART, 1)
+    return min(vectors(size, _CACHED), vectors(*tiling.extents()[inner]))
 
 
-def _at_most(code: Code, start: Index, extent: int, size: int) -> Index:
-    return code.index(start).call("smin", extent - size) if extent % size else start
+def _start(code: Code, turn: Index, extent: int, size: int) -> Index:
+    return code.index(turn * size).call("smin", extent - size) if extent % size else turn * size
 
 
 def _operand(body: Body, x: Node, labels: Sequence[int], sizes: dict[int, int]) -> Place:
@@ -104,25 +131,70 @@ def _operand(body: Body, x: Node, labels: Sequence[int], sizes: dict[int, int]) 
     return Place(body.slot(view), x.dtype, [strides.get(label, 0) for label in sizes])
 
 
-def _sums(
-    code: Code,
-    operands: list[Place],
-    sizes: dict[int, int],
-    start: dict[int, Index],
-    cells: list[dict[int, int]],
-    summed: list[int],
-    column: int,
-    lanes: int,
-) -> Sequence[Value]:
-    def step(turns: dict[int, Index], sums: Sequence[Value]) -> Sequence[Value]:
-        def value(x: Place, cell: dict[int, int]) -> Value:
-            corner = access.address(code, x, [(start | turns).get(k, 0) for k in sizes])
-            indices = [cell.get(label, 0) for label in sizes]
-            at = Position(indices, list(sizes).index(column), sizes[column], lanes)
-            return access.load(code, x._replace(pointer=corner), at)
+def _ahead(x: Place, tiling: Tiling, term: int) -> int:
+    """A large operand that is read across its rows fetches, in bytes ahead, a later tile's part.
 
-        pairs = zip(cells, sums, strict=True)
-        return [fma(value(operands[0], at), value(operands[1], at), total) for at, total in pairs]
+    The processor foresees reading along a row, but not this.
+    """
+    strides = dict(zip(tiling.sizes, x.strides, strict=True))
+    size: int = (
+        max(abs(stride) * tiling.sizes[k] for k, stride in strides.items()) * x.dtype.itemsize
+    )
+    return LINE * (size > 6 * _CACHED and abs(strides[term]) * x.dtype.itemsize > LINE)
 
-    zeros = [code.number(0, kind_of(operands[0].dtype), lanes)] * len(cells)
-    return nest(code, {label: sizes[label] for label in summed}, step, zeros)  # type: ignore[no-any-return]
+
+def _sums(code: Code, tiling: Tiling, operands: list[Place], corner: Turns) -> Any:
+    labels, origin = list(tiling.sizes), dict.fromkeys(corner, 0)
+    summed = [label for label in labels if label not in corner]
+    summed.sort(key=lambda k: -sum(abs(x.strides[labels.index(k)]) for x in operands))
+
+    ahead = [_ahead(x, tiling, summed[-1]) for x in operands]
+
+    def step(turns: Turns, sums: Sequence[Value]) -> Sequence[Value]:
+        start = tiling.at(corner | turns, 0, 0, labels).indices
+        a, b = (x._replace(pointer=access.address(code, x, start)) for x in operands)
+        for x, distance in zip((a, b), ahead, strict=True):
+            if distance:
+                code.prefetch(code.offset(x.pointer, "i8", distance))
+        spots = (tiling.at(origin, i, j, labels) for i, j in tiling.cells())
+        return [
+            fma(access.load(code, a, at), access.load(code, b, at), total)
+            for at, total in zip(spots, sums, strict=True)
+        ]
+
+    zeros = [code.number(0, kind_of(operands[0].dtype), tiling.lanes)] * len(tiling.cells())
+    trips: dict[int, Any] = {label: tiling.sizes[label] for label in summed}
+    if PART in corner:
+        part, terms = code.index(corner[PART]), trips[tiling.shared]
+        trips[tiling.shared] = tuple((part + i) * terms / tiling.sizes[PART] for i in (0, 1))
+    return nest(code, trips, step, zeros)
+
+
+def _divisor(n: int, most: int) -> int:
+    return max(k for k in range(1, most + 1) if n % k == 0)
+
+
+def _finish_in_loop(
+    body: Body, tiling: Tiling, corner: Turns, sums: dict[tuple[int, int], Value], done: Index
+) -> None:
+    """Heavier work is written once, and loops over the tile. In place, it skips the `done` rows."""
+    code, kind, node = body.code, sums[0, 0].kind, body.kernel.product
+    assert node
+    vector = type_of(kind, tiling.lanes)
+    spill = code.pure(f"alloca [{len(sums)} x {vector}], align 64", "ptr", 0)
+    for (i, j), total in sums.items():
+        code.store(code.offset(spill, vector, i * tiling.wide + j), total)
+    wide = _divisor(tiling.wide, _GROUP)
+    exact = body.repeatable or tiling.sizes[tiling.row] % tiling.high == 0
+    high = _divisor(tiling.high, _GROUP // wide) if exact else 1
+
+    def group(turns: Turns, _: Sequence[Value]) -> Sequence[Value]:
+        cells = [
+            (turns[0] * high + i, turns[1] * wide + j) for i in range(high) for j in range(wide)
+        ]
+        spots = [code.offset(code.here(spill), vector, i * tiling.wide + j) for i, j in cells]
+        totals = code.join([code.load(spot, kind, tiling.lanes) for spot in spots])
+        body.run([tiling.at(corner, i, j, tiling.out) for i, j in cells], {node: totals})
+        return ()
+
+    nest(code, {0: (0 if exact else done, tiling.high // high), 1: tiling.wide // wide}, group)

@@ -35,7 +35,7 @@ def on_examples(f: Callable[[Array], Array], count: int, dtype: DType) -> Callab
             raise ValueError(
                 f"Expected {count} inputs, to match the weights, but got "
                 f"{inputs.shape[-1] if inputs.ndim else 1} (shape {inputs.shape}). A neuron has "
-                "a weight for each input; a layer's matrix has a row for each, and one for the bias."
+                "a weight for each input; a layer's matrix has a row for each, and a bias row."
             )
         return f(inputs) if inputs.ndim == 1 else mapcar(closure, inputs)
 

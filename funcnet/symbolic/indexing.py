@@ -61,7 +61,7 @@ def _one_for_each_axis(entries: list[Any], x: Node) -> list[Any]:
     dots = sum(entry is Ellipsis for entry in entries)
     if sum(used) > x.ndim or dots > 1:
         raise IndexError(f"Expected at most {x.ndim} indices and one `...` for shape {x.shape}.")
-    spare, spelt, axis = x.ndim - sum(used), [], 0
+    spare, spelt, axis = x.ndim - sum(used), list[Any](), 0
     for entry, mask, count in zip(entries, masks, used, strict=True):
         if mask and (not count or entry.shape != x.shape[axis : axis + count]):
             raise IndexError(f"A mask of shape {entry.shape} doesn't fit {x.shape} at axis {axis}.")

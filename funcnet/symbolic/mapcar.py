@@ -1,6 +1,6 @@
 """Lisp's `mapcar`, as one array computation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -77,16 +77,16 @@ def _first_row(table: Array) -> Array:
     return plain[0] if len(plain) else np.zeros(plain.shape[1:], plain.dtype)
 
 
-def _as_rows(rows: Any) -> Sequence[Any]:
+def _as_rows(rows: Any) -> Array:
     """An array where the rows make one, with whole numbers widened so that they never wrap."""
     rows = rows if hasattr(rows, "__array__") else list(rows)
     try:
         table = as_array(rows)
     except ValueError:
-        return rows  # type: ignore[no-any-return]
+        return rows
     if table.dtype.kind in "iu":
-        return table.astype(np.int64, copy=False)  # type: ignore[no-any-return]
-    return table if table.dtype.kind in "bf" or not isinstance(rows, list) else rows  # type: ignore[no-any-return]
+        return table.astype(np.int64, copy=False)
+    return table if table.dtype.kind in "bf" or not isinstance(rows, list) else rows
 
 
 def _as_one(result: Tree) -> Tree:

@@ -20,12 +20,12 @@ def precision_of(weights: Tree) -> DType:
 def as_floats(value: Any, dtype: DType | None = None) -> Array:
     """An array of floats, traced or plain. It is `value` itself if that is one already."""
     array = as_array(value)
-    if array.dtype.kind not in "biuf":
-        if array.dtype != object or not all(isinstance(x, (int, float)) for x in array.flat):
-            raise TypeError(
-                f"Expected real numbers, but got {reprlib.repr(value)}. "
-                "Pass a number, an array, or a list of them."
-            )
+    boxed = array.dtype == object and all(isinstance(x, (int, float)) for x in array.flat)
+    if array.dtype.kind not in "biuf" and not boxed:
+        raise TypeError(
+            f"Expected real numbers, but got {reprlib.repr(value)}. "
+            "Pass a number, an array, or a list of them."
+        )
     dtype = dtype or (SINGLE if array.dtype == SINGLE else DOUBLE)
     return array if array.dtype == dtype else array.astype(dtype)
 

@@ -67,7 +67,7 @@ def contract(
 
 
 def label_sizes(node: Node) -> dict[int, int]:
-    (a, b), (left, right, _) = node.args, node.params
+    (a, b), (left, right, *_) = node.args, node.params
     return dict(zip(left + right, a.shape + b.shape, strict=True))
 
 

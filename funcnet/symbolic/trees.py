@@ -50,7 +50,7 @@ def leaves_like(structure: Structure, tree: Tree) -> list[Any]:
 def _fits(branch: Branch, tree: Tree) -> bool:
     if branch.kind is dict or isinstance(tree, dict):
         return branch.kind is dict and isinstance(tree, dict) and tree.keys() == set(branch.keys)
-    if isinstance(tree, (tuple, list)) or getattr(tree, "ndim", 0):
+    if isinstance(tree, (tuple, list)) or getattr(tree, "shape", None):
         return len(tree) == len(branch.keys)
     return tree is None and not branch.keys
 

@@ -62,11 +62,14 @@ def as_slices(region: Region) -> tuple[slice, ...]:
     )
 
 
+def within(outer: Region, inner: Region) -> Region:
+    return tuple(positions[part] for positions, part in zip(outer, as_slices(inner), strict=True))
+
+
 def cut(x: Node, region: Region) -> Node:
     """The slice of `x` at `region`."""
     if x.op == "slice":
-        inner = zip(x.params, as_slices(region), strict=True)
-        x, region = x.args[0], tuple(positions[part] for positions, part in inner)
+        x, region = x.args[0], within(x.params, region)
     if region == whole(x.shape):
         return x
     return make("slice", (x,), region, tuple(map(len, region)), x.dtype)

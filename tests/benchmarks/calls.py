@@ -43,7 +43,8 @@ x = np.column_stack([z.real, z.imag]).astype("float32")
 COLD = {
     "funcnet": """
 import funcnet as fn
-start, net = fn.random_weights([2, 32, 32, 3], dtype="float32"), fn.network(fn.tanh, fn.tanh, fn.softmax)
+start = fn.random_weights([2, 32, 32, 3], dtype="float32")
+net = fn.network(fn.tanh, fn.tanh, fn.softmax)
 fn.fit(net, start, x, arm, loss=fn.cross_entropy, epochs=1000, batch_size=None)
 """,
     "jax": """

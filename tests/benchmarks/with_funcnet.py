@@ -48,4 +48,4 @@ def trainer(w, weights, x, y, variant):
 
 def final_loss(w, weights, x, y):
     """Every contender's weights are judged by this one function."""
-    return fn.objective(model_of(w), x[:2000], y[:2000], options_of(w)["loss"])(weights)
+    return float(fn.objective(model_of(w), x[:2000], y[:2000], options_of(w)["loss"])(weights))

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume
 
 import funcnet as fn
-from funcnet.native import loops
+from funcnet.native import layout, loops
 from funcnet.native.compiled import Native
 from funcnet.native.machine import Options
 from funcnet.native.memory import size_of
@@ -60,10 +60,11 @@ def test_the_bits_do_not_depend_on_threads_or_on_reused_memory(seed):
     program = generate(seed, special=False)
     expression = fn.quote(fn.value_and_gradient(program.total), program.args)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loops, "_WORTH_SHARING", 1)
+        for module in (layout, loops):
+            patch.setattr(module, "WORTH_SHARING", 1)
         shared = Native(expression, Options(threads=3))
         shared(program.args)  # a second call finds the first one's leavings in the arena
         found = shared(program.args)
-    wanted = Native(expression, Options(threads=1, guard=64))(program.args)
+        wanted = Native(expression, Options(threads=1, guard=64))(program.args)
     for a, b in zip(leaves(found), leaves(wanted), strict=True):
         np.testing.assert_array_equal(a, b)
