@@ -2,6 +2,7 @@
 
 from funcnet.learn.backprop import Step, backprop_step
 from funcnet.learn.check import check_gradient
+from funcnet.learn.curves import least_squares
 from funcnet.learn.descent import descent, gradient_descent, update_parameters, vector_length
 from funcnet.learn.fit import fit, training
 from funcnet.learn.objective import objective
@@ -35,6 +36,9 @@ from funcnet.nets.losses import (
     mean_squared_error,
 )
 from funcnet.nets.neurons import make_layer, make_neuron, network, random_weights
+from funcnet.present.explain import explain
+from funcnet.present.plots import plot_curve, plot_losses, plot_regions
+from funcnet.storage import load, save
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.gradient import gradient, jacobian, value_and_gradient
 from funcnet.symbolic.mapcar import mapcar
@@ -59,6 +63,7 @@ __all__ = [
     "cross_entropy",
     "descent",
     "dropout",
+    "explain",
     "fit",
     "gelu",
     "gradient",
@@ -68,6 +73,8 @@ __all__ = [
     "identity",
     "jacobian",
     "leaky_relu",
+    "least_squares",
+    "load",
     "make_layer",
     "make_neuron",
     "mapcar",
@@ -77,12 +84,16 @@ __all__ = [
     "network",
     "objective",
     "one_hot",
+    "plot_curve",
+    "plot_losses",
+    "plot_regions",
     "quote",
     "random_search",
     "random_weights",
     "randomised_train",
     "rectangles",
     "relu",
+    "save",
     "secant_slope",
     "sgd",
     "sigmoid",

@@ -14,11 +14,11 @@ def steps_per_epoch(rows: int, size: int) -> int:
     return -(-rows // size)
 
 
-def batches(rows: int, size: int, seed: int, epoch: int) -> Callable[[int], Array]:
+def batches(rows: int, size: int, seed: int | None, epoch: int) -> Callable[[int], Array]:
     """A closure that gives the row numbers for each of the next so many steps, from `epoch` on.
 
-    An epoch's order depends only on the seed and the epoch's number. Its last batch is topped up
-    from its first, so that every batch has one shape and one compiled step serves them all.
+    An epoch's order depends only on the seed and the epoch's number; with no seed, it is the rows'
+    own. Its last batch is topped up from its first, so that one compiled step serves every batch.
     """
     blocks, waiting = _shuffled(rows, size, seed, epoch), np.zeros((0, size), int)
 
@@ -35,13 +35,13 @@ def batches(rows: int, size: int, seed: int, epoch: int) -> Callable[[int], Arra
     return following if size < rows else lambda steps: np.zeros((steps, 0), int)
 
 
-def _shuffled(rows: int, size: int, seed: int, epoch: int) -> Iterator[Array]:
+def _shuffled(rows: int, size: int, seed: int | None, epoch: int) -> Iterator[Array]:
     together, length = max(1, _SHUFFLED_TOGETHER // rows), steps_per_epoch(rows, size) * size
     for block in count(epoch // together):
         orders = np.arange(together * length).reshape(together, length)
         orders %= length
-        np.random.default_rng([seed, block]).permuted(
-            orders[:, :rows], axis=1, out=orders[:, :rows]
-        )
+        if seed is not None:
+            own = orders[:, :rows]
+            np.random.default_rng([seed, block]).permuted(own, axis=1, out=own)
         orders[:, rows:] = orders[:, : length - rows]
         yield orders[max(0, epoch - block * together) :].reshape(-1, size)

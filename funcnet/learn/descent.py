@@ -55,7 +55,8 @@ def gradient_descent(
             return v
         if steps >= max_steps:
             return gave_up(best, steps)
-        return lambda: descend(update_parameters(v, grad, learning_rate), steps + 1, best)
+        downhill = update_parameters(v, grad, learning_rate)
+        return lambda: descend(downhill, steps + 1, best)
 
     return trampoline(descend(floats_of(start), 0, None))
 

@@ -80,7 +80,8 @@ def _running(run: Run, advance: Advance, epochs: int | None, every_state: bool) 
     snapshot = sum(leaf.nbytes + 64 for leaf in leaves(carried_by(start)))
     most = _MOST_BYTES // (8 + 8 * run.size * (run.size < rows))
     most = max(1, min(most, period * max(1, _MOST_BYTES // snapshot)))
-    following, pace = batches(rows, run.size, start.seed, start.epoch), _pacer(every_state)
+    seed = start.seed if run.recipe.shuffle else None
+    following, pace = batches(rows, run.size, seed, start.epoch), _pacer(every_state)
     pending, done, steps = np.zeros(0), 0, 1
     while done < total:
         steps = int(min(pace(steps), most, total - done))

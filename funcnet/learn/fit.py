@@ -64,8 +64,10 @@ def fit(
             state = block.states[-1]
     check_ending(course.run, state)
     best = state.best_weights if patience is not None else state.weights
-    curves = np.asarray(losses), np.asarray(held_out) if course.score else None
-    return Fit(own_copy(best), predictor(model, best, course.data), *curves, state)
+    curve, others = np.asarray(losses), np.asarray(held_out) if course.score else None
+    return Fit(
+        own_copy(best), predictor(model, best, course.data), curve, state.step, others, state
+    )
 
 
 def training(

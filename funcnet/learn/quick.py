@@ -15,12 +15,13 @@ from funcnet.nets.options import real_number, whole_number
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.nodes import Array
 from funcnet.symbolic.quote import Expression, quote
+from funcnet.symbolic.trees import Tree
 
 _WORTH_COMPILING = 2000  # calls: compiling takes about as long as so many on the evaluator
 _MOST_NUMBERS = 1 << 19  # drawn at a time
 
 
-def _quoted(f: Function, example: Array) -> Expression | None:
+def quoted_or_none(f: Function, example: Tree) -> Expression | None:
     try:
         return quote(f, example)
     except TraceError:
@@ -29,19 +30,19 @@ def _quoted(f: Function, example: Array) -> Expression | None:
 
 def quick(start: Array, max_steps: int, f: Function) -> Function:
     calls = 2 * len(start) * whole_number("max_steps", max_steps, least=0)
-    quoted = _quoted(f, start)
+    quoted = quoted_or_none(f, start)
     return Native(quoted) if quoted and calls >= _WORTH_COMPILING else quoted or f
 
 
 def record_draws(
     start: Array, rng: np.random.Generator, bounds: tuple[float, float], tries: int, f: Function
-) -> Iterator[tuple[float, Array]]:
-    """Of `start` and then uniform draws, those that beat all before them, each with its value."""
+) -> Iterator[tuple[float, Array, int]]:
+    """Of `start` and then uniform draws, those that beat all before them: value, draw, number."""
     if np.shape(bounds) != (2,):
         raise ValueError(f"Expected bounds as (low, high), not {bounds!r}.")
     low = real_number("the lower of the bounds", bounds[0], least=-math.inf)
     high = real_number("the upper of the bounds", bounds[1], least=low, strict=True)
-    quoted, least, draws, done = _quoted(f, start), math.inf, start[None], 0
+    quoted, least, draws, done = quoted_or_none(f, start), math.inf, start[None], 0
     while len(draws):
         if quoted:
             values = map_rows(quoted, draws, native=len(draws) > _WORTH_COMPILING)
@@ -49,7 +50,7 @@ def record_draws(
             values = np.array([as_number(f(draw)) for draw in draws])
         for i in np.flatnonzero(values < np.fmin.accumulate(np.append(least, values))[:-1]):
             least = float(values[i])
-            yield least, draws[i].copy()
+            yield least, draws[i].copy(), done + int(i) + 1
         done += len(draws)
         count = min(8 * len(draws), max(1, _MOST_NUMBERS // len(start))) if quoted else 1
         draws = rng.uniform(low, high, (min(count, tries - done), len(start)))

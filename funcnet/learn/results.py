@@ -36,8 +36,9 @@ class Fit:
     weights: Tree
     predict: Callable[[Any], Array] = field(repr=False)
     losses: Array = field(repr=False)
+    steps: int = 0  # taken by the trainer; of `randomised_train`, its tries
     validation_losses: Array | None = field(default=None, repr=False)
-    state: State | None = None
+    state: State | None = field(default=None, repr=False)
     standard_errors: Tree = None
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +30,8 @@ class Recipe:
     optimizer: Optimizer
     penalty: Callable[[Tree], Array] | None
     clip: float | None
+    shuffle: bool = True
+    quotes: dict[Any, Expression] | None = None  # steps by shape, if no function here can change
 
     def batch_loss(self, weights: Tree, x: Array, y: Array, importance: Array = None) -> Array:
         if importance is None:
@@ -69,11 +72,14 @@ def quoted_step(recipe: Recipe, state: State, tables: list[Array], rows: int) ->
     dtype = precision_of(state.weights)
     batch = [as_floats(table[:rows], dtype) for table in tables]
     examples = (carried_by(state), np.array(0, INT), *batch)
+    kept = {} if recipe.quotes is None else recipe.quotes
+    if (shapes := (dtype, *map(np.shape, leaves(examples)))) in kept:
+        return kept[shapes]
     expression = record(recipe.step, examples, dtype, training=True)
     check_targets(recipe, state.weights, *tables[:2])
     count, key = expression.variables[-len(batch) - 2 : -len(batch)]
     outputs = rewrite(expression.outputs, lambda node: _with_mask(node, count, key))
-    return replace(expression, outputs=outputs)
+    return kept.setdefault(shapes, replace(expression, outputs=outputs))
 
 
 def check_targets(recipe: Recipe, weights: Tree, inputs: Array, targets: Array) -> None:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from toolz import compose_left, do, pipe
+from toolz import compose_left, do, pipe, pluck
 
 from funcnet.learn.descent import gradient_descent
 from funcnet.learn.examples import checked_weights, examples
@@ -39,16 +39,19 @@ def randomised_train(
     0.5
     """
     data, (start, unravel) = examples(inputs, targets), ravel(checked_weights(weights))
-    rng, losses = checked_generator(threshold, max_tries, seed), list[float]()
+    rng, records = checked_generator(threshold, max_tries, seed), list[Any]()
     best = pipe(
         objective(model, data.inputs, data.targets, loss),
         partial(compose_left, unravel),
         partial(record_draws, start, rng, bounds, int(max_tries)),
-        partial(map, partial(do, lambda record: losses.append(record[0]))),
+        partial(map, partial(do, records.append)),
+        partial(pluck, [0, 1]),
         partial(first_within, threshold),
         unravel,
     )
-    return Fit(best, predictor(model, best, data), np.array(losses))
+    losses, _, numbers = zip(*records, strict=True)
+    tries = numbers[-1] if losses[-1] <= threshold else int(max_tries)
+    return Fit(best, predictor(model, best, data), np.array(losses), tries)
 
 
 def gradient_train(
@@ -85,4 +88,4 @@ def gradient_train(
 
     options = {"learning_rate": learning_rate, "tolerance": tolerance, "max_steps": max_steps}
     best = unravel(gradient_descent(error, start, gradient=slope, **options))  # type: ignore[arg-type]
-    return Fit(best, predictor(model, best, data), np.array(losses))
+    return Fit(best, predictor(model, best, data), np.array(losses), len(losses) - 1)

@@ -75,7 +75,7 @@ def gelu(z: Array) -> Array:
     array([-0.1588,  0.    ,  0.8412])
     """
     z = as_floats(z)
-    return 0.5 * z * (1 + np.tanh((2 / np.pi) ** 0.5 * (z + 0.044715 * z**3)))
+    return 0.5 * z * (1 + np.tanh((2 / np.pi) ** 0.5 * (z + 0.044715 * z * z * z)))
 
 
 def softmax(z: Array) -> Array:

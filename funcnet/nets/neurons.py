@@ -59,9 +59,9 @@ def network(*activations: Activation) -> Model:
     array([25.])
     """
 
-    def model(matrices: Sequence[Array]) -> Closure:
+    def model(matrices: Sequence[Array]) -> Any:
         check_layers(matrices, activations)
-        return compose_left(*map(make_layer, matrices, activations))  # type: ignore[no-any-return]
+        return compose_left(*map(make_layer, matrices, activations))
 
     return model
 

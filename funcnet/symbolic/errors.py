@@ -1,6 +1,7 @@
 """Why a function can't be quoted, and which line of it is the cause."""
 
 import linecache
+import sys
 import traceback
 from collections.abc import Iterable
 from types import FrameType
@@ -24,10 +25,14 @@ class CheckError(ValueError):
     """Labels or probabilities are out of range. Trainers look for this in all the data first."""
 
 
+def is_users(frame: FrameType) -> bool:
+    return not f"{frame.f_globals.get('__name__')}.".startswith(tuple(f"{x}." for x in _LIBRARIES))
+
+
 def refusal(message: str, frames: Iterable[tuple[FrameType, int]] | None = None) -> TraceError:
     """The error for `message`, naming the innermost line that the user wrote."""
-    for frame, number in frames or traceback.walk_stack(None):
-        if not f"{frame.f_globals.get('__name__')}.".startswith(tuple(f"{x}." for x in _LIBRARIES)):
+    for frame, number in frames or traceback.walk_stack(sys._getframe()):
+        if is_users(frame):
             name = frame.f_code.co_filename
             source = linecache.getline(name, number, frame.f_globals).strip()
             return TraceError(f'{message}\n  File "{name}", line {number}\n    {source}'.rstrip())

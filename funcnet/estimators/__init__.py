@@ -1,0 +1,11 @@
+"""scikit-learn estimators that stand in for `MLPClassifier` and `MLPRegressor`."""
+
+from funcnet.nets.extras import optional
+
+optional("sklearn", "funcnet.estimators")
+optional("cloudpickle", "funcnet.estimators")
+
+from funcnet.estimators.classifier import NetClassifier  # noqa: E402
+from funcnet.estimators.regressor import NetRegressor  # noqa: E402
+
+__all__ = ["NetClassifier", "NetRegressor"]

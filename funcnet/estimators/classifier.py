@@ -1,0 +1,106 @@
+"""A network that picks classes."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils import column_or_1d, compute_sample_weight
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import type_of_target
+
+from funcnet.estimators.base import NetEstimator, can_go_by_epochs
+from funcnet.symbolic.nodes import Array
+
+
+@dataclass(eq=False, repr=False)
+class NetClassifier(ClassifierMixin, NetEstimator):  # type: ignore[misc]
+    """`MLPClassifier`, with `loss`, `class_weight`, `dropout` and `standardize` besides.
+
+    >>> net = NetClassifier(solver="lbfgs", random_state=0)
+    >>> net.fit([[1000], [2000], [8000], [9000]], ["low", "low", "high", "high"]).predict([[7500]])
+    array(['high'], dtype='<U4')
+    """
+
+    hidden_layer_sizes: Any = (100,)
+    activation: Any = "relu"
+    _: KW_ONLY
+    loss: Any = "log_loss"
+    class_weight: Any = None
+
+    _LOSSES = ("log_loss",)
+
+    @available_if(can_go_by_epochs)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """Train for one epoch on these rows. The first call needs all the `classes`."""
+        if not hasattr(self, "coefs_") and classes is None:
+            raise ValueError("Expected classes on the first call to partial_fit: every label.")
+        if self.class_weight == "balanced":
+            raise ValueError(
+                'class_weight="balanced" needs all the rows at once. For partial_fit, pass a dict.'
+            )
+        return self._partial_fit(X, y, sample_weight, classes)
+
+    def predict_proba(self, X: Any) -> Array:
+        """For each row, the probability of each of `classes_`."""
+        p = self._outputs(X)
+        return np.hstack([1 - p, p])[:, : len(self.classes_)] if p.shape[1] == 1 else p
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The log of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: Any) -> Array:
+        """Each row's likeliest class; for several labels, 0 or 1 for each."""
+        chosen = self._chosen(self._outputs(X))
+        if chosen.ndim > 1:
+            return chosen.astype(int)
+        return self.classes_[np.minimum(chosen, len(self.classes_) - 1)]
+
+    def _chosen(self, outputs: Array) -> Array:
+        if self.out_activation_ == "softmax":
+            return outputs.argmax(axis=1)
+        return outputs > 0.5 if outputs.shape[1] > 1 else (outputs[:, 0] > 0.5).astype(int)
+
+    def _score_of(self, outputs: Array, y: Array, weights: Array) -> Array:
+        right = (self._chosen(outputs) == self._chosen(y)).reshape(len(y), -1).all(axis=1)
+        return np.average(right, weights=weights)
+
+    def _encoded(self, y: Array, weights: Array, fresh: bool, classes: Any) -> tuple[Array, Array]:
+        y = column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
+        kind = type_of_target(y, input_name="y", raise_unknown=True)
+        if kind not in ("binary", "multiclass", "multilabel-indicator"):
+            raise ValueError(
+                f"Unknown label type: {kind}. Expected one class for each row, or a column of 0s "
+                "and 1s for each label. For quantities, use NetRegressor."
+            )
+        found = np.arange(y.shape[1]) if y.ndim > 1 else np.unique(y)
+        given = found if classes is None or y.ndim > 1 else np.unique(classes)
+        if fresh:
+            self.classes_ = given
+            self.out_activation_ = "softmax" if y.ndim == 1 and len(given) > 2 else "logistic"
+        known = set(self.classes_.tolist())
+        if not known >= set(found.tolist()) or (classes is not None and set(given) != known):
+            raise ValueError(f"Expected the classes {self.classes_}, but got {given} and {found}.")
+        if self.class_weight is not None:
+            weights = _class_weights(self.class_weight, y, known) * (
+                1 if weights is None else weights
+            )
+        if y.ndim > 1:
+            return y > 0, weights
+        places = np.searchsorted(self.classes_, y).reshape(-1, 1)
+        return places == (np.arange(len(known)) if len(known) > 2 else 1), weights
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _class_weights(given: Any, y: Array, classes: set[Any]) -> Array:
+    if not isinstance(given, dict) or y.ndim > 1:
+        return compute_sample_weight(given, y)
+    if not set(given) <= classes:
+        raise ValueError(f"Expected class_weight for classes among {classes}, but got {given}.")
+    return np.array([given.get(label, 1.0) for label in y.tolist()])

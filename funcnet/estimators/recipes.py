@@ -1,0 +1,108 @@
+"""scikit-learn's network, penalty and optimizers, as the closures that `fit` takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from toolz import compose_left
+
+from funcnet.estimators.parameters import ACTIVATIONS
+from funcnet.learn.optimizers import Optimizer, adam
+from funcnet.learn.step import Recipe
+from funcnet.nets.activations import softmax
+from funcnet.nets.dropout import dropout
+from funcnet.nets.losses import Loss, binary_cross_entropy, cross_entropy, mean_squared_error
+from funcnet.nets.neurons import Model, network
+from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.tracer import times
+
+_OUTPUTS: dict[str, Any] = {**ACTIVATIONS, "softmax": softmax, "exp": np.exp}
+
+
+def _poisson(predicted: Array, expected: Array) -> Array:
+    return np.mean(times(expected, np.log(expected) - np.log(predicted)) - expected + predicted)
+
+
+def _over_outputs(loss: Loss, factor: float = 1) -> Loss:
+    """Several outputs' losses add up, as they do in scikit-learn's gradients."""
+    return lambda p, y: loss(p, y) * (factor * p.size / len(p))
+
+
+# The loss that goes with each activation of the last layer.
+_LOSSES: dict[str, Loss] = {
+    "softmax": cross_entropy,
+    "logistic": _over_outputs(binary_cross_entropy),
+    "identity": _over_outputs(mean_squared_error, 0.5),
+    "exp": _over_outputs(_poisson),
+}
+
+
+def glorot_weights(sizes: list[int], activation: Any, rng: np.random.RandomState) -> list[Array]:
+    spread = 2 if activation == "logistic" else 6
+    return [rng.uniform(-1, 1, (n + 1, m)) * (spread / (n + m)) ** 0.5 for n, m in pairwise(sizes)]
+
+
+def model_of(activation: Any, output: str, rate: float = 0) -> Model:
+    hidden = activation if callable(activation) else ACTIVATIONS[activation]
+    hidden = compose_left(hidden, dropout(rate)) if rate else hidden
+    return lambda w: network(*[hidden] * (len(w) - 1), _OUTPUTS[output])(w)
+
+
+@dataclass(frozen=True)
+class Rate:
+    """`first / (1 + rows seen before this epoch) ** power`, as a function of the step."""
+
+    first: float
+    power: float = 0
+    rows_seen: int = 0
+    steps_taken: int = 0
+    epoch_rows: int = 0
+    epoch_steps: int = 1
+
+    def __call__(self, step: Array) -> Array:
+        if not self.power:
+            return self.first
+        epochs = (step - 1 - self.steps_taken) // self.epoch_steps
+        return self.first / (1 + self.rows_seen + epochs * self.epoch_rows) ** self.power
+
+
+def _momentum(rate: Rate, momentum: float, nesterov: bool) -> Optimizer:
+    """Unlike `sgd`'s, this velocity has the rate inside it, which shows when the rate changes."""
+
+    def update(weight: Array, gradient: Array, velocity: Array, step: Array) -> tuple[Array, Array]:
+        push = -rate(step) * gradient
+        velocity = momentum * velocity + push
+        return weight + (momentum * velocity + push if nesterov else velocity), velocity
+
+    return Optimizer(np.zeros_like, update)
+
+
+def _ridge(strength: float) -> Callable[[list[Array]], Array]:
+    def penalty(matrices: list[Array]) -> Array:
+        masks = (np.r_[np.full(len(w) - 1, strength / 2), 0][:, None] for w in matrices)  # no bias
+        return sum(np.sum(w * w * mask) for w, mask in zip(matrices, masks, strict=True))
+
+    return penalty
+
+
+def recipe_of(p: Any, loss: Loss | None, rate: Rate, batch_weight: float) -> Recipe:
+    """Without a user's closure nothing in a recipe can change, so it is kept, with its quote."""
+    moments = p.momentum, p.nesterovs_momentum, p.beta_1, p.beta_2, p.epsilon
+    layers = p.activation, p.out_activation_, p.dropout
+    make = _recipe.__wrapped__ if loss or callable(p.activation) else _recipe
+    return make(layers, loss, p.alpha / batch_weight, p.solver, rate, moments, p.shuffle)
+
+
+@lru_cache(maxsize=16)
+def _recipe(
+    layers: Any, loss: Any, alpha: float, solver: str, rate: Rate, moments: Any, shuffle: bool
+) -> Recipe:
+    momentum, nesterov, beta1, beta2, epsilon = moments
+    by_adam = adam(rate, beta1=beta1, beta2=beta2, epsilon=epsilon)
+    optimizer = by_adam if solver == "adam" else _momentum(rate, momentum, nesterov)
+    penalty = _ridge(alpha) if alpha else None
+    loss = loss or _LOSSES[layers[1]]
+    return Recipe(model_of(*layers), loss, optimizer, penalty, None, shuffle, quotes={})

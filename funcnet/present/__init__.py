@@ -1,0 +1,1 @@
+"""What people see: plots, drawings for a terminal, and the page that `explain` writes."""

@@ -1,0 +1,93 @@
+"""Three plots. Each draws on `ax`, or on matplotlib's current axes, and returns the axes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from funcnet.learn.examples import examples, numbers
+from funcnet.nets.extras import optional
+from funcnet.present.regions import COLOURS, classes_of, regions, window_round
+from funcnet.symbolic.mapcar import mapcar
+from funcnet.symbolic.nodes import Array
+
+_MARKERS = "os^DvP*X<>"
+
+
+def plot_losses(result: Any, *, ax: Any = None) -> Any:
+    """The loss curve of a `Fit`, with its validation curve if it has one; or of a list of losses.
+
+    >>> plot_losses([1.0, 0.5, 0.3]).get_ylabel()
+    'loss'
+    """
+    curves = {"training": numbers("losses", getattr(result, "losses", result))}
+    if getattr(result, "validation_losses", None) is not None:
+        curves["validation"] = result.validation_losses
+    ax, state = _axes(ax), getattr(result, "state", None)
+    steps = np.arange(len(curves["training"]))
+    steps += state.epoch - len(steps) + 1 if state else 0
+    for (name, losses), style in zip(curves.items(), ("-", "--"), strict=False):
+        ax.plot(steps, losses, style, label=name, marker="o" if len(steps) == 1 else "")
+    both = np.concatenate(list(curves.values()))
+    wide = len(both) and 0 < 20 * both.min() < both.max()
+    ax.set(xlabel="epoch" if state else "step", ylabel="loss", yscale="log" if wide else "linear")
+    ax.locator_params("x", integer=True)
+    if len(curves) > 1:
+        ax.legend()
+    return ax
+
+
+def plot_regions(predict: Any, inputs: Any, labels: Any, *, ax: Any = None) -> Any:
+    """The class that a `Fit` or a closure gives to each part of the plane, under the points.
+
+    >>> ax = plot_regions(lambda point: point[0] > point[1], [[0, 1], [1, 0]], [0, 1])
+    >>> ax.get_xlabel()
+    'input 1'
+    """
+    points, targets, columns = examples(inputs, labels)
+    window, classes, ax = window_round(points), classes_of(targets), _axes(ax)
+    palette = optional("matplotlib.colors", "Plotting").to_rgba_array(COLOURS)
+    picture = palette[regions(_on_rows(predict), window, 300, 300) % len(COLOURS)]
+    ax.imshow(
+        picture, extent=np.transpose(window).ravel(), alpha=0.3, aspect="auto", origin="upper"
+    )
+    for k in np.unique(classes):
+        look = {"color": COLOURS[k % len(COLOURS)], "marker": _MARKERS[k % len(_MARKERS)]}
+        ax.scatter(*points[classes == k].T, s=24, ec="white", lw=0.5, label=f"class {k}", **look)
+    return _labelled(ax, *(columns or ("input 1", "input 2")))
+
+
+def plot_curve(predict: Any, inputs: Any, targets: Any, *, ax: Any = None) -> Any:
+    """The curve of a `Fit` or a closure of one input, through the data.
+
+    >>> plot_curve(lambda t: 2 * t, [0, 1, 2], [0.1, 1.9, 4.2]).get_ylabel()
+    'target'
+    """
+    x, y, columns = examples(inputs, targets)
+    if x.size != len(x):
+        raise ValueError(f"Expected one input in each row, to draw along, but got shape {x.shape}.")
+    spread_out = x.min() > 0 and x.max() > 1000 * float(x.min()) and np.median(x) < x.max() / 20
+    along = (np.geomspace if spread_out else np.linspace)(x.min(), x.max(), 400)
+    ax, curve = _axes(ax), _on_rows(predict)(along.reshape(-1, *x.shape[1:]))
+    ax.plot(x.ravel(), y, "o", markersize=4, color=COLOURS[0], label="data")
+    ax.plot(along, curve, color=COLOURS[5], label="model")
+    ax.set_xscale("log" if spread_out else "linear")
+    name = columns[0] if columns else getattr(inputs, "name", None) or "input"
+    return _labelled(ax, name, getattr(targets, "name", None) or "target")
+
+
+def _axes(ax: Any) -> Any:
+    return optional("matplotlib.pyplot", "Plotting").gca() if ax is None else ax
+
+
+def _on_rows(predict: Any) -> Callable[[Array], Array]:
+    return getattr(predict, "predict", partial(mapcar, predict))
+
+
+def _labelled(ax: Any, across: Any, up: Any) -> Any:
+    """A column's name stays text, even with dollar signs in it."""
+    ax.set_xlabel(str(across), parse_math=False)
+    ax.set_ylabel(str(up), parse_math=False)
+    ax.legend()
+    return ax

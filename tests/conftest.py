@@ -1,0 +1,11 @@
+import pytest
+
+import funcnet as fn
+
+
+@pytest.fixture(params=["evaluator", "native"])
+def run(request):
+    """`run(f, *args)` is `f(*args)`: once as it is, and once as native code."""
+    if request.param == "evaluator":
+        return lambda f, *args: f(*args)
+    return lambda f, *args: fn.compiled(f, *args)(*args)

@@ -1,0 +1,53 @@
+"""Products large enough to be tiled, blocked, summed in parts and shared among threads."""
+
+import random
+
+import numpy as np
+from numpy.testing import assert_allclose, assert_array_equal
+
+import funcnet as fn
+from funcnet.native.compiled import Native
+from funcnet.native.machine import Options
+from funcnet.symbolic.trees import leaves
+from tests.generated import cases
+from tests.native.test_agreement import TARGETS, run_guarded
+
+SIZES = [1, 2, 3, 10, 13, 16, 33, 47, 64, 100, 129, 257, 600]
+
+
+def layers(seed):
+    rng = random.Random(seed)
+    rows, *sizes = (rng.choice(SIZES) for _ in range(rng.randint(3, 5)))
+    dtype = rng.choice([np.float32, np.float64])
+    net = fn.network(*(rng.choice([fn.tanh, fn.identity, fn.gelu]) for _ in sizes[1:]))
+    numbers = np.random.default_rng(seed)
+    x, y = (numbers.normal(size=(rows, n)).astype(dtype) for n in (sizes[0], sizes[-1]))
+    return net, [w / 2 for w in fn.random_weights(sizes, dtype=dtype)], x, y
+
+
+def assert_close(found, wanted):
+    for a, b in zip(leaves(found), leaves(wanted), strict=True):
+        assert_allclose(a, b, rtol=0, atol=3000 * np.finfo(np.result_type(b)).eps * np.abs(b).max())
+
+
+@cases(15)
+def test_gradients_of_layers_of_awkward_sizes(seed):
+    net, *args = layers(seed)
+    slopes = fn.quote(fn.gradient(lambda w, x, y: fn.mean_squared_error(net(w)(x), y)), *args)
+    target = TARGETS[seed % len(TARGETS)]
+    found = run_guarded(slopes, args, target)
+    assert_close(found, slopes(*args))
+    for a, b in zip(found, Native(slopes, Options(target, threads=3))(*args), strict=True):
+        assert_array_equal(a, b)
+
+
+@cases(15)
+def test_weights_that_are_updated_in_place(seed):
+    net, start, x, y = layers(seed)
+    optimizer, slope = fn.sgd(0.05, momentum=0.9), fn.gradient(fn.objective(net, x, y))
+    moved = [(w, optimizer.init(w)) for w in start]
+    for step in (1, 2, 3):
+        pairs = zip(moved, slope([w for w, _ in moved]), strict=True)
+        moved = [optimizer.update(w, g, memory, step) for (w, memory), g in pairs]
+    state = fn.fit(net, start, x, y, epochs=3, batch_size=None, optimizer=optimizer).state
+    assert_close(list(zip(state.weights, state.memory, strict=True)), moved)

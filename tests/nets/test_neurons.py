@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from toolz import juxt
+
+import funcnet as fn
+
+
+def test_a_neuron_keeps_its_own_copy_of_the_weights():
+    weights = np.array([1.0, 2.0])
+    neuron = fn.make_neuron(weights, 10, fn.relu)
+    weights[:] = 0
+    assert (neuron([3, 4]), neuron([-30, 4])) == (21, 0)
+
+
+def test_a_layer_is_one_neuron_for_each_column():
+    matrix = np.random.default_rng(0).normal(size=(4, 5))
+    neurons = juxt(fn.make_neuron(column[:-1], column[-1], fn.tanh) for column in matrix.T)
+    assert_allclose(fn.make_layer(matrix, fn.tanh)([1, 2, 3]), neurons([1, 2, 3]))
+
+
+@pytest.mark.parametrize("activation", [fn.softmax, lambda z: z / z.sum(), lambda z: z - max(z)])
+def test_rows_give_what_each_row_gives_with_any_activation(activation):
+    net = fn.network(fn.tanh, activation)(fn.random_weights([2, 4, 3]))
+    rows, _ = fn.spiral(7)
+    assert_allclose(net(rows), [net(row) for row in rows], rtol=1e-12)
+
+
+def test_pixels_never_wrap():
+    assert fn.make_neuron(np.uint8([200, 200]))(np.uint8([200, 200])) == 80_000
+
+
+def test_counts_that_differ_are_both_named():
+    with pytest.raises(ValueError, match=r"4 inputs.*got 3"):
+        fn.make_neuron([1, 2, 3, 4])([1, 2, 3])
+    with pytest.raises(ValueError, match=r"2 activations.*3 matrices"):
+        fn.network(fn.tanh, fn.tanh)(fn.random_weights([2, 2, 2, 2]))
+
+
+def test_starting_weights_have_he_scaling_and_no_bias():
+    (matrix,) = fn.random_weights([200, 300], dtype=np.float32)
+    assert matrix.dtype == np.float32
+    assert_allclose(matrix[:-1].std(), 0.1, rtol=0.02)
+    assert_array_equal(matrix[-1], 0)
+
+
+def test_the_spiral_follows_its_formula():
+    points, arms = fn.spiral(3000)
+    z, t = points[:, 0] + 1j * points[:, 1], np.tile(np.linspace(0, 1, 1000), 3)
+    assert_allclose(abs(z), 0.1 + 0.9 * t)
+    noise = np.angle(z / np.exp(1j * (5.5 * t + 2 * np.pi * arms / 3)))
+    assert_allclose([noise.mean(), noise.std()], [0, 0.1], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: fn.random_weights([3]),
+        lambda: fn.random_weights([3, 0]),
+        lambda: fn.random_weights([3, 2], dtype=int),
+        lambda: fn.spiral(-1),
+        lambda: fn.rectangles(2.5),
+        lambda: fn.dropout(1),
+        lambda: fn.windows(3, stride=0),
+        lambda: fn.max_pool(2)(np.zeros((4, 4))),
+        lambda: fn.make_layer([1, 2, 3]),
+    ],
+)
+def test_options_out_of_range_are_refused(call):
+    with pytest.raises(ValueError, match="Expected"):
+        call()

@@ -1,0 +1,61 @@
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose, assert_array_equal
+
+import funcnet as fn
+from funcnet.present.regions import COLOURS
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+def test_losses_are_drawn_by_epoch_also_after_going_on(ax):
+    x, y = fn.rectangles(50)
+    state = fn.fit(fn.make_neuron, [0.0] * 4, x, y, epochs=3).state
+    result = fn.fit(fn.make_neuron, state, x, y, epochs=2, validation=(x, y))
+    assert fn.plot_losses(result, ax=ax) is ax
+    for line, losses in zip(ax.lines, (result.losses, result.validation_losses), strict=True):
+        assert_array_equal(line.get_data(), [[4, 5], losses])
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("epoch", "loss")
+
+
+def test_regions_lie_the_right_way_up(ax):
+    points = pd.DataFrame({"$x": [-1, 1], "$y$": [-1, 1]})
+    fn.plot_regions(lambda p: (p[0] > 0) & (p[1] > 0), points, [0, 1], ax=ax)
+    picture = ax.images[0].get_array()
+    assert_allclose([picture[0, -1], picture[-1, -1]], [to_rgba(COLOURS[k]) for k in (1, 0)])
+    assert ax.get_ylabel() == "$y$"
+
+
+def test_a_curve_goes_through_its_data(ax):
+    t = pd.Series([3.0, 1, 2], name="seconds")
+    fn.plot_curve(fn.least_squares(lambda a: lambda t: a * t, 1, t, 2 * t), t, 2 * t, ax=ax)
+    along, curve = ax.lines[1].get_data()
+    assert_allclose(curve, 2 * along)
+    assert (along[0], along[-1], ax.get_xlabel()) == (1, 3, "seconds")
+
+
+@pytest.mark.parametrize("plot", [fn.plot_regions, fn.plot_curve])
+def test_too_many_inputs_are_refused(plot, ax):
+    with pytest.raises(ValueError, match=r"got shape \(2, 3\)"):
+        plot(np.sum, np.ones((2, 3)), [0, 1], ax=ax)
+
+
+@pytest.mark.parametrize(
+    ("module", "use", "command"),
+    [
+        ("matplotlib.pyplot", lambda: fn.plot_losses([1]), "pip install matplotlib"),
+        ("scipy.optimize", lambda: fn.least_squares(abs, 1, [1], [1]), "pip install scipy"),
+    ],
+)
+def test_a_missing_extra_gives_the_install_command(monkeypatch, module, use, command):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(ModuleNotFoundError, match=command):
+        use()
