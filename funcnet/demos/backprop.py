@@ -1,0 +1,102 @@
+"""One step of backpropagation on six points, with every array printed."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import funcnet as fn
+from funcnet.demos.files import SHIPPED, read_problem
+from funcnet.demos.talk import Talk
+from funcnet.present.terminal import side_by_side, table
+
+LEARNING_RATE = 0.5
+DX = 1e-5
+
+
+def show(**arrays: Any) -> None:
+    print(side_by_side(*map(table, arrays, arrays.values())))
+
+
+def ones(A: Any) -> Any:
+    return np.column_stack([A, np.ones(len(A))])
+
+
+def data(X: Any, arms: Any) -> Any:
+    Y = fn.one_hot(arms, 3)
+    show(X=X, Y=Y)
+    return Y
+
+
+def forward(X: Any, W1: Any, W2: Any) -> Any:
+    H = fn.tanh(ones(X) @ W1)
+    P = fn.softmax(ones(H) @ W2)
+    show(H=H, P=P)
+    return H, P
+
+
+def last_layer(Y: Any, H: Any, P: Any) -> Any:
+    D2 = (P - Y) / len(Y)
+    G2 = ones(H).T @ D2
+    show(D2=D2, G2=G2)
+    return D2, G2
+
+
+def first_layer(X: Any, H: Any, D2: Any, W2: Any) -> Any:
+    D1 = (D2 @ W2[:-1].T) * (1 - H * H)
+    G1 = ones(X).T @ D1
+    show(D1=D1, G1=G1)
+    return G1
+
+
+def update(X: Any, Y: Any, W: Any, G: Any) -> Any:
+    V = fn.update_parameters(W, G, LEARNING_RATE)
+    show(V1=V[0], V2=V[1])
+    net = fn.network(fn.tanh, fn.softmax)
+    loss = fn.objective(net, X, Y, fn.cross_entropy)
+    print(f"\nloss before {loss(W)}\nloss after  {loss(V)}")
+    return loss
+
+
+def check(loss: Any, W: Any, G: Any) -> None:
+    gap = fn.check_gradient(loss, W, G, dx=DX).gap
+    count = G[0].size + G[1].size
+    print(f"largest gap among {count} gradients: {gap:.1e}")
+
+
+def as_lisp(loss: Any, W: Any) -> None:
+    print(fn.quote(fn.gradient(loss), W))
+
+
+def run(talk: Talk) -> None:
+    X, arms, W = read_problem(talk.data or SHIPPED)
+    if talk.seed and not talk.data:
+        X, arms = (rows[3::5] for rows in fn.spiral(30, seed=talk.seed))
+    words = """Each row of X is a point on a spiral, and its row of Y is
+        one-hot: all 0s, but for a 1 that marks which of three arms it is on."""
+    Y = talk.step(words, data, X, arms)
+    words = """Forward: a layer is a row of neurons, one in each column of a
+        matrix whose last row is a constant, the bias; tanh squashes the first
+        layer's scores, and softmax turns the second's into probabilities."""
+    H, P = talk.step(words, forward, X, *W, using=[ones])
+    words = """Backward: D2 is the blame on each score, which is how fast the
+        loss grows with it, and the gradient G2 is the same for each weight."""
+    D2, G2 = talk.step(words, last_layer, Y, H, P)
+    words = """Backpropagation passes the blame back along the weights, and
+        through the slope of tanh, which is 1 - H * H."""
+    G = talk.step(words, first_layer, X, H, D2, W[1]), G2
+    words = """Each weight steps against its gradient, to lower the loss: here
+        cross-entropy, minus the log of the probability of the right arm."""
+    loss = talk.step(words, update, X, Y, W, G)
+    words = """Central differences check the calculus: nudge each weight both
+        ways, and see how the loss really changes."""
+    talk.step(words, check, loss, W, G)
+    words = """Nobody has to derive this by hand: quote turns the closure into
+        data, and gradient rewrites that into the same formulas."""
+    talk.step(words, as_lisp, loss, W)
+    page = partial(fn.explain, W, X, Y, learning_rate=LEARNING_RATE)
+    talk.page("backprop.html", page)
+
+
+if __name__ == "__main__":
+    run(Talk())

@@ -1,0 +1,132 @@
+import io
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import funcnet as fn
+from funcnet.__main__ import main
+from funcnet.demos import average
+from funcnet.demos.files import SHIPPED
+from tests.data import SHARED
+
+
+@pytest.fixture(scope="module")
+def everything():
+    done = subprocess.run([sys.executable, "-m", "funcnet"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+@pytest.fixture
+def demo(capsys):
+    def run(*arguments):
+        assert main(list(map(str, arguments))) == 0
+        return capsys.readouterr().out
+
+    return run
+
+
+def number(pattern, text):
+    return float(re.search(pattern.replace("#", r"([\d.e-]+)"), text)[1])
+
+
+def array(name, text):
+    heading = re.search(rf"(?m)^(.*)\b{name} \((\d+) x (\d+)\).*\n", text)
+    lines = text[heading.end() :].splitlines()[: int(heading[2])]
+    return np.array([x[len(heading[1]) :].split()[: int(heading[3])] for x in lines], float)
+
+
+def test_the_output_is_plain_and_fits_80_columns(everything):
+    assert max(map(len, everything.splitlines())) <= 80
+    assert everything.isascii()
+    assert everything.replace("\n", "").isprintable()
+
+
+def test_each_demo_reaches_its_goal(everything):
+    assert "0.7) is 0.45\n" in everything
+    assert number(r"has error #\nThat is under", everything) < 5e-5
+    descended = re.search(r"\[(.*)\] has error \S+e-", everything)[1].split()
+    assert_allclose(np.array(descended, float), 0.25, atol=1e-4)
+    assert number("27 gradients: #", everything) < 1e-8
+    assert number("accuracy #% on its own", everything) >= 99
+    assert number("accuracy #% on 450", everything) >= 95
+    assert re.search(r"WRONG: a \d", everything)
+
+
+def test_the_compiled_search_makes_the_draws_of_random_layer():
+    x, y = fn.rectangles(100)
+    drawn = fn.random_search(
+        fn.objective(fn.make_neuron, x, y), average.random_layer, threshold=0.004
+    )
+    found = fn.randomised_train(fn.make_neuron, average.HIDDEN_WEIGHTS, x, y, threshold=0.004)
+    assert_array_equal(found.weights, drawn)
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="needs the shared data")
+def test_backprop_gives_the_published_numbers(demo):
+    text, notes = (
+        demo("backprop", "--data", SHARED / "backprop"),
+        (SHARED / "README.md").read_text(),
+    )
+    rows = [line.split() for line in re.search(r"(?s)G2\n(.*?)\n\n", notes)[1].splitlines()]
+    assert_array_equal(array("P", text), np.array([row[:3] for row in rows], float))
+    assert_array_equal(array("G1", text), np.array([row[3:7] for row in rows[:3]], float))
+    assert_array_equal(array("G2", text), np.array([row[-3:] for row in rows[:5]], float))
+    assert_allclose(
+        number("loss before #", text), number("loss # before", notes), atol=1e-12, rtol=0
+    )
+    assert_allclose(number("loss after  #", text), number("# after", notes), atol=1e-12, rtol=0)
+    assert number("27 gradients: #", text) < 1e-8
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(SHIPPED, tmp_path / "data")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("\n", "\r\n"), ("\n", "\r"), ("\n", " \n\n"), (" ", "\t"), (" ", "   ")]
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_files_as_people_save_them_give_the_same_output(demo, folder, old, new, encoding):
+    for path in folder.iterdir():
+        path.write_bytes(path.read_text().replace(old, new).encode(encoding))
+    assert demo("backprop", "--data", folder) == demo("backprop")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("batch.txt", b"0.1 0.2 1\n\n0,1 0,2 1\n", "line 3"),
+        ("batch.txt", b"0.1 nan 1\n", "line 1"),
+        ("batch.txt", b"0.1 0.2 0\n", "arms 1, 2 and 3"),
+        ("batch.txt", b"\n", "some rows"),
+        ("batch.txt", "0 0 1".encode("utf-16"), "UTF-8"),
+        ("w1.txt", b"1 2 3 4\n1 2 3 4\n", "3 rows"),
+        ("w2.txt", b"1 2\n", "3 numbers"),
+        ("w2.txt", None, "No such file"),
+    ],
+)
+def test_a_bad_file_gets_its_name_and_the_cause(capsys, folder, name, content, cause):
+    (folder / name).unlink()
+    if content:
+        (folder / name).write_bytes(content)
+    assert main(["backprop", "--data", str(folder)]) == 1
+    assert re.search(f"{name}.*{cause}", capsys.readouterr().err)
+
+
+def test_pause_waits_before_each_step_and_the_seed_varies_the_data(demo, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", keys := io.StringIO("\n" * 99))
+    text = demo("backprop", "--pause", "--seed", 3)
+    assert keys.tell() == text.count("-" * 80) == 7
+    assert not np.array_equal(array("X", text), array("X", demo("backprop")))
+
+
+def test_out_writes_plots_and_a_page(demo, tmp_path):
+    demo("backprop", "digits", "--out", tmp_path / "new")
+    assert {x.name for x in (tmp_path / "new").iterdir()} == {"backprop.html", "digits-losses.png"}
