@@ -55,6 +55,8 @@ def best(results, name):
 
 
 def verdict(ratio, target):
+    if target is None:
+        return f"{ratio:.2f}x"
     return f"{ratio:.2f}x (target {target:g}x{'' if ratio >= target else ', SHORT'})"
 
 

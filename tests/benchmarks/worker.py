@@ -6,12 +6,8 @@ import resource
 import sys
 import time
 
-row, contender, variant, seed = sys.argv[1:]
-if variant == "1 core":  # before any library counts the cores
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
-
-def training_run(w):
+def training_run(w, contender, variant):
     from tests.benchmarks import with_funcnet, with_peers, workloads
 
     if contender in ("torch", "sklearn"):  # they take one Python call a step, at an even pace
@@ -22,14 +18,16 @@ def training_run(w):
     return run, w.steps, lambda weights: weights and with_funcnet.final_loss(w, weights, x, y)
 
 
-def main():
+def main(row, contender, variant, seed):
+    if variant == "1 core":  # before any library counts the cores
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     from tests.benchmarks import calls, workloads
 
     if row in calls.CALLS:
         (run, count), judge = calls.CALLS[row].contenders[contender](), lambda result: None
     else:
         named = {w.name: w for w in workloads.FIXED + workloads.drawn(int(seed))}
-        run, count, judge = training_run(named[row])
+        run, count, judge = training_run(named[row], contender, variant)
     for line in sys.stdin:
         started = time.perf_counter()
         result = run()
@@ -39,4 +37,5 @@ def main():
         print(json.dumps(report), flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main(*sys.argv[1:])
