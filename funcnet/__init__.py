@@ -1,5 +1,8 @@
 """Neural networks as closures: quoted, differentiated, checked, and trained as native code."""
 
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from funcnet.learn.backprop import Step, backprop_step
 from funcnet.learn.check import check_gradient
 from funcnet.learn.curves import least_squares
@@ -36,13 +39,32 @@ from funcnet.nets.losses import (
     mean_squared_error,
 )
 from funcnet.nets.neurons import make_layer, make_neuron, network, random_weights
-from funcnet.present.explain import explain
 from funcnet.present.plots import plot_curve, plot_losses, plot_regions
-from funcnet.storage import load, save
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.gradient import gradient, jacobian, value_and_gradient
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.quote import quote
+
+# These need much of the standard library, so they are imported when first used.
+_LATER = {
+    "explain": "funcnet.present.explain",
+    "load": "funcnet.storage",
+    "save": "funcnet.storage",
+}
+
+if _TYPE_CHECKING:
+    from funcnet.present.explain import explain
+    from funcnet.storage import load, save
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATER:
+            raise AttributeError(f"module 'funcnet' has no attribute {name!r}")
+        return getattr(_import_module(_LATER[name]), name)
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "ConvergenceWarning",

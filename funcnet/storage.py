@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import secrets
 import shutil
 import zipfile
 from pathlib import Path
@@ -31,7 +30,7 @@ def save(path: str | os.PathLike[str], value: Tree | State) -> None:
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Can't save {path}: make the folder {target.parent} first.")
-    draft = target.with_name(f".funcnet-{secrets.token_hex(8)}.tmp")
+    draft = target.with_name(f".funcnet-{os.urandom(8).hex()}.tmp")
     try:
         with draft.open("xb") as file:
             if target.exists():

@@ -13,11 +13,12 @@ from funcnet.estimators.recipes import Rate, recipe_of
 from funcnet.learn.batches import steps_per_epoch
 from funcnet.learn.course import check_ending, importance_of, plan_course
 from funcnet.learn.state import State
-from funcnet.native.compiled import compiled
+from funcnet.native.compiled import Native
 from funcnet.nets.losses import Loss
 from funcnet.symbolic.gradient import value_and_gradient
 from funcnet.symbolic.nodes import Array
 from funcnet.symbolic.numbers import ravel
+from funcnet.symbolic.quote import quoted
 
 _LEAST_RATE = 1e-6  # at which the adaptive schedule gives up
 
@@ -48,7 +49,7 @@ def by_lbfgs(e: Any, task: Task, weights: list[Array]) -> list[Array]:
     recipe = recipe_of(e, task.loss, Rate(0), task.weight_of(len(task.x)))
     start, unravel = ravel(weights)
     both = value_and_gradient(recipe.batch_loss)
-    native = compiled(lambda w: both(w, *task.batch()), weights)
+    native = Native(quoted(lambda w: both(w, *task.batch()), (weights,), blind=True))
 
     def loss_and_slope(v: Array) -> tuple[float, Array]:
         loss, slopes = native(unravel(v))
@@ -95,9 +96,11 @@ def by_epochs(
 def _judge(e: Any, rows: Task, weights: list[Array]) -> Callable[[Any], tuple[float, float]]:
     """A closure from weights to their loss, without the penalty, and their score on `rows`."""
     recipe = recipe_of(e, rows.loss, Rate(0), math.inf)
-    both = compiled(
-        lambda w: (recipe.batch_loss(w, *rows.batch()), recipe.model(w)(rows.x)), weights
-    )
+
+    def loss_and_outputs(w: list[Array]) -> tuple[Array, Array]:
+        return recipe.batch_loss(w, *rows.batch()), recipe.model(w)(rows.x)
+
+    both = Native(quoted(loss_and_outputs, (weights,), blind=True))
 
     def judge(weights: list[Array]) -> tuple[float, float]:
         loss, outputs = both(weights)

@@ -5,9 +5,10 @@ from itertools import count
 
 import numpy as np
 
-from funcnet.symbolic.nodes import Array
+from funcnet.native.runtime import runtime
+from funcnet.symbolic.nodes import INT, Array
 
-_SHUFFLED_TOGETHER = 1 << 14  # rows: short epochs are shuffled many at a time
+_SHUFFLED_TOGETHER = 1 << 15  # rows: short epochs are shuffled many at a time
 
 
 def steps_per_epoch(rows: int, size: int) -> int:
@@ -36,12 +37,14 @@ def batches(rows: int, size: int, seed: int | None, epoch: int) -> Callable[[int
 
 
 def _shuffled(rows: int, size: int, seed: int | None, epoch: int) -> Iterator[Array]:
-    together, length = max(1, _SHUFFLED_TOGETHER // rows), steps_per_epoch(rows, size) * size
+    together, length = 1 + _SHUFFLED_TOGETHER // (rows + 100), steps_per_epoch(rows, size) * size
     for block in count(epoch // together):
-        orders = np.arange(together * length).reshape(together, length)
-        orders %= length
-        if seed is not None:
-            own = orders[:, :rows]
-            np.random.default_rng([seed, block]).permuted(own, axis=1, out=own)
+        if seed is None:
+            orders = np.tile(np.arange(length), (together, 1))
+        else:
+            orders = np.random.SFC64([seed, block]).random_raw((together, length)).view(INT)
+            first, shuffle = orders.ctypes.data, runtime().shuffle
+            for address in range(first, first + orders.nbytes, orders.strides[0]):
+                shuffle(address, rows)
         orders[:, rows:] = orders[:, : length - rows]
         yield orders[max(0, epoch - block * together) :].reshape(-1, size)

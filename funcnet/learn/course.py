@@ -2,34 +2,42 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from funcnet.learn.epochs import Run, epochs_of, prepared
 from funcnet.learn.examples import Examples, check_counts, examples, finite_rows, in_order
+from funcnet.learn.objective import one_prediction
 from funcnet.learn.outcomes import ENDED_BADLY, divergence, is_bounded
-from funcnet.learn.state import State, starting_state
+from funcnet.learn.pairing import check_values
+from funcnet.learn.state import Epochs, State, starting_state
 from funcnet.learn.step import Recipe
 from funcnet.learn.validation import validated, validator
 from funcnet.nets.options import function, real_number, whole_number
 from funcnet.symbolic.nodes import Array, DType
-from funcnet.symbolic.numbers import precision_of
-from funcnet.symbolic.quote import simplified_value
+from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.quote import Expression, quote, simplified_value
 from funcnet.symbolic.trees import Tree, leaves
 
 
 class Course(NamedTuple):
     run: Run
     data: Examples
+    held_out: Examples | None
     score: Callable[[list[Array]], Array] | None
     patience: int | None
 
+    def blocks(self, epochs: int | None, *, every_state: bool) -> Iterator[Epochs]:
+        blocks = epochs_of(self.run, epochs, every_state=every_state or bool(self.score))
+        return (
+            validated(self.run.start, blocks, self.score, self.patience) if self.score else blocks
+        )
+
     def states(self, epochs: int | None) -> Iterator[State]:
-        blocks = epochs_of(self.run, epochs, every_state=True)
-        if self.score:
-            return validated(self.run.start, blocks, self.score, self.patience)
-        return (state for block in blocks for state in block.states)
+        return chain.from_iterable(map(Epochs.states, self.blocks(epochs, every_state=True)))
 
 
 def plan_course(
@@ -52,8 +60,17 @@ def plan_course(
         tables.append(importance_of(sample_weight, data.inputs))
     size = rows if batch_size is None else min(rows, whole_number("batch_size", batch_size))
     run = prepared(recipe, start, tables, size)
-    score = None if validation is None else validator(run, _held_out(validation, data, dtype))
-    return Course(run, data, score, patience)
+    held_out = None if validation is None else _held_out(validation, data, dtype)
+    return Course(run, data, held_out, held_out and validator(run, held_out), patience)
+
+
+def checked_prediction(course: Course) -> Expression:
+    """The model as `(weights, example) -> prediction`, once the loss has accepted the data."""
+    recipe, weights = course.run.recipe, course.run.start.weights
+    f = quote(one_prediction(recipe.model), weights, as_floats(course.data.inputs[0]))
+    for rows in filter(None, (course.data, course.held_out)):
+        check_values(recipe.loss, partial(f, weights), rows.inputs, rows.targets)
+    return f
 
 
 def _check_options(recipe: Recipe, validation: Any, patience: int | None) -> None:

@@ -11,12 +11,12 @@ import numpy as np
 
 from funcnet.learn.batches import batches, steps_per_epoch
 from funcnet.learn.outcomes import divergence, is_bounded
-from funcnet.learn.state import State
-from funcnet.learn.step import Recipe, carried_by, quoted_step
+from funcnet.learn.state import Epochs, State, carried_by
+from funcnet.learn.step import Recipe, quoted_step
 from funcnet.native.machine import Options
 from funcnet.native.scan import Advance, Scan, evaluated_scan, native_scan
 from funcnet.symbolic.nodes import INT, Array, cast, walk
-from funcnet.symbolic.trees import leaves, structure_of, unstack
+from funcnet.symbolic.trees import leaves
 
 _LONGEST_CALL = 0.05  # seconds, so that Ctrl-C and the progress bar get their turn
 _MOST_BYTES = 1 << 21  # of row numbers, or of snapshots, in one call
@@ -30,14 +30,6 @@ class Run(NamedTuple):
     tables: list[Array]  # inputs, targets and perhaps sample weights
     size: int  # of a batch
     scan: Scan
-
-
-class Epochs(NamedTuple):
-    """Some epochs in a row. There are states for the last few of them, or for all."""
-
-    losses: Array
-    states: list[State]
-    weights: list[Array]  # each array of weights, stacked over those states
 
 
 def prepared(recipe: Recipe, start: State, tables: list[Array], size: int) -> Run:
@@ -64,7 +56,7 @@ def epochs_of(run: Run, epochs: int | None, *, every_state: bool) -> Iterator[Ep
             yield block
         if early == epochs:
             return
-        state, olds = block.states[-1], [old for old, _ in run.scan.updates]
+        state, olds = block.last_state(), [old for old, _ in run.scan.updates]
         values = {**run.scan.values, **dict(zip(olds, leaves(carried_by(state)), strict=True))}
         run = run._replace(start=state, scan=run.scan._replace(values=values))
         epochs = epochs and epochs - early
@@ -117,18 +109,10 @@ def _pacer(speculative: bool) -> Callable[[int], int]:
     return pace
 
 
-def _block(start: State, done: int, losses: Array, carried: list[Array]) -> Epochs:
-    for tape in carried:
+def _block(start: State, done: int, losses: Array, tapes: list[Array]) -> Epochs:
+    for tape in tapes:
         tape.flags.writeable = False
-    kept, weights = len(carried[0]), carried[: len(leaves(start.weights))]
-    first = start.epoch + done + len(losses) - kept + 1
-    finite = [np.isfinite(tape).all() for tape in weights]
-    if not all(finite):
-        raise divergence(f"epoch {first + kept - 1}", start.first_loss, math.nan)
-    trees = unstack(structure_of(carried_by(start)), carried)
-    numbered = zip(count(first), trees, losses[len(losses) - kept :].tolist())
-    states = [
-        State(new, memory, epoch, int(step), loss, start.seed, start.first_loss)
-        for epoch, (new, memory, step), loss in numbered
-    ]
-    return Epochs(losses, states, weights)
+    block = Epochs(start, start.epoch + done + len(losses), losses, tapes)
+    if not all(np.isfinite(tape[-1:]).all() for tape in block.weights()):
+        raise divergence(f"epoch {block.last}", start.first_loss, math.nan)
+    return block

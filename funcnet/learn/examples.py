@@ -11,7 +11,7 @@ from funcnet.symbolic.nodes import DOUBLE, Array, DType
 from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
-_CHUNK = 1 << 16  # numbers checked at a time, which stay in the cache between two passes
+_CHUNK = 1 << 16  # numbers searched at a time
 
 
 class Examples(NamedTuple):
@@ -43,10 +43,12 @@ def finite_rows(name: str, given: Any, dtype: DType = DOUBLE) -> Array:
             "Pass a list or an array with one row for each example."
         )
     limit, step = np.finfo(dtype).max, max(1, _CHUNK * len(rows) // rows.size)
-    for start in range(0, len(rows) * (rows.dtype.kind == "f"), step):
+    axes = list(range(rows.ndim))
+    if rows.dtype.kind != "f" or np.einsum(rows, axes, rows, axes, []) <= limit:
+        return rows  # one quick pass: squares can't cancel, and NaN spreads
+    for start in range(0, len(rows), step):
         part = rows[start : start + step]
-        if not -limit <= part.min() <= part.max() <= limit:
-            row, *rest = np.argwhere(~(abs(part) <= limit))[0]
+        for row, *rest in np.argwhere(~(abs(part) <= limit)):
             raise _bad_cell(name, given, (start + row, *rest), part[(row, *rest)].item(), dtype)
     return rows
 

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.learn.course import check_ending, plan_course
-from funcnet.learn.epochs import epochs_of
+from funcnet.learn.course import check_ending, checked_prediction, plan_course
 from funcnet.learn.optimizers import Optimizer, adam
 from funcnet.learn.progress import progress_bar
 from funcnet.learn.results import Fit, own_copy, predictor
@@ -50,23 +49,24 @@ def fit(
     epochs, recipe = whole_number("epochs", epochs), Recipe(model, loss, optimizer, penalty, clip)
     options = batch_size, seed, validation, patience, sample_weight
     course = plan_course(recipe, weights, inputs, targets, *options)
+    prediction = checked_prediction(course)
     losses, held_out = array("d"), array("d")
     with progress_bar(epochs, progress) as advance:
-        if course.score:
-            for state in course.states(epochs):
-                losses.append(state.loss)
-                held_out.append(state.validation_loss or 0)
-                advance(1, state.loss)
-        else:
-            for block in epochs_of(course.run, epochs, every_state=False):
-                losses.frombytes(block.losses.tobytes())
-                advance(len(block.losses), block.losses[-1])
-            state = block.states[-1]
+        for block in course.blocks(epochs, every_state=False):
+            losses.frombytes(block.losses.tobytes())
+            held_out.extend(fields[0] for fields in block.judged)
+            advance(len(block.losses), block.losses[-1])
+    state = block.last_state()
     check_ending(course.run, state)
     best = state.best_weights if patience is not None else state.weights
     curve, others = np.asarray(losses), np.asarray(held_out) if course.score else None
     return Fit(
-        own_copy(best), predictor(model, best, course.data), curve, state.step, others, state
+        own_copy(best),
+        predictor(model, best, course.data, prediction),
+        curve,
+        state.step,
+        others,
+        state,
     )
 
 
@@ -96,4 +96,6 @@ def training(
     """
     recipe = Recipe(model, loss, optimizer, penalty, clip)
     options = batch_size, seed, validation, patience, sample_weight
-    return plan_course(recipe, weights, inputs, targets, *options).states(None)
+    course = plan_course(recipe, weights, inputs, targets, *options)
+    checked_prediction(course)
+    return course.states(None)

@@ -1,5 +1,6 @@
 """Handing predictions and targets to a loss, which must never broadcast rows against rows."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import count
 
@@ -17,7 +18,8 @@ from funcnet.symbolic.numbers import as_floats
 from funcnet.symbolic.trace import Trace
 from funcnet.symbolic.tracer import Tracer
 
-_AT_A_TIME = 1 << 18  # numbers
+_AT_A_TIME = 1 << 16  # numbers
+_SAMPLED = 8  # rows
 
 
 def paired(loss: Loss, predicted: Array, expected: Array) -> Array:
@@ -70,17 +72,17 @@ def _crosses_rows(outputs: Nodes, variables: Nodes) -> bool:
     return any(map(crosses, walk(outputs)))
 
 
-def check_all_targets(loss: Loss, prediction: Array, targets: Array) -> None:
-    """A loss's checks on values vanish from compiled code, so every target meets them here."""
-    prediction = as_floats(prediction)
-    prediction = np.where(prediction == 0, 1e-30, prediction)  # lest it be taken for a one-hot row
-    step = max(2, _AT_A_TIME // prediction.size)
-    for start in range(0, len(targets), step):
-        part = as_floats(targets[start : start + step], prediction.dtype)
-        predicted = np.broadcast_to(prediction, (len(part), *prediction.shape))
+def check_values(loss: Loss, predict: Callable[[Array], Array], inputs: Array, y: Array) -> None:
+    """A loss's checks vanish from compiled code. Here they see every target, and a few outputs."""
+    sample = np.stack([predict(row) for row in inputs[:: -(-len(inputs) // _SAMPLED)]])
+    sample = np.where(sample == 0, 1e-30, as_floats(sample))  # lest it be taken for one-hot rows
+    step = max(2, _AT_A_TIME // sample[0].size)
+    predicted = np.resize(sample, (min(step, len(y)), *sample.shape[1:]))
+    for start in range(0, len(y), step):
+        part = as_floats(y[start : start + step], sample.dtype)
         try:
             with np.errstate(all="ignore"):
-                loss(as_vector(predicted), as_vector(part))
+                loss(as_vector(predicted[: len(part)]), as_vector(part))
         except CheckError:
             raise
         except (ValueError, IndexError, TypeError):

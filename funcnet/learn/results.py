@@ -16,7 +16,7 @@ from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.nodes import Array, walk
 from funcnet.symbolic.numbers import as_floats, precision_of
-from funcnet.symbolic.quote import quote
+from funcnet.symbolic.quote import Expression, quote
 from funcnet.symbolic.trees import Tree, map_leaves
 
 _WORTH_COMPILING = 1 << 28  # multiply-adds in one call
@@ -46,10 +46,12 @@ def own_copy(weights: Tree) -> Tree:
     return map_leaves(lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, weights)
 
 
-def predictor(model: Model, weights: Tree, data: Examples) -> Callable[[Any], Array]:
+def predictor(
+    model: Model, weights: Tree, data: Examples, quoted: Expression | None = None
+) -> Callable[[Any], Array]:
     """Fixed now: no later change to the weights, or to what the model captured, reaches it."""
     shape, columns = data.inputs.shape[1:], data.columns
-    one, many = _ways(model, own_copy(weights), data.inputs[0])
+    one, many = _ways(model, own_copy(weights), data.inputs[0], quoted)
 
     def predict(inputs: Any) -> Array:
         x = inputs if type(inputs) is np.ndarray else in_order(inputs, columns)
@@ -66,10 +68,14 @@ def predictor(model: Model, weights: Tree, data: Examples) -> Callable[[Any], Ar
     return predict
 
 
-def _ways(model: Model, weights: Tree, example: Array) -> tuple[Callable[[Array], Array], ...]:
+def _ways(
+    model: Model, weights: Tree, example: Array, quoted: Expression | None
+) -> tuple[Callable[[Array], Array], ...]:
     dtype = precision_of(weights)
     try:
-        f = quote(one_prediction(model), weights, as_floats(example, dtype)).given(weights)
+        f = (quoted or quote(one_prediction(model), weights, as_floats(example, dtype))).given(
+            weights
+        )
     except TraceError:
         closure = closure_of(model, weights)
         return (lambda x: closure(as_floats(x, dtype)[()])), lambda x: mapcar(

@@ -1,14 +1,18 @@
 """Where training stands after an epoch: all that is needed to go on from there."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from funcnet.learn.examples import checked_weights
 from funcnet.learn.optimizers import Optimizer
+from funcnet.symbolic.nodes import INT, Array
 from funcnet.symbolic.numbers import as_floats, precision_of
-from funcnet.symbolic.trees import Tree, leaves, leaves_like, map_leaves, structure_of
+from funcnet.symbolic.trees import Tree, leaves, leaves_like, map_leaves, structure_of, unstack
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,38 @@ class State:
     best_weights: Tree = field(default=None, repr=False)
     best_loss: float | None = None
     best_epoch: int = 0
+
+
+def carried_by(state: State) -> Tree:
+    """What each step hands to the next."""
+    return state.weights, state.memory, np.array(state.step, INT)
+
+
+class Epochs(NamedTuple):
+    """Some epochs in a row. The tapes hold what was carried after each, or only after the last."""
+
+    start: State  # of the whole run
+    last: int
+    losses: Array
+    tapes: list[Array]
+    judged: Sequence[tuple[Any, ...]] = ()  # each epoch's fields from `validation_loss` on
+
+    def weights(self) -> list[Array]:
+        return self.tapes[: len(leaves(self.start.weights))]
+
+    def states(self) -> Iterator[State]:
+        start, count = self.start, len(self.tapes[0])
+        trees = unstack(structure_of(carried_by(start)), self.tapes)
+        facts = range(self.last - count + 1, self.last + 1), self.losses[-count:].tolist()
+        for (weights, memory, step), epoch, loss, judged in zip(
+            trees, *facts, self.judged[-count:] or repeat(()), strict=False
+        ):
+            yield State(
+                weights, memory, epoch, int(step), loss, start.seed, start.first_loss, *judged
+            )
+
+    def last_state(self) -> State:
+        return next(self._replace(tapes=[tape[-1:] for tape in self.tapes]).states())
 
 
 def starting_state(given: Tree | State, optimizer: Optimizer, seed: int) -> State:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.learn.objective import closure_of, error_of, one_prediction
+from funcnet.learn.objective import closure_of, error_of
 from funcnet.learn.optimizers import Optimizer
-from funcnet.learn.pairing import check_all_targets, paired
-from funcnet.learn.state import State, same_kind
+from funcnet.learn.pairing import paired
+from funcnet.learn.state import State, carried_by, same_kind
 from funcnet.nets.losses import Loss
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.elementwise import MIXERS, where
@@ -17,8 +17,8 @@ from funcnet.symbolic.gradient import value_and_gradient
 from funcnet.symbolic.lookup import arange
 from funcnet.symbolic.mapcar import all_rows
 from funcnet.symbolic.nodes import INT, Array, Node, apply, literal, rewrite
-from funcnet.symbolic.numbers import as_floats, precision_of
-from funcnet.symbolic.quote import Expression, record, simplified_value
+from funcnet.symbolic.numbers import precision_of
+from funcnet.symbolic.quote import Expression, record
 from funcnet.symbolic.tracer import times
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, structure_of
 
@@ -63,28 +63,18 @@ def clipped(slopes: list[Array], limit: float | None) -> list[Array]:
     return [slope * np.minimum(1, limit / length) for slope in slopes]
 
 
-def carried_by(state: State) -> Tree:
-    return state.weights, state.memory, np.array(state.step, INT)
-
-
 def quoted_step(recipe: Recipe, state: State, tables: list[Array], rows: int) -> Expression:
     """The step as `(carried, key, *batch) -> (loss, carried)`, for batches of `rows`."""
     dtype = precision_of(state.weights)
-    batch = [as_floats(table[:rows], dtype) for table in tables]
+    batch = [np.broadcast_to(dtype.type(np.nan), (rows, *table.shape[1:])) for table in tables]
     examples = (carried_by(state), np.array(0, INT), *batch)
     kept = {} if recipe.quotes is None else recipe.quotes
     if (shapes := (dtype, *map(np.shape, leaves(examples)))) in kept:
         return kept[shapes]
-    expression = record(recipe.step, examples, dtype, training=True)
-    check_targets(recipe, state.weights, *tables[:2])
+    expression = record(recipe.step, examples, dtype, training=True, blind=True)
     count, key = expression.variables[-len(batch) - 2 : -len(batch)]
     outputs = rewrite(expression.outputs, lambda node: _with_mask(node, count, key))
     return kept.setdefault(shapes, replace(expression, outputs=outputs))
-
-
-def check_targets(recipe: Recipe, weights: Tree, inputs: Array, targets: Array) -> None:
-    first = simplified_value(one_prediction(recipe.model), weights, inputs[0])
-    check_all_targets(recipe.loss, first, targets)
 
 
 def _with_mask(node: Node, count: Node, key: Node) -> Node:

@@ -12,6 +12,8 @@ from funcnet.native.layout import View, fast_axis, part_of, stretched, view_of
 from funcnet.symbolic.nodes import Node, Shape
 from funcnet.symbolic.views import unbroadcast
 
+_AHEAD = 4  # rows between the one being read and the one being fetched
+
 
 class Outside(NamedTuple):
     """A fact about a table of the user's: its address (axis None), or its stride along an axis."""
@@ -156,6 +158,11 @@ class Body:
 
         if self.leading(positions, node.shape).strides[at.axis] == 0:
             found = read(at)
+            if table.op == "table" and positions.size > 1:  # a batch's rows lie anywhere in memory
+                later = code.number(positions.size - 1).call("smin", at.indices[0] + _AHEAD)
+                ahead = at._replace(indices=[later, *at.indices[1:]])
+                row = self.row_of(place, strides[0], positions, node.shape, ahead)
+                code.prefetch(access.address(code, row, ahead.indices))
         else:  # each lane has a row of its own; idle lanes repeat the last
             last = code.number(at.length - 1)
             spots = [last.call("smin", at.along + i) for i in range(min(at.lanes, at.length))]

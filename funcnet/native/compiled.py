@@ -14,6 +14,8 @@ from funcnet.symbolic.trees import Tree, assemble_tree
 
 MOST_NODES = 50_000  # beyond this, compiling takes longer than most programs would run
 
+Caller = Callable[[tuple[Tree, ...]], Tree]
+
 
 def compiled(f: Callable[..., Any], *example_args: Tree) -> Callable[..., Any]:
     """Quote `f` now, and give native code for arguments shaped like these.
@@ -27,7 +29,7 @@ def compiled(f: Callable[..., Any], *example_args: Tree) -> Callable[..., Any]:
     if len(walk(expression.outputs)) > MOST_NODES:
         return expression
     native = Native(expression)
-    native.idle.append(native.machine())
+    native.idle.append(caller(expression, native.machine()))
     return native
 
 
@@ -37,7 +39,7 @@ class Native:
 
     expression: Expression
     options: Options = field(default=Options(), repr=False)
-    idle: list[Machine] = field(default_factory=list, repr=False)  # one arena for each caller
+    idle: list[Caller] = field(default_factory=list, repr=False)  # an arena for each thread
 
     def machine(self) -> Machine:
         quoted = self.expression
@@ -45,32 +47,31 @@ class Native:
 
     def __call__(self, *args: Tree) -> Tree:
         try:
-            machine = self.idle.pop()
+            call = self.idle.pop()
         except IndexError:
-            machine = self.machine()
+            call = caller(self.expression, self.machine())
         try:
-            if not _copied_as_they_are(args, machine.inputs, self.expression):
-                for place, value in zip(machine.inputs, self.expression.checked(args), strict=True):
-                    place[...] = value
-            machine.run(1)
-            return assemble_tree(self.expression.result, map(as_result, machine.outputs))
+            return call(args)
         finally:
-            self.idle.append(machine)
+            self.idle.append(call)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Native, (self.expression,)
 
 
-def _copied_as_they_are(args: tuple[Tree, ...], places: list[Any], expression: Expression) -> bool:
-    """The usual call, with arrays of just the right kind, needs no other checks."""
-    if len(args) != len(places) or any(expression.arguments.children):
-        return False
-    for value, place in zip(args, places, strict=False):
-        if (
-            type(value) is not np.ndarray
-            or value.shape != place.shape
-            or value.dtype != place.dtype
-        ):
-            return False
-        place[...] = value
-    return True
+def caller(expression: Expression, machine: Machine) -> Caller:
+    places, outputs, run, result = machine.inputs, machine.outputs, machine.run, expression.result
+    single = expression.arguments.children == (None,)
+    usual = (places[0].shape, places[0].dtype) if single else None
+
+    def call(args: tuple[Tree, ...]) -> Tree:
+        # One array of just the right kind needs no other checks.
+        if len(args) == 1 and type(x := args[0]) is np.ndarray and (x.shape, x.dtype) == usual:
+            places[0][...] = x
+        else:
+            for place, value in zip(places, expression.checked(args), strict=True):
+                place[...] = value
+        run(1)
+        return assemble_tree(result, map(as_result, outputs)) if result else as_result(outputs[0])
+
+    return call

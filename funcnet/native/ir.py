@@ -173,7 +173,7 @@ class Code:
 
     def prefetch(self, pointer: Value) -> None:
         self.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
-        self.do(f"call void @llvm.prefetch.p0({pointer}, i32 0, i32 2, i32 1)")
+        self.do(f"call void @llvm.prefetch.p0({pointer}, i32 0, i32 3, i32 1)")
 
     def splat(self, value: Value, lanes: int) -> Value:
         first = self.vector([value], lanes)

@@ -95,7 +95,7 @@ def build(
 
 def _runner(plan: Plan, control: Array, options: Options, keep: object) -> Callable[[int], None]:
     lead, address, words = runtime.runtime().lead, control.ctypes.data, memoryview(control)
-    shared = [job.cycles for job in plan.jobs if job.shared]
+    shared = [job.shared for job in plan.jobs if job.shared]
     total, together = sum(shared), runtime.sharing(control, shared)
 
     def run(steps: int, _alive: object = keep) -> None:

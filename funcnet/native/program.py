@@ -1,5 +1,6 @@
 """From lowered expressions to a program: machine code for each kernel, and a memory plan."""
 
+import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -19,8 +20,7 @@ class Job(NamedTuple):
 
     function: str
     slots: tuple[Slot, ...]
-    shared: bool  # whether threads may split it
-    cycles: float
+    shared: int  # its cycles if threads may split it, or else 0
 
 
 class Plan(NamedTuple):
@@ -50,7 +50,7 @@ def plan(roots: Nodes, carried: Nodes, inputs: Nodes, target: Target, guard: int
         shared = emit_tiles(body, target.registers) if kernel.product else emit_loops(body)
         name = functions.setdefault(body.code.text(), f"kernel{len(functions)}")
         declarations |= body.code.declarations
-        jobs.append(Job(name, tuple(body.slots), shared, _cycles(kernel, lanes)))
+        jobs.append(Job(name, tuple(body.slots), shared * math.ceil(_cycles(kernel, lanes))))
     uses = [dict.fromkeys(x.buffer for x in job.slots if isinstance(x, View)) for job in jobs]
     offsets, size = allocate((*carried, *outputs, *inputs), uses, lanes, guard)
     text = _module(functions, declarations, target)

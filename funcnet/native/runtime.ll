@@ -1,6 +1,6 @@
 ; The loop that runs a program's kernels, step after step, with any helper threads.
 ;
-; A job is three words: a kernel, its slots, and whether threads may share it.
+; A job is three words: a kernel, its slots, and its cycles if threads may share it, or else 0.
 ; The control block's words, with those that threads contend for on cache lines of their own:
 ;   0-2 a bad position   3 jobs   4 their end   5 steps   6 parts   7 flush denormals?
 ;   8 ticket (-1: go home)   9 the shared job   16 parts done   24 + 8p the ticket of part p
@@ -175,6 +175,31 @@ copy:
   store i64 %period, ptr %due.at
   call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %bytes, i1 false)
   br label %exit
+exit:
+  ret void
+}
+
+; Fisher and Yates's shuffle of 0 to count - 1, over the random words that `order` holds at first.
+; NumPy's own takes longer for each row than a small network does.
+define void @shuffle(ptr %order, i64 %count) nounwind {
+entry:
+  br label %next
+next:
+  %i = phi i64 [0, %entry], [%choices, %next]
+  %choices = add i64 %i, 1
+  %here = getelementptr i64, ptr %order, i64 %i
+  %word = load i64, ptr %here
+  %wide = zext i64 %word to i128
+  %range = zext i64 %choices to i128
+  %scaled = mul i128 %wide, %range
+  %high = lshr i128 %scaled, 64
+  %chosen = trunc i128 %high to i64
+  %there = getelementptr i64, ptr %order, i64 %chosen
+  %displaced = load i64, ptr %there
+  store i64 %displaced, ptr %here
+  store i64 %i, ptr %there
+  %more = icmp slt i64 %choices, %count
+  br i1 %more, label %next, label %exit
 exit:
   ret void
 }

@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from funcnet.native.target import host, load, thread_count
@@ -18,7 +17,7 @@ CONTROL_WORDS = 24 + 8 * MOST_THREADS
 JOBS, JOBS_END, STEPS, PARTS, FLUSH, TICKET = range(3, 9)  # words of the control block
 
 _THREAD_START = 1.5e-4  # seconds
-_TRIAL_CYCLES, _TRIAL_EVERY = 3e6, 0.04  # a trial's length, and the seconds between trials
+_TRIAL_CYCLES, _TRIAL_EVERY = 8e6, 0.04  # a trial's length, and the seconds between trials
 _NEVER_BRIEF = 200_000  # cycles of a kernel that always gains from more threads
 
 # Denormal numbers are slow on x86, and an optimizer's memory for a dead unit decays into them.
@@ -60,11 +59,13 @@ class Runtime(NamedTuple):
     engine: Any
     lead: Callable[[int], None]
     help: Callable[[int, int], None]
+    shuffle: Callable[[int, int], None]
     move: int
 
 
 def runtime_text(is_x86: bool) -> str:
-    text = Path(__file__).with_suffix(".ll").read_text() + (_X86 if is_x86 else _OTHERS)
+    with open(os.path.join(os.path.dirname(__file__), "runtime.ll"), encoding="utf-8") as file:
+        text = file.read() + (_X86 if is_x86 else _OTHERS)
     return text.replace("sched_yield", "SwitchToThread") if os.name == "nt" else text
 
 
@@ -73,8 +74,9 @@ def runtime() -> Runtime:
     engine = load(runtime_text(host().is_x86), host())
     address = engine.get_function_address
     lead = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address("lead"))
-    helper = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(address("help"))
-    return Runtime(engine, lead, helper, address("move"))
+    counted = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
+    helper, shuffle = counted(address("help")), counted(address("shuffle"))
+    return Runtime(engine, lead, helper, shuffle, address("move"))
 
 
 def sharing(control: Array, shared: Sequence[float]) -> Callable[[int], None]:
@@ -83,28 +85,24 @@ def sharing(control: Array, shared: Sequence[float]) -> Callable[[int], None]:
     Whether brief kernels gain from a second core depends on how near it is and on who else wants
     it. Both change from second to second, and neither changes the result.
     """
-    pace: dict[int, float] = {}
+    pace: dict[int, float] = {}  # seconds for a step, by the number of threads
     since = 0.0  # the time spent since the slower way was last tried
-
-    def timed(steps: int, threads: int) -> float:
-        started = time.perf_counter()
-        run_together(control, steps, threads)
-        spent = time.perf_counter() - started
-        pace[threads] = (spent - _THREAD_START * (threads > 1)) / steps
-        return spent
 
     def run(steps: int) -> None:
         nonlocal since
         most, trial = min(thread_count(), MOST_THREADS), 1 + int(_TRIAL_CYCLES / sum(shared))
-        if most == 1 or max(shared) > _NEVER_BRIEF or (steps <= trial and not pace):
+        if most == 1 or max(shared) > _NEVER_BRIEF:
             return run_together(control, steps, most)
-        if since > _TRIAL_EVERY:
-            del pace[max(pace, key=pace.__getitem__)]
-            since = 0
-        for threads in (n for n in (most, 1) if n not in pace and steps > trial):
-            timed(trial, threads)
-            steps -= trial
-        since += timed(steps, min((most, 1), key=lambda n: pace.get(n, math.inf)))
+        while steps:
+            faster, slower = sorted((most, 1), key=lambda n: pace.get(n, math.inf))
+            tried = bool(pace) and steps >= trial and (slower not in pace or since > _TRIAL_EVERY)
+            threads, count = (slower, trial) if tried else (faster, 6 * trial)
+            count, started = steps if steps < count + trial else count, time.perf_counter()
+            run_together(control, count, threads)
+            spent, steps = time.perf_counter() - started, steps - count
+            since = 0 if tried else since + spent
+            if count >= trial:
+                pace[threads] = (spent - _THREAD_START * (threads > 1)) / count
 
     return run
 

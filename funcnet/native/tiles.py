@@ -16,13 +16,13 @@ from funcnet.native.functions import fma
 from funcnet.native.ir import Code, Index, Value, type_of
 from funcnet.native.layout import PART, product_cycles, vectors, view_of
 from funcnet.native.loops import cycles, cycles_per_vector, nest, shared_loop, shared_nest
-from funcnet.native.memory import LINE
 from funcnet.symbolic.nodes import Node
 from funcnet.symbolic.reductions import label_sizes
 
 _ONE_ROW = -1  # stands in for the label of the rows, where no operand has any to itself
 _BLOCK = -2  # the loop over blocks of the smaller operand
-_CACHED = 100_000  # bytes that stay in a core's second cache beside the other operand
+_NEAR = 28_000  # bytes that stay in a core's first cache
+_CACHED = 250_000  # bytes that stay in a core's second cache beside the other operand
 _GROUP = 5  # vectors that go through the heavier work together
 _LIGHT = 3.5  # cycles for each vector: work this slight is done straight from the registers
 
@@ -44,6 +44,11 @@ class Tiling(NamedTuple):
         across = vectors(self.sizes[self.column], self.lanes)
         return {self.row: (self.sizes[self.row], self.high), self.column: (across, self.wide)}
 
+    def terms(self) -> int:
+        """Of the sum in one tile."""
+        count = math.prod(n for label, n in self.sizes.items() if label not in self.out)
+        return count // self.sizes.get(PART, 1)
+
     def cells(self) -> list[tuple[int, int]]:
         """In the order that keeps the shorter side's operands in registers."""
         cells = list(product(range(self.high), range(self.wide)))
@@ -61,19 +66,24 @@ def tiling_of(node: Node, lanes: int, registers: int, repeatable: bool) -> Tilin
     *labels, out, shared, axis = node.params
     sizes = label_sizes(node) | dict(zip(out, node.shape, strict=True)) | {_ONE_ROW: 1}
     vectored = {PART, *(label for own in labels if out[axis] in own for label in own)}
-    row = max((k for k in out if k not in vectored), key=sizes.__getitem__, default=_ONE_ROW)
-    rows, across = sizes[row], vectors(node.shape[axis], lanes)
+    rows = [k for k in out if k not in vectored] or [_ONE_ROW]
+    across = vectors(node.shape[axis], lanes)
 
-    def cost(tile: tuple[int, int]) -> float:
-        high, wide = tile
+    def cost(t: Tiling) -> float:
         # Two multiply-adds and two loads go in a cycle, and each sum waits four cycles for itself.
-        step = max(high * wide, 1.1 * (high + wide), 8.5) + 0.1 * (high + wide)
-        return vectors(rows, high) * vectors(across, wide) * step
+        step = max(t.high * t.wide, 1.1 * (t.high + t.wide), 8.5) + 0.1 * (t.high + t.wide)
+        if t.terms() * t.wide * lanes * node.dtype.itemsize > _NEAR:
+            step += t.wide  # each vector comes from the second cache
+        apart = 1 if t.row == rows[-1] else 1.2  # rows that lie far from each other
+        return apart * vectors(sizes[t.row], t.high) / sizes[t.row] * vectors(across, t.wide) * step
 
-    shapes = product(range(1, min(rows, 10) + 1), range(1, min(across, 8) + 1))
-    fitting = [x for x in shapes if x[0] * x[1] + min(x) + 2 <= registers]
-    tile = min((x for x in fitting if repeatable or across % x[1] == 0), key=cost)
-    return Tiling(sizes, out, shared, row, out[axis], *tile, lanes)
+    fitting = (
+        Tiling(sizes, out, shared, row, out[axis], high, wide, lanes)
+        for row in rows
+        for high, wide in product(range(1, min(sizes[row], 12) + 1), range(1, min(across, 8) + 1))
+        if high * wide + min(high, wide) + 2 <= registers and (repeatable or across % wide == 0)
+    )
+    return min(fitting, key=cost)
 
 
 def emit_tiles(body: Body, registers: int) -> bool:
@@ -84,9 +94,8 @@ def emit_tiles(body: Body, registers: int) -> bool:
     sizes, extents = tiling.sizes, tiling.extents()
     pairs = zip(node.args, node.params, strict=False)
     operands = [_operand(body, x, labels, sizes) for x, labels in pairs]
-    # The longer side goes outermost, so the smaller operand is the one read again and again.
-    outer, inner = sorted(extents, key=lambda k: -sizes[k])
-    count, blocks = vectors(*extents[inner]), _blocks(tiling, inner, node.dtype.itemsize)
+    outer, inner, blocks = _order(tiling, node.dtype.itemsize)
+    count = vectors(*extents[inner])
     trips = {k: sizes[k] for k in tiling.out if k not in extents}
     trips |= {_BLOCK: blocks, outer: vectors(*extents[outer]), inner: vectors(count, blocks)}
 
@@ -114,11 +123,17 @@ def emit_tiles(body: Body, registers: int) -> bool:
     return shared_nest(code, trips, in_block, split)
 
 
-def _blocks(tiling: Tiling, inner: int, itemsize: int) -> int:
-    """Into how many blocks to cut the operand that is read again, so that each stays in cache."""
-    terms = math.prod(n for label, n in tiling.sizes.items() if label not in tiling.out)
-    size = itemsize * tiling.sizes[inner] * terms // tiling.sizes.get(PART, 1)
-    return min(vectors(size, _CACHED), vectors(*tiling.extents()[inner]))
+def _order(tiling: Tiling, itemsize: int) -> tuple[int, int, int]:
+    """The outer and inner loop over tiles, and into how many blocks to cut the inner one.
+
+    A tile reads far more of the vectors' operand than of the other, so that one must stay near.
+    If it is too large, one strip of it stays while a block of rows goes by.
+    """
+    line = itemsize * tiling.terms()
+    if line * tiling.sizes[tiling.column] <= _NEAR:
+        return tiling.row, tiling.column, 1
+    blocks = vectors(line * tiling.sizes[tiling.row], _CACHED)
+    return tiling.column, tiling.row, min(blocks, vectors(*tiling.extents()[tiling.row]))
 
 
 def _start(code: Code, turn: Index, extent: int, size: int) -> Index:
@@ -131,31 +146,14 @@ def _operand(body: Body, x: Node, labels: Sequence[int], sizes: dict[int, int]) 
     return Place(body.slot(view), x.dtype, [strides.get(label, 0) for label in sizes])
 
 
-def _ahead(x: Place, tiling: Tiling, term: int) -> int:
-    """A large operand that is read across its rows fetches, in bytes ahead, a later tile's part.
-
-    The processor foresees reading along a row, but not this.
-    """
-    strides = dict(zip(tiling.sizes, x.strides, strict=True))
-    size: int = (
-        max(abs(stride) * tiling.sizes[k] for k, stride in strides.items()) * x.dtype.itemsize
-    )
-    return LINE * (size > 6 * _CACHED and abs(strides[term]) * x.dtype.itemsize > LINE)
-
-
 def _sums(code: Code, tiling: Tiling, operands: list[Place], corner: Turns) -> Any:
     labels, origin = list(tiling.sizes), dict.fromkeys(corner, 0)
     summed = [label for label in labels if label not in corner]
     summed.sort(key=lambda k: -sum(abs(x.strides[labels.index(k)]) for x in operands))
 
-    ahead = [_ahead(x, tiling, summed[-1]) for x in operands]
-
     def step(turns: Turns, sums: Sequence[Value]) -> Sequence[Value]:
         start = tiling.at(corner | turns, 0, 0, labels).indices
         a, b = (x._replace(pointer=access.address(code, x, start)) for x in operands)
-        for x, distance in zip((a, b), ahead, strict=True):
-            if distance:
-                code.prefetch(code.offset(x.pointer, "i8", distance))
         spots = (tiling.at(origin, i, j, labels) for i, j in tiling.cells())
         return [
             fma(access.load(code, a, at), access.load(code, b, at), total)

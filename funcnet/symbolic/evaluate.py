@@ -18,9 +18,9 @@ def evaluate(outputs: Nodes, known: Mapping[Node, Array]) -> list[Array]:
 def _program(outputs: Nodes) -> Callable[[Mapping[Node, Array]], list[Array]]:
     order = walk(outputs)
     last_user = {arg: node for node in order for arg in node.args} | dict.fromkeys(outputs)
-    literals = {node: PRIMITIVES[node.op].value(node)() for node in order if node.op == "literal"}
+    literals = {x: np.array(x.params[0], x.dtype) for x in order if x.op == "literal"}
     steps = [
-        (node, PRIMITIVES[node.op].value(node), {x for x in node.args if last_user[x] is node})
+        (node, PRIMITIVES[node.op].value(node), node.args, _dying(node, last_user))
         for node in order
         if node.op in PRIMITIVES and node not in literals
     ]
@@ -28,14 +28,20 @@ def _program(outputs: Nodes) -> Callable[[Mapping[Node, Array]], list[Array]]:
     @np.errstate(all="ignore")
     def run(known: Mapping[Node, Array]) -> list[Array]:
         values = {**known, **literals}
-        value_of = values.__getitem__
-        for node, function, finished in steps:
-            values[node] = function(*map(value_of, node.args))
+        for node, function, args, finished in steps:
+            if len(args) == 2:  # the usual case, spelt out because that is twice as quick
+                values[node] = function(values[args[0]], values[args[1]])
+            else:
+                values[node] = function(*map(values.get, args))
             for arg in finished:
                 del values[arg]
         return [values[node] for node in outputs]
 
     return run
+
+
+def _dying(node: Node, last_user: Mapping[Node, Node | None]) -> Nodes:
+    return tuple({x for x in node.args if last_user[x] is node and x.size > 1})
 
 
 def as_result(value: Array) -> Array:

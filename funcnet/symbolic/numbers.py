@@ -32,6 +32,8 @@ def as_floats(value: Any, dtype: DType | None = None) -> Array:
 
 def ravel(tree: Tree) -> tuple[Array, Callable[[Array], Tree]]:
     """All of a tree's numbers as a new float64 vector, and the way from such a vector back."""
+    if type(tree) is np.ndarray and tree.ndim == 1:
+        return as_floats(tree).astype(DOUBLE), lambda vector: vector
     structure, arrays = structure_of(tree), [as_floats(leaf) for leaf in leaves(tree)]
     ends = np.cumsum([0, *(array.size for array in arrays)]).tolist()
     places = [(start, array.size, array.shape) for start, array in zip(ends, arrays, strict=False)]

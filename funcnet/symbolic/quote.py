@@ -123,13 +123,17 @@ def quote(f: Callable[..., Any], *example_args: Tree) -> Expression:
     >>> print(quote(lambda x, k: np.exp(-k * x) + 1, 2.0, 0.5))
     (lambda (x k) (+ (exp (* (- k) x)) 1))
     """
+    return quoted(f, example_args)
+
+
+def quoted(f: Callable[..., Any], example_args: tuple[Tree, ...], **mode: bool) -> Expression:
     precision = precision_of(example_args[:1])
 
     def example(leaf: Any) -> Array:
         plain = np.asarray(example_of(leaf))
         return plain if plain.dtype == BOOL else as_floats(plain, precision)
 
-    expression = record(f, map_leaves(example, example_args), precision)
+    expression = record(f, map_leaves(example, example_args), precision, **mode)
     return _with_outputs(expression, simplify(expression.outputs), expression.captured)
 
 
@@ -143,14 +147,18 @@ def simplified_value(f: Callable[..., Any], *args: Tree) -> Tree:
 
 
 def record(
-    f: Callable[..., Any], examples: tuple[Tree, ...], precision: DType, *, training: bool = False
+    f: Callable[..., Any], examples: tuple[Tree, ...], precision: DType, **mode: Any
 ) -> Expression:
-    """`f` just as it is written, for arrays of just these types."""
+    """`f` just as it is written, for arrays of just these types.
+
+    Training code is traced `blind`. A product of example values would wake the threads of BLAS,
+    which then spin for a tenth of a second on the cores that training needs.
+    """
     arguments = structure_of(examples)
     assert arguments is not None
 
     def once() -> tuple[Expression, Trace]:
-        with Scope(precision, Trace(precision, rechecked=True, training=training)) as scope:
+        with Scope(precision, Trace(precision, True, **mode)) as scope:
             variables = tuple(scope.variable(leaf, example=True) for leaf in leaves(examples))
             returned = call(f, *tracers(arguments, variables))
         return Expression(names, arguments, variables, *returned, {}), scope.trace

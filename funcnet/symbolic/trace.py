@@ -40,6 +40,7 @@ class Trace:
     precision: DType
     rechecked: bool = False  # whether the outermost function will be traced a second time
     training: bool = False  # whether dropout acts
+    blind: bool = False  # whether what is computed from examples is left unknown, as NaN
     values: dict[Node, Array] = field(default_factory=dict)  # every leaf, and what was peeked at
     examples: set[Node] = field(default_factory=set)  # those whose value is only an example
     captured: Captured = field(default_factory=dict)
@@ -95,21 +96,15 @@ class Trace:
         """The value that `root` has in this call."""
         with np.errstate(all="ignore"):
             for node in walk([root], self.values.__contains__):
-                value = PRIMITIVES[node.op].value(node)(*map(self.values.__getitem__, node.args))
-                self.values[node] = value
-                self.held += value.nbytes if value.base is None else 0
                 if not self.examples.isdisjoint(node.args):
                     self.examples.add(node)
+                if self.blind and node in self.examples:
+                    value = np.broadcast_to(np.array(np.nan).astype(node.dtype), node.shape)
+                else:
+                    value = PRIMITIVES[node.op].value(node)(*map(self.values.get, node.args))
+                self.values[node] = value
+                self.held += value.nbytes if value.base is None else 0
         return self.values[root]
-
-    def count_operation(self) -> None:
-        self.operations += 1
-        if self.operations > MAX_OPERATIONS or self.held > MAX_BYTES:
-            raise RunawayError(
-                f"Tracing stopped at its limit of {MAX_OPERATIONS:,} operations or "
-                f"{MAX_BYTES >> 30} GiB of values. Look for a loop that never ends, "
-                "or work on whole arrays in place of single numbers."
-            )
 
 
 class RunawayError(ValueError):
@@ -128,29 +123,39 @@ class Traced:
     __slots__ = ("node", "seen", "trace", "writes")
 
     def __init__(self, node: Node, writes: list[int] | None = None) -> None:
-        self.node, self.trace, self.writes = node, current(), writes or [0]
-        self.seen = self.writes[0]
-        self.trace.count_operation()
+        trace = self.trace = active.get() or current()
+        self.node, self.writes, self.seen = node, writes or [0], writes[0] if writes else 0
+        trace.operations += 1
+        if trace.operations > MAX_OPERATIONS or trace.held > MAX_BYTES:
+            raise RunawayError(
+                f"Tracing stopped at its limit of {MAX_OPERATIONS:,} operations or "
+                f"{MAX_BYTES >> 30} GiB of values. Look for a loop that never ends, "
+                "or work on whole arrays in place of single numbers."
+            )
 
 
 def same_array(a: Array, b: Array) -> bool:
     return a is b or (a.dtype == b.dtype and np.array_equal(a, b, equal_nan=True))
 
 
-def current(expected: Trace | None = None) -> Trace:
-    trace = active.get()
-    if trace is None or expected not in (None, trace):
-        raise refusal(
-            "A traced value was used outside the call that made it. "
-            "Return it from the function, in place of keeping it in a list or an attribute."
-        )
+def current() -> Trace:
+    if (trace := active.get()) is None:
+        raise _escaped()
     return trace
+
+
+def _escaped() -> Exception:
+    return refusal(
+        "A traced value was used outside the call that made it. "
+        "Return it from the function, in place of keeping it in a list or an attribute."
+    )
 
 
 def lift(value: Any) -> Node:
     """The node for a tracer, a number, an array, or nested lists of them."""
     if isinstance(value, Traced):
-        current(value.trace)
+        if value.trace is not active.get():
+            raise _escaped()
         if value.seen != value.writes[0]:
             raise refusal(
                 "This array shares memory with one that was updated in place. "

@@ -15,6 +15,7 @@ from funcnet.symbolic.elementwise import times_value
 from funcnet.symbolic.errors import STACK_ADVICE, TraceError, no_rule, refusal
 from funcnet.symbolic.indexing import index
 from funcnet.symbolic.macros import FUNCTIONS, VIEW_FUNCTIONS
+from funcnet.symbolic.memo import remembered
 from funcnet.symbolic.nodes import SINGLE, Array, DType, Node, Shape, apply, cast
 from funcnet.symbolic.trace import Traced, active, current, holds_tracer, lift, promote
 from funcnet.symbolic.ufuncs import UFUNCS
@@ -70,28 +71,30 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         if method != "__call__" or options or ufunc not in UFUNCS:
             how = f".{method}" * (method != "__call__") + "".join(f" with {k}=" for k in options)
             raise no_rule(f"np.{ufunc.__name__}{how}")
-        node = UFUNCS[ufunc](*inputs)
+        operands = [lift(x) if type(x) is Tracer else x for x in inputs]
+        node = remembered(self.trace, UFUNCS[ufunc], *operands)
         return Tracer(node) if out is None else _in_place(out[0], node)
 
     def __array_function__(self, f: Callable[..., Any], _: Any, args: Any, options: Any) -> Any:
-        name = f"{f.__module__.replace('numpy', 'np')}.{f.__name__}"
         if f not in FUNCTIONS:
-            raise no_rule(name)
+            raise no_rule(_name_of(f))
         try:
-            result = FUNCTIONS[f](
-                *args, **{k: v for k, v in options.items() if v is not None or k == "axis"}
-            )
+            if options or args[0] is not self:
+                given = {k: v for k, v in options.items() if v is not None or k == "axis"}
+                result = FUNCTIONS[f](*args, **given)
+            else:
+                result = remembered(self.trace, FUNCTIONS[f], lift(self), *args[1:])
         except TypeError as error:
             if isinstance(error, TraceError) or "argument" not in str(error):
                 raise
-            raise no_rule(f"{name} with these arguments ({', '.join(options)})") from error
+            raise no_rule(f"{_name_of(f)} with these arguments ({', '.join(options)})") from error
         wrap = partial(Tracer, writes=self.writes if f in VIEW_FUNCTIONS else None)
         if isinstance(result, list):
             return list(map(wrap, result))
         return wrap(result) if isinstance(result, Node) else result
 
     def __getitem__(self, key: Any) -> Tracer:
-        node = index(lift(self), key, partial(_decided, use="select by a mask"))
+        node = remembered(self.trace, _index, lift(self), key)
         return Tracer(node, self.writes if node.ndim else None)
 
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
@@ -150,8 +153,35 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         return repr(self)
 
 
+def _operator(ufunc: np.ufunc, mixed_in: Callable[..., Any], order: int) -> Callable[..., Any]:
+    """Between tracers and Python's numbers, an operator need not go round by NumPy."""
+    build = UFUNCS[ufunc]
+
+    def operator(x: Tracer, other: Any) -> Any:
+        if type(other) not in (Tracer, int, float):
+            return mixed_in(x, other)
+        pair = lift(x), lift(other) if type(other) is Tracer else other
+        return Tracer(remembered(x.trace, build, *pair[::order]))
+
+    return operator
+
+
+_OPERATORS = dict(add=np.add, sub=np.subtract, mul=np.multiply, truediv=np.divide, pow=np.power)  # noqa: C408
+for _name, _ufunc in _OPERATORS.items():
+    for _method, _order in ((f"__{_name}__", 1), (f"__r{_name}__", -1)):
+        setattr(Tracer, _method, _operator(_ufunc, getattr(Tracer, _method), _order))
+
+
 class _NoAttribute(TraceError, AttributeError):
     """A refusal that `hasattr` understands."""
+
+
+def _name_of(f: Callable[..., Any]) -> str:
+    return f"{f.__module__.replace('numpy', 'np')}.{f.__name__}"
+
+
+def _index(x: Node, key: Any) -> Node:
+    return index(x, key, partial(_decided, use="select by a mask"))
 
 
 def _decided(node: Node, use: str) -> Array:

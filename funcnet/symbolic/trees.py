@@ -1,6 +1,8 @@
 """Weights are trees: tuples, lists and dicts, with numbers or arrays as leaves."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import repeat
 from typing import Any, NamedTuple, TypeAlias
 
 Tree: TypeAlias = Any
@@ -77,7 +79,7 @@ def _grow(structure: Structure, values: Iterator[Any]) -> Tree:
 
 def _container(branch: Branch, parts: Iterable[Tree]) -> Tree:
     if branch.kind is dict:
-        return dict(zip(branch.keys, parts, strict=True))
+        return dict(zip(branch.keys, parts, strict=False))
     return None if branch.kind is type(None) else getattr(branch.kind, "_make", branch.kind)(parts)
 
 
@@ -100,16 +102,16 @@ def paths(structure: Structure) -> list[Path]:
     return [(key, *path) for key, child in pairs for path in paths(child)]
 
 
-def unstack(structure: Structure, stacks: list[Any]) -> list[Tree]:
+def unstack(structure: Structure, stacks: list[Any]) -> Iterator[Tree]:
     """From one stack of values for each leaf, a tree for each place in the stacks."""
     count, remaining = len(stacks[0]), iter(stacks)
 
-    def grown(part: Structure) -> Iterable[Tree]:
+    def grown(part: Structure) -> Any:
         if part is None:
             stack = next(remaining)
-            return stack.tolist() if stack.ndim == 1 and stack.dtype == float else stack  # type: ignore[no-any-return]
+            return stack.tolist() if stack.ndim == 1 and stack.dtype == float else stack
         columns = [grown(child) for child in part.children]
-        rows = zip(*columns, strict=True) if columns else [()] * count
-        return rows if part.kind is tuple else [_container(part, row) for row in rows]
+        rows = zip(*columns, strict=True) if columns else repeat((), count)
+        return map(part.kind if part.kind in (tuple, list) else partial(_container, part), rows)
 
-    return list(grown(structure))
+    return iter(grown(structure))

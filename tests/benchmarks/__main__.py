@@ -16,7 +16,7 @@ from tests.benchmarks.workloads import FIXED, drawn
 
 PEERS = [("jax", "all cores"), ("jax", "1 core"), ("torch", "all cores"), ("torch", "1 core")]
 PEERS += [("torch", "compiled"), ("sklearn", "all cores"), ("sklearn", "1 core")]
-SLOWING = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+SLOWING = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
 
 
 class Result(NamedTuple):

@@ -6,7 +6,7 @@ from hypothesis import assume
 
 import funcnet as fn
 from funcnet.native import layout, loops
-from funcnet.native.compiled import Native
+from funcnet.native.compiled import Native, caller
 from funcnet.native.machine import Options
 from funcnet.native.memory import size_of
 from funcnet.native.target import Target, host
@@ -24,12 +24,12 @@ if host().is_x86:
 
 def run_guarded(expression, args, target):
     native = Native(expression, Options(target, guard=64))
-    native.idle.append(machine := native.machine())
+    machine = native.machine()
     outside = np.ones(len(machine.arena), bool)
     for node, offset in machine.plan.offsets.items():
         outside[offset : offset + size_of(node, machine.plan.lanes)] = False
     machine.arena[outside] = 0xFF  # NaN as a float, so that a read that matters shows too
-    result = native(*args)
+    result = caller(expression, machine)(tuple(args))
     assert (machine.arena[outside] == 0xFF).all()
     return result
 
