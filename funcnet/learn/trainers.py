@@ -82,10 +82,15 @@ def gradient_train(
     )
     losses: list[float] = []
 
-    def slope(v: Any) -> Any:
+    def recorded(v: Any) -> Any:
         losses.append(error(v))
+        return losses[-1]
+
+    def slope(v: Any) -> Any:
         return ravel(gradient(unravel(v)))[0] if gradient else approx_gradient(error, v, dx)
 
-    options = {"learning_rate": learning_rate, "tolerance": tolerance, "max_steps": max_steps}
-    best = unravel(gradient_descent(error, start, gradient=slope, **options))  # type: ignore[arg-type]
+    options: dict[str, Any] = {"learning_rate": learning_rate, "tolerance": tolerance}
+    best = unravel(
+        gradient_descent(recorded, start, max_steps=max_steps, gradient=slope, **options)
+    )
     return Fit(best, predictor(model, best, data), np.array(losses), len(losses) - 1)

@@ -8,6 +8,7 @@ import numpy as np
 
 from funcnet.native import runtime
 from funcnet.native.machine import Options, Pairs, build, span, view
+from funcnet.native.target import thread_count
 from funcnet.symbolic.derive import batch
 from funcnet.symbolic.evaluate import evaluate
 from funcnet.symbolic.nodes import INT, Array, Node, Nodes, variable, walk
@@ -17,6 +18,7 @@ from funcnet.symbolic.views import VIEWS
 
 _GROUP = 1 << 16  # numbers in the widest array of a group of rows
 _CALL = 1 << 31  # multiply-adds in one native call, after which Ctrl-C is heard
+_MANY = 12  # groups for each thread, from which on threads take whole groups and never wait
 _NEVER = 1 << 62
 
 
@@ -104,14 +106,27 @@ def map_rows(f: Expression, table: Array, *, native: bool) -> Array:
     size = size if native else min(8 * size, len(table))
     rows = variable(row.newest + 1, (size, *row.shape), row.dtype)
     scan = Scan(batch(f.outputs, {row: rows}), (), {rows: table}, f.captured)
-    advance = native_scan(scan, Options()) if native else evaluated_scan(scan)
     result = np.empty((len(table), *output.shape), output.dtype)
-    stride = size * max(1, min(_CALL // (size * work_of(f.outputs) + 1), 256))
-    for start in range(0, len(table), stride):
-        part = result[start : start + stride]
-        numbers = np.minimum(
-            np.arange(start, start + len(part) + -len(part) % size), len(table) - 1
-        )
-        (found,), _ = advance(numbers.reshape(-1, size), _NEVER, _NEVER)
+    groups = -(-len(table) // size)
+    workers = thread_count() if native and groups >= _MANY * thread_count() else 1
+    options = Options(threads=1 if workers > 1 else None)
+    idle = [native_scan(scan, options) if native else evaluated_scan(scan) for _ in range(workers)]
+    most = min(
+        _CALL // (size * work_of(f.outputs) + 1), 256, groups // (_MANY * (workers - 1) or 1)
+    )
+    stride = size * max(1, most)
+
+    def fill(start: int) -> None:
+        part, advance = result[start : start + stride], idle.pop()
+        numbers = np.minimum(start + np.arange(len(part) + -len(part) % size), len(table) - 1)
+        try:
+            (found,), _ = advance(numbers.reshape(-1, size), _NEVER, _NEVER)
+        finally:
+            idle.append(advance)
         part[...] = found.reshape(len(numbers), *output.shape)[: len(part)]
+
+    from concurrent.futures import ThreadPoolExecutor  # slow to import
+
+    with ThreadPoolExecutor(workers) as pool:
+        list((pool.map if workers > 1 else map)(fill, range(0, len(table), stride)))
     return result

@@ -16,7 +16,11 @@ def real_number(
     name: str, value: Any, *, least: float = 0, below: float = math.inf, strict: bool = False
 ) -> float:
     """A finite number from `least` (but not that, if `strict`) up to `below`."""
-    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    number = (
+        float(value)
+        if isinstance(value, (float, Real)) and not isinstance(value, bool)
+        else math.nan
+    )
     if not (least <= number < below and math.isfinite(number)) or (strict and number == least):
         low = f" above {least:g}" if strict else f" from {least:g}" * (least > -math.inf)
         high = f" and below {below:g}" * (below < math.inf)

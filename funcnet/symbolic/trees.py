@@ -5,6 +5,8 @@ from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 Tree: TypeAlias = Any
 Path: TypeAlias = tuple[Any, ...]
 
@@ -106,10 +108,10 @@ def unstack(structure: Structure, stacks: list[Any]) -> Iterator[Tree]:
     """From one stack of values for each leaf, a tree for each place in the stacks."""
     count, remaining = len(stacks[0]), iter(stacks)
 
-    def grown(part: Structure) -> Any:
+    def grown(part: Structure) -> Iterable[Tree]:
         if part is None:
-            stack = next(remaining)
-            return stack.tolist() if stack.ndim == 1 and stack.dtype == float else stack
+            stack: np.ndarray = next(remaining)
+            return iter(stack.tolist() if stack.ndim == 1 and stack.dtype == float else stack)
         columns = [grown(child) for child in part.children]
         rows = zip(*columns, strict=True) if columns else repeat((), count)
         return map(part.kind if part.kind in (tuple, list) else partial(_container, part), rows)
