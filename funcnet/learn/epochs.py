@@ -69,7 +69,7 @@ def _running(run: Run, advance: Advance, epochs: int | None, every_state: bool) 
     per_epoch = steps_per_epoch(rows, run.size)
     total = per_epoch * epochs if epochs else math.inf
     period = per_epoch if every_state else int(total)
-    snapshot = sum(leaf.nbytes + 64 for leaf in leaves(carried_by(start)))
+    snapshot = sum(np.asarray(leaf).nbytes + 64 for leaf in leaves(carried_by(start)))
     most = _MOST_BYTES // (8 + 8 * run.size * (run.size < rows))
     most = max(1, min(most, period * max(1, _MOST_BYTES // snapshot)))
     seed = start.seed if run.recipe.shuffle else None

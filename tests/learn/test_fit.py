@@ -3,6 +3,7 @@
 import io
 import math
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -168,3 +169,23 @@ def test_a_bar_shows_only_to_someone_watching(monkeypatch, terminal, progress, s
     monkeypatch.setattr("funcnet.learn.progress._LONG", 0)
     whole_batch(30, progress=progress)
     assert ("30/30" in screen.getvalue()) == bool(screen.getvalue()) == shown
+
+
+def test_a_large_step_starts_on_the_evaluator_and_goes_on_natively(monkeypatch):
+    def train(start, epochs):
+        return fn.fit(fn.make_neuron, start, X, Y, epochs=epochs)
+
+    native = train(START.tolist(), 70)
+    monkeypatch.setattr("funcnet.learn.epochs._LARGE_STEP", 0)
+    mixed = train(START.tolist(), 70)
+    assert_allclose(mixed.losses, native.losses, rtol=1e-9)
+    assert train(train(START.tolist(), 20).state, 50).weights == mixed.weights
+
+
+def test_memory_grows_only_by_the_loss_curves():
+    whole_batch(1, validation=(X, Y))
+    tracemalloc.start()
+    result = whole_batch(200_000, validation=(X, Y))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < result.losses.nbytes + result.validation_losses.nbytes + 12e6
