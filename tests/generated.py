@@ -191,7 +191,7 @@ def _join(rng, shape, length):
                 lambda a, b: np.concatenate([a, np.ones_like(b)], axis) * np.sum(a),
             ]
         ), other
-    join = rng.choice([partial(np.stack, axis=axis), np.hstack, np.vstack])
+    join = rng.choice([partial(np.stack, axis=axis), np.hstack, np.vstack, np.column_stack])
     return (lambda a, b: join([a, b, a])), shape
 
 

@@ -23,7 +23,13 @@ Arrays = tuple[Array, ...]
 
 @dataclass(frozen=True)
 class Step:
-    """Each tuple has one entry for each layer, first layer first."""
+    """Each tuple has one entry for each layer, first layer first.
+
+    >>> import funcnet as fn
+    >>> X, H = backprop_step(fn.random_weights([2, 4, 3]), *fn.spiral(6)).inputs
+    >>> X.shape, H.shape
+    ((6, 2), (6, 4))
+    """
 
     inputs: Arrays
     scores: Arrays

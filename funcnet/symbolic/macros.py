@@ -255,6 +255,9 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.stack: _stack,
     np.hstack: _hstack,
     np.vstack: lambda tup: _concatenate(_at_least(2, tup)),
+    np.column_stack: lambda tup: _concatenate(
+        [x if x.ndim > 1 else reshape(x, (x.size, 1)) for x in promote(*tup)], 1
+    ),
     np.append: lambda arr, values, axis=None: _concatenate([arr, values], axis),
     np.pad: _pad,
     np.full_like: _full_like,
