@@ -1,6 +1,7 @@
 """Fitting a curve of a few parameters: SciPy's trust region, on the exact Jacobian."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from funcnet.learn.examples import Examples, checked_weights, examples, finite_r
 from funcnet.learn.objective import one_prediction
 from funcnet.learn.outcomes import warn_ran_out
 from funcnet.learn.quick import quoted_or_none
-from funcnet.learn.results import Fit, predictor
+from funcnet.learn.results import Fit, Found, as_fit
 from funcnet.nets.extras import optional
 from funcnet.nets.neurons import Model
 from funcnet.nets.pairs import alike
@@ -53,9 +54,8 @@ def least_squares(
         tight = {"ftol": 1e-15, "xtol": 1e-15, "gtol": None, "max_nfev": _MOST_EVALUATIONS}
         found = solve(errors, start / unit, slopes_at_a_better_point, x_scale="jac", **tight).x
         found, spread = _verified(errors, slopes, found)
-    best = unravel(found * unit)
-    fields = best, predictor(model, best, data), np.array(losses), len(losses) - 1
-    return Fit(*fields, standard_errors=unravel(spread * unit))
+    result = as_fit(model, data, Found(unravel(found * unit), losses, len(losses) - 1))
+    return replace(result, standard_errors=unravel(spread * unit))
 
 
 def _errors(

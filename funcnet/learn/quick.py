@@ -1,19 +1,25 @@
-"""An objective of one vector, compiled where it can be quoted and will be called enough to pay."""
+"""A search or a descent over one vector of weights, compiled where that is possible and pays."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import tee
 
 import numpy as np
+from toolz import compose_left
 
-from funcnet.learn.slopes import Function
+from funcnet.learn.examples import checked_weights
+from funcnet.learn.results import Found
+from funcnet.learn.search import checked_generator, first_within
+from funcnet.learn.slopes import Function, approx_gradient
 from funcnet.learn.steps import as_number
 from funcnet.native.compiled import Native
 from funcnet.native.scan import map_rows
 from funcnet.nets.options import real_number, whole_number
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.numbers import ravel
 from funcnet.symbolic.quote import Expression, quote
 from funcnet.symbolic.trees import Tree
 
@@ -28,13 +34,47 @@ def quoted_or_none(f: Function, example: Tree) -> Expression | None:
         return None
 
 
-def quick(start: Array, max_steps: int, f: Function) -> Function:
-    calls = 2 * len(start) * whole_number("max_steps", max_steps, least=0)
-    quoted = quoted_or_none(f, start)
-    return Native(quoted) if quoted and calls >= _WORTH_COMPILING else quoted or f
+def descend_from(
+    weights: Tree,
+    descend: Callable[..., Array],
+    max_steps: int,
+    dx: float | None,
+    slope: Function | None,
+    f: Function,
+) -> Found:
+    start, unravel = ravel(checked_weights(weights))
+    error, losses = compose_left(unravel, f), list[float]()
+    if quoted := quoted_or_none(error, start):
+        calls = 2 * len(start) * whole_number("max_steps", max_steps, least=0)
+        error = Native(quoted) if calls >= _WORTH_COMPILING else quoted
+
+    def logged(v: Array) -> float:
+        losses.append(error(v))
+        return losses[-1]
+
+    def slopes(v: Array) -> Array:
+        return ravel(slope(unravel(v)))[0] if slope else approx_gradient(error, v, dx)
+
+    best = descend(logged, start, max_steps=max_steps, gradient=slopes)
+    return Found(unravel(best), losses, len(losses) - 1)
 
 
-def record_draws(
+def search_from(
+    weights: Tree, threshold: float, tries: int, bounds: tuple[float, float], seed: int, f: Function
+) -> Found:
+    start, unravel = ravel(checked_weights(weights))
+    rng, error = checked_generator(threshold, tries, seed), compose_left(unravel, f)
+    records, log = tee(_record_draws(start, rng, bounds, int(tries), error))
+    best = first_within(threshold, ((value, draw) for value, draw, _ in records))
+    losses = []
+    for value, _, number in log:
+        losses.append(value)
+        if value <= threshold:
+            return Found(unravel(best), losses, number)
+    return Found(unravel(best), losses, int(tries))
+
+
+def _record_draws(
     start: Array, rng: np.random.Generator, bounds: tuple[float, float], tries: int, f: Function
 ) -> Iterator[tuple[float, Array, int]]:
     """Of `start` and then uniform draws, those that beat all before them: value, draw, number."""

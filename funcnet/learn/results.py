@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,17 @@ class Fit:
     validation_losses: Array | None = field(default=None, repr=False)
     state: State | None = field(default=None, repr=False)
     standard_errors: Tree = None
+
+
+class Found(NamedTuple):
+    weights: Tree
+    losses: list[float]
+    steps: int
+
+
+def as_fit(model: Model, data: Examples, found: Found) -> Fit:
+    predict = predictor(model, found.weights, data)
+    return Fit(found.weights, predict, np.array(found.losses), found.steps)
 
 
 def own_copy(weights: Tree) -> Tree:

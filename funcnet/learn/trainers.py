@@ -3,19 +3,16 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-from toolz import compose_left, do, pipe, pluck
+from toolz import pipe
 
 from funcnet.learn.descent import gradient_descent
-from funcnet.learn.examples import checked_weights, examples
+from funcnet.learn.examples import examples
 from funcnet.learn.objective import objective
-from funcnet.learn.quick import quick, record_draws
-from funcnet.learn.results import Fit, predictor
-from funcnet.learn.search import checked_generator, first_within
-from funcnet.learn.slopes import Function, approx_gradient
+from funcnet.learn.quick import descend_from, search_from
+from funcnet.learn.results import Fit, as_fit
+from funcnet.learn.slopes import Function
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.nets.neurons import Model
-from funcnet.symbolic.numbers import ravel
 from funcnet.symbolic.trees import Tree
 
 
@@ -38,20 +35,12 @@ def randomised_train(
     >>> round(result.weights[0], 1)
     0.5
     """
-    data, (start, unravel) = examples(inputs, targets), ravel(checked_weights(weights))
-    rng, records = checked_generator(threshold, max_tries, seed), list[Any]()
-    best = pipe(
-        objective(model, data.inputs, data.targets, loss),
-        partial(compose_left, unravel),
-        partial(record_draws, start, rng, bounds, int(max_tries)),
-        partial(map, partial(do, records.append)),
-        partial(pluck, [0, 1]),
-        partial(first_within, threshold),
-        unravel,
+    result: Fit = pipe(
+        objective(model, inputs, targets, loss),
+        partial(search_from, weights, threshold, max_tries, bounds, seed),
+        partial(as_fit, model, examples(inputs, targets)),
     )
-    losses, _, numbers = zip(*records, strict=True)
-    tries = numbers[-1] if losses[-1] <= threshold else int(max_tries)
-    return Fit(best, predictor(model, best, data), np.array(losses), tries)
+    return result
 
 
 def gradient_train(
@@ -74,23 +63,10 @@ def gradient_train(
     >>> [round(weight, 4) for weight in result.weights]
     [0.25, 0.25, 0.25, 0.25]
     """
-    data, (start, unravel) = examples(inputs, targets), ravel(checked_weights(weights))
-    error = pipe(
-        objective(model, data.inputs, data.targets, loss),
-        partial(compose_left, unravel),
-        partial(quick, start, max_steps),
+    descend = partial(gradient_descent, learning_rate=learning_rate, tolerance=tolerance)
+    result: Fit = pipe(
+        objective(model, inputs, targets, loss),
+        partial(descend_from, weights, descend, max_steps, dx, gradient),
+        partial(as_fit, model, examples(inputs, targets)),
     )
-    losses: list[float] = []
-
-    def recorded(v: Any) -> Any:
-        losses.append(error(v))
-        return losses[-1]
-
-    def slope(v: Any) -> Any:
-        return ravel(gradient(unravel(v)))[0] if gradient else approx_gradient(error, v, dx)
-
-    options: dict[str, Any] = {"learning_rate": learning_rate, "tolerance": tolerance}
-    best = unravel(
-        gradient_descent(recorded, start, max_steps=max_steps, gradient=slope, **options)
-    )
-    return Fit(best, predictor(model, best, data), np.array(losses), len(losses) - 1)
+    return result

@@ -1,41 +1,18 @@
-"""The other interfaces. A contender gives a function to time, and how many calls it makes."""
+"""The other interfaces: starting up, gradients, predicting, and the two plain trainers."""
 
-import os
 import subprocess
 import sys
 import warnings
 from functools import partial
-from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import numpy as np
-from toolz import compose_left
 
 import funcnet as fn
-from tests.benchmarks import with_funcnet, workloads
-from tests.data import fashion, table
+from tests.benchmarks import fit_options, real_work
+from tests.benchmarks.timing import Call, call, from_cold, repeated
+from tests.data import fashion
 
 START = [0.98, -0.08, 0.27, 0.01]
-KEEPING = {  # options that keep training in check
-    "penalty": {"penalty": lambda matrices: 1e-5 * sum(np.sum(w * w) for w in matrices)},
-    "clip": {"clip": 1.0},
-    "schedule": {"optimizer": fn.adam(lambda step: 0.001 * 0.9999**step, weight_decay=0.01)},
-    "dropout": {},
-}
-
-
-class Call(NamedTuple):
-    title: str
-    contenders: dict
-    targets: dict  # a peer -> the least ratio of its time to funcnet's, if there is a target
-
-
-def repeated(f, count):
-    def run():
-        for _ in range(count):
-            f()
-
-    return run, count
 
 
 def process(code):
@@ -152,125 +129,6 @@ def descending(who):
     return (plain if who == "numpy" else from_cold(own)), 1
 
 
-def from_cold(f):
-    """`f`, with nothing left over from earlier calls, so that it compiles every time."""
-
-    def run():
-        for name, module in list(sys.modules.items()):
-            for value in vars(module).values() if name.startswith("funcnet.") else ():
-                if hasattr(value, "cache_clear"):
-                    value.cache_clear()
-        f()
-
-    return run
-
-
-def extras(which, name):
-    """`fit` with one thing more, against `fit` without."""
-    w = next(w for w in workloads.FIXED if w.name == name)
-    (x, y), options = workloads.data_of(w), with_funcnet.options_of(w)
-    args = with_funcnet.model_of(w), workloads.weights_of(w), x, y
-    if which == "stream":
-        return lambda: next(
-            s for s in fn.training(*args, **options) if s.epoch == w.epochs
-        ), w.steps
-    if which == "dropout":
-        hidden = compose_left(getattr(fn, w.activation), fn.dropout(0.1))
-        args = fn.network(*[hidden] * (len(w.sizes) - 2), fn.softmax), *args[1:]
-    if which == "late":
-        args = args[0], fn.fit(*args, epochs=200, **options).state, x, y
-    options |= {
-        "validation": {"validation": (x[::10], y[::10])},
-        "weights": {"sample_weight": np.linspace(1, 2, len(x))},
-        "progress": {"progress": True},
-        **KEEPING,
-    }.get(which, {})
-    sys.stderr = open(os.devnull, "w")  # noqa: SIM115
-    return partial(fn.fit, *args, epochs=w.epochs, **options), w.steps
-
-
-def estimator(who, name, folds):
-    from sklearn.model_selection import KFold, cross_val_score
-    from sklearn.neural_network import MLPClassifier, MLPRegressor
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    from funcnet.estimators import NetClassifier, NetRegressor
-
-    warnings.simplefilter("ignore")
-    own, peer = (NetRegressor, MLPRegressor) if name == "wine" else (NetClassifier, MLPClassifier)
-    scaled, data = make_pipeline(StandardScaler(), peer(random_state=0)), table(name)
-    chosen = own(random_state=0) if who == "funcnet" else scaled
-    if not folds:
-        return repeated(partial(chosen.fit, *data), 3)
-    cv = KFold(folds, shuffle=True, random_state=0)
-    return from_cold(partial(cross_val_score, chosen, *data, cv=cv)), 1
-
-
-def streaming(who):
-    from sklearn.neural_network import MLPClassifier
-
-    from funcnet.estimators import NetClassifier
-
-    (x, y), chosen = table("digits"), NetClassifier() if who == "funcnet" else MLPClassifier()
-    return repeated(partial(chosen.partial_fit, x[:200] / 16, y[:200], classes=range(10)), 200)
-
-
-def curve(who, rows):
-    from scipy.optimize import curve_fit
-
-    def peak(t, height, middle, width, ground):
-        return ground + height * np.exp(-(((t - middle) / width) ** 2))
-
-    t, start = np.linspace(0, 10, rows), [1, 4, 1, 0]
-    y = peak(t, 5, 5, 2, 1) + np.random.default_rng(0).normal(0, 0.1, rows)
-    if who == "scipy":
-        tight = {"method": "trf", "x_scale": "jac", "ftol": 1e-15, "xtol": 1e-15, "gtol": None}
-        return repeated(partial(curve_fit, peak, t, y, start, **tight), 3)
-    return repeated(partial(fn.least_squares, lambda w: lambda t: peak(t, *w), start, t, y), 3)
-
-
-def storing(who):
-    weights, folder = fn.random_weights([784, 512, 512, 10]), TemporaryDirectory()
-
-    def there_and_back():
-        path = os.path.join(folder.name, "weights.npz")
-        if who == "funcnet":
-            return fn.save(path, weights) or fn.load(path)
-        with open(path, "wb") as file:
-            np.savez(file, *weights)
-            file.flush()
-            os.fsync(file.fileno())
-        return dict(np.load(path))
-
-    return repeated(there_and_back, 10)
-
-
-def searching(who):
-    from dask.distributed import Client
-
-    x, y = fn.spiral(300)
-    net, start = fn.network(fn.tanh, fn.softmax), fn.random_weights([2, 16, 3])
-
-    def final_loss(rate):
-        options = {"loss": fn.cross_entropy, "optimizer": fn.adam(rate), "epochs": 2000}
-        return fn.fit(net, start, x, y, **options).losses[-1]
-
-    warnings.simplefilter("ignore")
-    cluster = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    mapper = Client(**cluster).get_executor().map if who == "funcnet" else map
-    options = {"threshold": 0, "max_tries": 64, "map": mapper}
-    return partial(fn.random_search, final_loss, lambda rng: rng.random() / 50, **options), 64
-
-
-def _each(f, *peers, own="funcnet", args=()):
-    return {"funcnet": partial(f, own, *args), **{who: partial(f, who, *args) for who in peers}}
-
-
-def _call(title, f, targets, **options):
-    return Call(title, _each(f, *targets, **options), targets)
-
-
 CALLS = {
     "cold": Call(
         "a new process, to a spiral trained for 1,000 steps",
@@ -283,43 +141,23 @@ CALLS = {
         {"numpy": 0.67},
     ),
     **{
-        f"compiled{n}": _call(
+        f"compiled{n}": call(
             f"a compiled gradient, Rosenbrock in {n}", slope, {"jax": 2}, own="compiled", args=[n]
         )
         for n in (10, 1000)
     },
     **{
-        f"gradient{n}": _call(
+        f"gradient{n}": call(
             f"a plain gradient, Rosenbrock in {n}", slope, {"autograd": 2, "torch": 1}, args=[n]
         )
         for n in (10, 1000)
     },
-    "predict1": _call("one row of the fashion net", predict, {"sklearn": 5}, args=[1]),
-    "predict10000": _call(
+    "predict1": call("one row of the fashion net", predict, {"sklearn": 5}, args=[1]),
+    "predict10000": call(
         "10,000 rows", predict, {"sklearn": 1, "jax": 1, "torch": 1}, args=[10_000]
     ),
-    "randomised_train": _call("one draw, on 1,000 rectangles", guessing, {"numpy": 20}),
-    "gradient_train": _call("1,000 rectangles, compiling included", descending, {"numpy": 1}),
-    **{
-        f"{which}-{name}": _call(
-            f"a step of {name}", extras, {"plain": 0.8}, own=which, args=[name]
-        )
-        for which in ("validation", "weights", "progress", "stream", "late", *KEEPING)
-        for name in ("spiral", "digits")
-    },
-    **{
-        f"{row}-{name}": _call(title, estimator, {"sklearn": target}, args=[name, folds])
-        for row, title, folds, target in [
-            ("estimator", "fit with defaults, once compiled", 0, 10),
-            ("folds", "five folds, compiling included", 5, 3),
-        ]
-        for name in ("digits", "penguins", "wine")
-    },
-    "partial_fit": _call("200 digits", streaming, {"sklearn": None}),
-    **{
-        f"curve{n}": _call(f"least_squares, a peak in {n} rows", curve, {"scipy": None}, args=[n])
-        for n in (100, 100_000)
-    },
-    "storage": _call("save and load the wide net", storing, {"numpy": None}),
-    "cluster": _call("one fit of a search, on a worker for each core", searching, {"serial": None}),
+    "randomised_train": call("one draw, on 1,000 rectangles", guessing, {"numpy": 20}),
+    "gradient_train": call("1,000 rectangles, compiling included", descending, {"numpy": 1}),
+    **fit_options.CALLS,
+    **real_work.CALLS,
 }

@@ -64,7 +64,7 @@ def test_gradients_are_the_slopes_of_plain_numpy(seed):
         return program.total([x + t * d for x, d in zip(args, direction, strict=True)], **options)
 
     secants = [(along(h) - along(-h)) / (2 * h) for h in (1e-5, 1e-6)]
-    noise = max(abs(along(0, disturb=disturbance(i)) - along(0)) for i in range(4)) / 1e-6
+    noise = np.max([abs(along(0, disturb=disturbance(i)) - along(0)) for i in range(4)]) / 1e-6
     scale = 1e-5 * (1 + abs(secants[0]))
     assume(abs(secants[0] - secants[1]) < scale and noise < scale)
     slopes = fn.gradient(program.total)(args)
