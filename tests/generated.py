@@ -133,6 +133,8 @@ def _along(rng, shape, length):
         lambda x: np.pad(x, widths, constant_values=widths[0][0]),
         lambda x: np.split(x, [1, 3], axis)[1],
         lambda x: np.flip(x, axis),
+        lambda x: np.roll(np.repeat(x, 2, axis), 1, axis),
+        lambda x: np.tril(np.tile(x, (2, 1))),
         lambda x: np.log(fn.softmax(x)),
         fn.softmax,
     ]

@@ -35,13 +35,15 @@ ARGUMENTS = {
     "arccosh": lambda x: (x + 1,),
     "clip": lambda x: (x, 0.25, 0.8),
     "where": lambda x: (x > 0.5, x, -x),
+    "polyval": lambda x: (x[0], x),
+    "take": lambda x: (x, [3, 0, 0]),
     "dot outer append": lambda x: (x, x.T),
     "einsum": lambda x: ("ij,kj->ki", x, x * x),
     "reshape expand_dims full_like": lambda x: (x, -1),
     "swapaxes moveaxis": lambda x: (x, 0, -1),
     "broadcast_to": lambda x: (x, (3, 2, 2)),
     "concatenate stack hstack vstack column_stack": lambda x: ([x, x * x],),
-    "split pad": lambda x: (x, 2),
+    "split pad tile repeat roll": lambda x: (x, 2),
     "astype": lambda x: (x, np.float64),
 }
 

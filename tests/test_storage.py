@@ -24,6 +24,7 @@ def test_a_state_saved_in_format_1_opens_and_goes_on():
     assert (state.loss, state.validation_loss, state.best_loss) == (9, 2.25, 2.25)
     assert repr(state.weights) == repr(state.best_weights) == repr({"w": np.float32([1.5])})
     assert_array_equal(state.memory[0]["velocity"], [-6])
+    assert (state.first_loss, state.columns) == (9, (("x",), None))
     optimizer = fn.sgd(0.25, momentum=0.5)
     result = fn.fit(
         lambda p: fn.make_neuron(p["w"]), state, [[1]], [3], epochs=1, optimizer=optimizer

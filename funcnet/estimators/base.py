@@ -29,6 +29,7 @@ from funcnet.learn.state import State, starting_state
 from funcnet.symbolic.nodes import Array
 
 _MOST_CELLS = 1 << 30  # of a sparse matrix, which is made dense
+_SETTLED = 200  # rows; until so many are seen, the scaling is too unsure to build into the weights
 
 
 class Rows(NamedTuple):
@@ -68,6 +69,8 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         rows = self._rows(X, y, sample_weight, fresh, classes)
         start = self._afresh(rows, rng) if fresh else self._standard_weights()
         self._observe(rows)
+        if self.t_ >= _SETTLED:  # the new scaling must leave what has been learnt as it is
+            start = self._standard_weights()
         return self._train(rows, start, None, int(rng.randint(2**31)), once=True)
 
     def _rows(self, X: Any, y: Any, weights: Any, fresh: bool, classes: Any = None) -> Rows:
@@ -94,6 +97,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         self.loss_curve_: list[float] = []
         self.validation_loss_curve_: list[float] = []
         self.validation_scores_: list[float] = []
+        self._loss_unit = 1.0
         self.best_loss_ = self.best_validation_score_ = None
         self._moments: list[Moments | None] = [None, None]
         self._scales = unscaled(sizes[0]), unscaled(sizes[-1])
@@ -106,6 +110,8 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
             y = None if is_classifier(self) else moments_of(rows.y, rows.weights, self._moments[1])
             self._moments = [x, y]
             self._scales = scale_of(x), self._target_scale(y) if y else self._scales[1]
+            if y and callable(self.loss):
+                self._loss_unit = self._unit_of_loss(rows.y, self._scales[1])
 
     def _raw_weights(self) -> list[Array]:
         return [np.vstack(pair) for pair in zip(self.coefs_, self.intercepts_, strict=True)]

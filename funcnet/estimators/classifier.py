@@ -44,7 +44,9 @@ class NetClassifier(ClassifierMixin, NetEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Array:
         """For each row, the probability of each of `classes_`."""
         p = self._outputs(X)
-        return np.hstack([1 - p, p])[:, : len(self.classes_)] if p.shape[1] == 1 else p
+        if p.shape[1] > 1:
+            return p
+        return np.hstack([1 - p, p]) if len(self.classes_) > 1 else np.ones_like(p)
 
     def predict_log_proba(self, X: Any) -> Array:
         """The log of `predict_proba`."""
@@ -82,7 +84,10 @@ class NetClassifier(ClassifierMixin, NetEstimator):  # type: ignore[misc]
             self.out_activation_ = "softmax" if y.ndim == 1 and len(given) > 2 else "logistic"
         known = set(self.classes_.tolist())
         if not known >= set(found.tolist()) or (classes is not None and set(given) != known):
-            raise ValueError(f"Expected the classes {self.classes_}, but got {given} and {found}.")
+            raise ValueError(
+                f"Expected the classes {self.classes_} that training began with, but the labels "
+                f"given are {np.union1d(given, found)}. To learn others, fit afresh."
+            )
         if self.class_weight is not None:
             weights = _class_weights(self.class_weight, y, known) * (
                 1 if weights is None else weights

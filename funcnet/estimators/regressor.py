@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from funcnet.estimators.base import NetEstimator, can_go_by_epochs
 from funcnet.estimators.scaling import Moments, Scale, scale_of
+from funcnet.nets.pairs import as_vector
 from funcnet.symbolic.nodes import Array
 
 
@@ -60,8 +61,15 @@ class NetRegressor(RegressorMixin, NetEstimator):  # type: ignore[misc]
     def _targets_and_loss(self, y: Array, scale: Scale) -> tuple[Array, Any]:
         """A user's loss may depend on the units, so it sees the targets' own."""
         if callable(self.loss):
-            return y, lambda p, t: self.loss(p * scale.unit + scale.shift, t)
+            return y, lambda p, t: self.loss(p * scale.unit + scale.shift, t) / self._loss_unit
         return y / np.exp(scale.shift) if self.loss == "poisson" else scale.apply(y, float), None
+
+    def _unit_of_loss(self, y: Array, scale: Scale) -> float:
+        """How sharply a user's loss bends. It is divided by that, so `tol` serves any units."""
+        guesses = (np.broadcast_to(scale.shift + k * scale.unit, y.shape) for k in (-1, 0, 1))
+        with np.errstate(all="ignore"):
+            low, middle, high = (float(self.loss(as_vector(p), as_vector(y))) for p in guesses)
+        return bend if 1e-9 * abs(middle) < (bend := low + high - 2 * middle) < np.inf else 1.0
 
     def _score_of(self, outputs: Array, y: Array, weights: Array) -> Array:
         shift, unit = self._scales[1] if callable(self.loss) else (0, 1)

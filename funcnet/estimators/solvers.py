@@ -57,7 +57,7 @@ def by_lbfgs(e: Any, task: Task, weights: list[Array]) -> list[Array]:
 
     limits = {"maxiter": e.max_iter, "maxfun": e.max_fun, "gtol": e.tol}
     found = minimize(loss_and_slope, start, jac=True, method="L-BFGS-B", options=limits)
-    e.n_iter_, e.loss_ = min(found.nit, e.max_iter), found.fun
+    e.n_iter_, e.loss_ = min(found.nit, e.max_iter), found.fun * e._loss_unit
     if not found.success:
         message = f"lbfgs stopped before it converged ({found.message}). Raise max_iter."
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
@@ -111,10 +111,11 @@ def _judge(e: Any, rows: Task, weights: list[Array]) -> Callable[[Any], tuple[fl
 
 def _record(e: Any, loss: float, rows: int, validation: Any) -> float:
     """Note one more epoch, and give what it gained on the best before it."""
+    loss *= e._loss_unit
     e.n_iter_, e.t_, e.loss_ = e.n_iter_ + 1, e.t_ + rows, loss
     e.loss_curve_.append(loss)
     if validation:
-        e.validation_loss_curve_.append(validation[0])
+        e.validation_loss_curve_.append(validation[0] * e._loss_unit)
         e.validation_scores_.append(validation[1])
     if e.verbose:
         scored = f", validation score = {validation[1]:.6f}" if validation else ""
@@ -125,4 +126,4 @@ def _record(e: Any, loss: float, rows: int, validation: Any) -> float:
         return float(validation[1] - best)
     best = np.inf if e.best_loss_ is None else e.best_loss_
     e.best_loss_ = min(best, loss)
-    return float(best - loss)
+    return float((best - loss) / e._loss_unit)

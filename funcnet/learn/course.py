@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcnet.learn.epochs import Run, epochs_of, prepared
-from funcnet.learn.examples import Examples, check_counts, examples, finite_rows, in_order
+from funcnet.learn.examples import Examples, check_counts, examples, finite_rows
 from funcnet.learn.objective import one_prediction
 from funcnet.learn.outcomes import ENDED_BADLY, divergence, is_bounded
 from funcnet.learn.pairing import check_values
-from funcnet.learn.state import Epochs, State, starting_state
+from funcnet.learn.state import Epochs, State, starting_state, trained_on
 from funcnet.learn.step import Recipe
 from funcnet.learn.validation import validated, validator
 from funcnet.nets.options import function, real_number, whole_number
@@ -54,7 +54,8 @@ def plan_course(
     _check_options(recipe, validation, patience)
     start = starting_state(weights, recipe.optimizer, whole_number("seed", seed, least=0))
     dtype = precision_of(start.weights)
-    data = examples(inputs, targets, dtype)
+    data = examples(inputs, targets, dtype, known=start.columns)
+    start = trained_on(start, data)
     tables, rows = [data.inputs, data.targets], len(data.inputs)
     if sample_weight is not None:
         tables.append(importance_of(sample_weight, data.inputs))
@@ -100,7 +101,7 @@ def _held_out(validation: Any, data: Examples, dtype: DType) -> Examples:
         raise TypeError(
             f"Expected validation=(inputs, targets), not a {type(validation).__name__}."
         )
-    held_out = examples(in_order(validation[0], data.columns), validation[1], dtype, "validation ")
+    held_out = examples(validation[0], validation[1], dtype, "validation ", data.columns)
     if held_out.inputs.shape[1:] != data.inputs.shape[1:]:
         raise ValueError(
             f"Expected validation rows of shape {data.inputs.shape[1:]}, as in training, but got "

@@ -14,17 +14,25 @@ from funcnet.symbolic.trees import Tree, leaves, map_leaves
 _CHUNK = 1 << 16  # numbers searched at a time
 
 
+Names = tuple[tuple[Any, ...] | None, ...]
+
+
 class Examples(NamedTuple):
     inputs: Array
     targets: Array
-    columns: tuple[Any, ...] | None  # the inputs' names, if they came as a frame
+    columns: Names  # of the inputs and of the targets, where they came as frames
 
 
-def examples(inputs: Any, targets: Any, dtype: DType = DOUBLE, prefix: str = "") -> Examples:
+def examples(
+    inputs: Any, targets: Any, dtype: DType = DOUBLE, prefix: str = "", known: Names = (None, None)
+) -> Examples:
+    """Frames are put in the order of the `known` columns."""
+    inputs, targets = map(in_order, (inputs, targets), known)
     x = finite_rows(f"{prefix}inputs", inputs, dtype)
     y = finite_rows(f"{prefix}targets", targets, dtype)
     check_counts(x, y, f"{prefix}targets")
-    return Examples(x, y, tuple(inputs.columns) if hasattr(inputs, "columns") else None)
+    found = (tuple(getattr(rows, "columns", ())) for rows in (inputs, targets))
+    return Examples(x, y, tuple(old or new or None for old, new in zip(known, found, strict=True)))
 
 
 def check_counts(inputs: Array, other: Array, name: str) -> None:
@@ -67,7 +75,7 @@ def numbers(name: str, given: Any) -> Array:
     if not cells.ndim:
         raise TypeError(
             f"Expected {name} as a list or an array of numbers, but got {reprlib.repr(given)}. "
-            "Make a list of a generator, and a dense array of a sparse matrix."
+            "List a generator, make a sparse matrix dense, and stack several inputs into one."
         )
     for place, cell in np.ndenumerate(cells):
         if not isinstance(cell, (Real, np.bool_)):

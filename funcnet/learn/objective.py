@@ -18,6 +18,8 @@ from funcnet.symbolic.quote import simplified_value
 from funcnet.symbolic.tracer import as_array, is_traced
 from funcnet.symbolic.trees import Tree, leaves
 
+_SHAPE = "A model is shaped like: lambda weights: lambda x: ..."
+
 
 def objective(
     model: Model, inputs: Any, targets: Any, loss: Loss = mean_squared_error
@@ -53,11 +55,15 @@ def one_prediction(model: Model) -> Callable[[Tree, Array], Array]:
 
 
 def closure_of(model: Model, weights: Tree) -> Callable[[Array], Array]:
-    closure = model(weights)
+    try:
+        closure = model(weights)
+    except TypeError as error:
+        if error.__traceback__ and not error.__traceback__.tb_next:  # it wasn't even entered
+            raise TypeError(f"Expected a model of the weights alone: {error}. {_SHAPE}") from None
+        raise
     if not callable(closure):
         raise TypeError(
-            f"Expected the model to return a closure, but it returned {closure!r}. "
-            "A model is shaped like: lambda weights: lambda x: ..."
+            f"Expected the model to return a closure, but it returned {closure!r}. {_SHAPE}"
         )
     return closure
 

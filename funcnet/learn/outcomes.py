@@ -37,10 +37,14 @@ def is_bounded(loss: Array, first: float, factor: float = BLOWN_UP) -> Array:
 
 
 def divergence(when: str, first: float, loss: float) -> DivergenceError:
+    if not abs(first) < float("inf"):
+        return DivergenceError(
+            f"Expected a finite loss at the starting weights, but got {first}. Look for a log or "
+            "a division of 0, or a root of a negative. For one output, use sigmoid, not softmax."
+        )
     return DivergenceError(
         f"The loss diverged at {when}: from {first:.3g} to {loss:.3g}. Try a smaller learning "
-        "rate, such as a tenth of this one; scale the inputs to about 1; and see that the model "
-        "and loss are finite at the starting weights."
+        "rate, such as a tenth of this one, and scale the inputs to about 1."
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,10 +12,10 @@ from funcnet.learn.objective import closure_of, one_prediction
 from funcnet.learn.state import State
 from funcnet.native.compiled import Native
 from funcnet.native.scan import map_rows, work_of
-from funcnet.nets.neurons import Model
+from funcnet.nets.neurons import Closure, Model
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.mapcar import mapcar
-from funcnet.symbolic.nodes import Array, walk
+from funcnet.symbolic.nodes import Array, Shape, walk
 from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.quote import Expression, quote
 from funcnet.symbolic.trees import Tree, map_leaves
@@ -61,38 +62,39 @@ def predictor(
     model: Model, weights: Tree, data: Examples, quoted: Expression | None = None
 ) -> Callable[[Any], Array]:
     """Fixed now: no later change to the weights, or to what the model captured, reaches it."""
-    shape, columns = data.inputs.shape[1:], data.columns
     one, many = _ways(model, own_copy(weights), data.inputs[0], quoted)
+    return partial(_predict, data.inputs.shape[1:], data.columns[0], one, many)
 
-    def predict(inputs: Any) -> Array:
-        x = inputs if type(inputs) is np.ndarray else in_order(inputs, columns)
-        x = numbers("inputs", x)
-        if x.shape == shape:
-            return one(x)
-        if x.shape[1:] != shape or not x.ndim:
-            raise ValueError(
-                f"Expected one example of shape {shape}, or rows of them, but got shape {x.shape}. "
-                "Give predict the same columns as in training."
-            )
-        return many(x) if len(x) else many(np.zeros((1, *shape)))[:0]
 
-    return predict
+def is_predictor(f: Any) -> bool:
+    return getattr(f, "func", None) is _predict
+
+
+def _predict(shape: Shape, columns: Any, one: Closure, many: Closure, inputs: Any) -> Array:
+    x = numbers("inputs", inputs if type(inputs) is np.ndarray else in_order(inputs, columns))
+    if x.shape == shape:
+        return one(x)
+    if x.shape[1:] != shape or not x.ndim:
+        raise ValueError(
+            f"Expected one example of shape {shape}, or rows of them, but got shape {x.shape}. "
+            "Give predict the same columns as in training."
+        )
+    return many(x) if len(x) else many(np.zeros((1, *shape)))[:0]
 
 
 def _ways(
     model: Model, weights: Tree, example: Array, quoted: Expression | None
-) -> tuple[Callable[[Array], Array], ...]:
-    dtype = precision_of(weights)
+) -> tuple[Closure, Closure]:
+    """For one example, and for rows. Those of a quoted model hold no closure, and so pickle."""
+    floats = partial(as_floats, dtype=precision_of(weights))
     try:
-        f = (quoted or quote(one_prediction(model), weights, as_floats(example, dtype))).given(
-            weights
-        )
+        f = (quoted or quote(one_prediction(model), weights, floats(example))).given(weights)
     except TraceError:
         closure = closure_of(model, weights)
-        return (lambda x: closure(as_floats(x, dtype)[()])), lambda x: mapcar(
-            closure, as_floats(x, dtype)
-        )
-    work, small = work_of(f.outputs), len(walk(f.outputs)) <= _QUICK_TO_COMPILE
-    return Native(f) if small else f, lambda x: map_rows(
-        f, x, native=len(x) * work > _WORTH_COMPILING
-    )
+        return lambda x: closure(floats(x)[()]), lambda x: mapcar(closure, floats(x))
+    small = len(walk(f.outputs)) <= _QUICK_TO_COMPILE
+    return Native(f) if small else f, partial(_on_rows, f, work_of(f.outputs))
+
+
+def _on_rows(f: Expression, work: int, rows: Array) -> Array:
+    return map_rows(f, rows, native=len(rows) * work > _WORTH_COMPILING)

@@ -1,6 +1,7 @@
 """Where training stands after an epoch: all that is needed to go on from there."""
 
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import repeat
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.learn.examples import checked_weights
+from funcnet.learn.examples import Examples, Names, checked_weights
 from funcnet.learn.optimizers import Optimizer
 from funcnet.symbolic.nodes import INT, Array
 from funcnet.symbolic.numbers import as_floats, precision_of
@@ -32,6 +33,8 @@ class State:
     loss: float = math.nan  # the mean over the epoch's batches, each taken before its step
     seed: int = 0
     first_loss: float = field(default=math.nan, repr=False)  # what divergence is judged by
+    checksum: int = field(default=0, repr=False)  # of the data that that loss was on
+    columns: Names = field(default=(None, None), repr=False)
     validation_loss: float | None = None
     best_weights: Tree = field(default=None, repr=False)
     best_loss: float | None = None
@@ -57,14 +60,13 @@ class Epochs(NamedTuple):
 
     def states(self) -> Iterator[State]:
         start, count = self.start, len(self.tapes[0])
+        fixed = start.seed, start.first_loss, start.checksum, start.columns
         trees = unstack(structure_of(carried_by(start)), self.tapes)
         facts = range(self.last - count + 1, self.last + 1), self.losses[-count:].tolist()
         for (weights, memory, step), epoch, loss, judged in zip(
             trees, *facts, self.judged[-count:] or repeat(()), strict=False
         ):
-            yield State(
-                weights, memory, epoch, int(step), loss, start.seed, start.first_loss, *judged
-            )
+            yield State(weights, memory, epoch, int(step), loss, *fixed, *judged)
 
     def last_state(self) -> State:
         return next(self._replace(tapes=[tape[-1:] for tape in self.tapes]).states())
@@ -85,6 +87,16 @@ def starting_state(given: Tree | State, optimizer: Optimizer, seed: int) -> Stat
         return State(weights, memory, seed=seed)
     kept = arrays(same_kind(memory, given.memory, "this optimizer's memory in the State", _AFRESH))
     return replace(given, weights=weights, memory=kept, seed=seed or given.seed)
+
+
+def trained_on(state: State, data: Examples) -> State:
+    """On other data, a loss may rightly be far larger, so divergence is judged afresh."""
+    sample = [rows[:: 1 + len(rows) // 16].astype(float).tobytes() for rows in data[:2]]
+    checksum = zlib.crc32(b"".join(sample))
+    first_loss = state.first_loss if checksum == state.checksum else math.nan
+    plain = all(type(name) in (str, int) for names in data.columns for name in names or ())
+    columns = data.columns if plain else state.columns  # no others could be saved
+    return replace(state, first_loss=first_loss, checksum=checksum, columns=columns)
 
 
 _AFRESH = "Go on with the optimizer that made the State, or start afresh from state.weights."

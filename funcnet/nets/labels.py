@@ -55,8 +55,18 @@ def accuracy(predicted: Array, expected: Array) -> float:
     predicted = as_vector(as_floats(predicted))
     if predicted.ndim <= 1 and (np.ndim(expected) or not predicted.ndim):
         predicted, expected = alike(predicted, expected)
+        if expected.max() > 1:
+            raise ValueError(
+                f"Expected labels 0 and 1 for a single output, but one is {expected.max():g}. "
+                "For more classes, pass a row of probabilities for each example."
+            )
         right = (predicted >= 0.5) == position_value(expected, 2, label=True)
         return float(np.mean(right & ~np.isnan(predicted)))
     predicted, expected = as_one_hot(predicted, expected)
+    if (abs(expected.sum(axis=-1) - 1) > 0.01).any():
+        raise ValueError(
+            "Expected labels or one-hot rows, but the targets' rows don't add up to 1. If a row "
+            "can have several classes, judge each output alone: accuracy(p.ravel(), y.ravel())."
+        )
     right = predicted.argmax(axis=-1) == expected.argmax(axis=-1)
     return float(np.mean(right & ~np.isnan(predicted).any(axis=-1)))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from funcnet.learn.examples import examples, numbers
+from funcnet.learn.results import is_predictor
 from funcnet.nets.extras import optional
 from funcnet.present.regions import COLOURS, classes_of, regions, window_round
 from funcnet.symbolic.mapcar import mapcar
@@ -21,7 +22,8 @@ def plot_losses(result: Any, *, ax: Any = None) -> Any:
     >>> plot_losses([1.0, 0.5, 0.3]).get_ylabel()
     'loss'
     """
-    curves = {"training": numbers("losses", getattr(result, "losses", result))}
+    losses = getattr(result, "losses", getattr(result, "loss_curve_", result))
+    curves = {"training": numbers("losses", losses)}
     if getattr(result, "validation_losses", None) is not None:
         curves["validation"] = result.validation_losses
     ax, state = _axes(ax), getattr(result, "state", None)
@@ -39,23 +41,38 @@ def plot_losses(result: Any, *, ax: Any = None) -> Any:
 
 
 def plot_regions(predict: Any, inputs: Any, labels: Any, *, ax: Any = None) -> Any:
-    """The class that a `Fit` or a closure gives to each part of the plane, under the points.
+    """The class that a `Fit`, an estimator or a closure gives to each part of the plane.
 
     >>> ax = plot_regions(lambda point: point[0] > point[1], [[0, 1], [1, 0]], [0, 1])
     >>> ax.get_xlabel()
     'input 1'
     """
-    points, targets, columns = examples(inputs, labels)
-    window, classes, ax = window_round(points), classes_of(targets), _axes(ax)
+    names, classes = _classes(labels, known := getattr(_owner(predict), "classes_", None))
+    points, _, (columns, _) = examples(inputs, classes)
+    window, ax, on_rows = window_round(points), _axes(ax), _on_rows(predict, inputs)
+
+    def numbered(rows: Array) -> Array:
+        found = on_rows(rows)  # an estimator gives the labels themselves
+        return np.searchsorted(names, found) if known is not None and found.ndim == 1 else found
+
     palette = optional("matplotlib.colors", "Plotting").to_rgba_array(COLOURS)
-    picture = palette[regions(_on_rows(predict), window, 300, 300) % len(COLOURS)]
-    ax.imshow(
-        picture, extent=np.transpose(window).ravel(), alpha=0.3, aspect="auto", origin="upper"
-    )
+    picture = palette[regions(numbered, window, 300, 300) % len(COLOURS)]
+    ax.imshow(picture, extent=np.transpose(window).ravel(), alpha=0.3, aspect="auto", origin="upper")
     for k in np.unique(classes):
         look = {"color": COLOURS[k % len(COLOURS)], "marker": _MARKERS[k % len(_MARKERS)]}
-        ax.scatter(*points[classes == k].T, s=24, ec="white", lw=0.5, label=f"class {k}", **look)
+        name = f"class {names[k]}".replace("$", r"\$")
+        ax.scatter(*points[classes == k].T, s=24, ec="white", lw=0.5, label=name, **look)
     return _labelled(ax, *(columns or ("input 1", "input 2")))
+
+
+def _classes(labels: Any, known: Any) -> tuple[Array, Array]:
+    """The classes' names, and each row's number among them."""
+    labels = np.asarray(labels)
+    if known is None and labels.dtype.kind in "biuf":
+        classes = classes_of(labels)
+        return np.arange(classes.max() + 1), classes
+    names = np.unique(labels) if known is None else known
+    return names, np.searchsorted(names, labels.ravel())
 
 
 def plot_curve(predict: Any, inputs: Any, targets: Any, *, ax: Any = None) -> Any:
@@ -64,12 +81,12 @@ def plot_curve(predict: Any, inputs: Any, targets: Any, *, ax: Any = None) -> An
     >>> plot_curve(lambda t: 2 * t, [0, 1, 2], [0.1, 1.9, 4.2]).get_ylabel()
     'target'
     """
-    x, y, columns = examples(inputs, targets)
+    x, y, (columns, _) = examples(inputs, targets)
     if x.size != len(x):
         raise ValueError(f"Expected one input in each row, to draw along, but got shape {x.shape}.")
     spread_out = x.min() > 0 and x.max() > 1000 * float(x.min()) and np.median(x) < x.max() / 20
     along = (np.geomspace if spread_out else np.linspace)(x.min(), x.max(), 400)
-    ax, curve = _axes(ax), _on_rows(predict)(along.reshape(-1, *x.shape[1:]))
+    ax, curve = _axes(ax), _on_rows(predict, inputs)(along.reshape(-1, *x.shape[1:]))
     ax.plot(x.ravel(), y, "o", markersize=4, color=COLOURS[0], label="data")
     ax.plot(along, curve, color=COLOURS[5], label="model")
     ax.set_xscale("log" if spread_out else "linear")
@@ -81,8 +98,18 @@ def _axes(ax: Any) -> Any:
     return optional("matplotlib.pyplot", "Plotting").gca() if ax is None else ax
 
 
-def _on_rows(predict: Any) -> Callable[[Array], Array]:
-    return getattr(predict, "predict", partial(mapcar, predict))
+def _owner(predict: Any) -> Any:
+    return getattr(predict, "__self__", predict)
+
+
+def _on_rows(predict: Any, inputs: Any) -> Any:
+    """A closure takes one example. What was trained takes rows, with their columns' names."""
+    if not hasattr(_owner(predict), "predict") and not is_predictor(predict):
+        return partial(mapcar, predict)
+    f = getattr(predict, "predict", predict)
+    if hasattr(inputs, "iloc") and hasattr(inputs, "columns"):
+        return lambda rows: f(type(inputs)(rows, columns=inputs.columns))
+    return f
 
 
 def _labelled(ax: Any, across: Any, up: Any) -> Any:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from funcnet.symbolic.errors import explained
+from funcnet.symbolic.errors import explained, refusals
 from funcnet.symbolic.evaluate import as_result, evaluate
 from funcnet.symbolic.nodes import Array, DType, Node, Nodes, substitute
 from funcnet.symbolic.trace import Trace, Traced, active, lift
@@ -52,12 +52,17 @@ class Returned(NamedTuple):
 
 def call(f: Callable[..., Any], *arguments: Tree, **options: Any) -> Returned:
     """Call `f` in the running trace, and take the nodes of what it returns."""
+    token = refusals.set(caught := list[Exception]())
     try:
         result = f(*arguments, **options)
     except (TypeError, ValueError, IndexError, AttributeError) as error:
         if (clearer := explained(error)) is error:
             raise
         raise clearer from None
+    finally:
+        refusals.reset(token)
+    if caught:
+        raise caught[0]
     if result is None:
         raise TypeError("Expected the function to return numbers, but got None. Add a `return`.")
     return Returned(structure_of(result), tuple(map(lift, leaves(result))))

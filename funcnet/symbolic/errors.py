@@ -4,11 +4,19 @@ import linecache
 import sys
 import traceback
 from collections.abc import Iterable
+from contextvars import ContextVar
 from types import FrameType
 
 _LIBRARIES = ("funcnet.symbolic", "funcnet.nets", "funcnet.learn", "numpy", "toolz", "contextlib")
 
+RULE_ADVICE = (
+    "Write it with the operations that it covers, or use approx_gradient or gradient_train, "
+    "which take any function."
+)
 STACK_ADVICE = "Build arrays of traced numbers with np.stack([...]) or np.concatenate([...])."
+
+# The refusals in the call that is being traced. One that the function catches must still count.
+refusals: ContextVar[list[Exception] | None] = ContextVar("refusals", default=None)
 
 
 class TraceError(TypeError):
@@ -35,15 +43,16 @@ def refusal(message: str, frames: Iterable[tuple[FrameType, int]] | None = None)
         if is_users(frame):
             name = frame.f_code.co_filename
             source = linecache.getline(name, number, frame.f_globals).strip()
-            return TraceError(f'{message}\n  File "{name}", line {number}\n    {source}'.rstrip())
-    return TraceError(message)
+            message = f'{message}\n  File "{name}", line {number}\n    {source}'.rstrip()
+            break
+    error = TraceError(message)
+    if (raised := refusals.get()) is not None:
+        raised.append(error)
+    return error
 
 
 def no_rule(name: str) -> TraceError:
-    return refusal(
-        f"funcnet has no rule for {name}. Write it with the operations that it covers, "
-        "or use approx_gradient, which works on any function."
-    )
+    return refusal(f"funcnet has no rule for {name}. {RULE_ADVICE}")
 
 
 def explained(error: Exception) -> Exception:
@@ -51,6 +60,8 @@ def explained(error: Exception) -> Exception:
     if isinstance(error.__cause__, TraceError):
         return error.__cause__
     frames = list(traceback.walk_tb(error.__traceback__))[::-1]
+    if isinstance(error, TraceError) and isinstance(error, AttributeError):
+        return refusal(str(error), frames)
     if isinstance(error, IndexError) and ("as indices" in str(error) or "valid ind" in str(error)):
         return refusal(
             "NumPy can't index a plain array by a traced value. Make the array a weight, or "

@@ -45,6 +45,11 @@ def index(x: Node, key: Any, value_of: Callable[[Node], Array]) -> Node:
 def _entry(part: Any, value_of: Callable[[Node], Array]) -> Any:
     if part is None or part is Ellipsis or isinstance(part, slice) or type(part) is int:
         return part
+    if isinstance(part, str):
+        raise IndexError(
+            f"Expected a position, but got the name {part!r}. A model is handed each row as an "
+            "array, even from a frame: index it by position, or unpack it."
+        )
     if holds_tracer(part):
         node = lift(part)
         return np.asarray(value_of(node)) if node.dtype == BOOL else node

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from funcnet.symbolic import einsum, views
 from funcnet.symbolic.elementwise import sqrt
 from funcnet.symbolic.errors import no_rule
-from funcnet.symbolic.lookup import arange
+from funcnet.symbolic.lookup import arange, take
 from funcnet.symbolic.nodes import BOOL, INT, Array, Node, apply, cast
 from funcnet.symbolic.reductions import flip, over, reduce
 from funcnet.symbolic.trace import current, floating, lift, promote
@@ -38,6 +38,18 @@ def _transposing(f: Callable[..., Array]) -> Callable[..., Node]:
     def macro(a: Any, *args: Any, **options: Any) -> Node:
         numbered = np.broadcast_to(False, range(lift(a).ndim))  # each axis as long as its number
         return transpose(lift(a), f(numbered, *args, **options).shape)
+
+    return macro
+
+
+def _picking(f: Callable[..., Array]) -> Callable[..., Node]:
+    """For a function that only copies entries or leaves zeros: NumPy says which go where."""
+
+    def macro(a: Any, *args: Any, **options: Any) -> Node:
+        x = lift(a)
+        picks = f(np.arange(1, x.size + 1).reshape(x.shape), *args, **options)
+        entries = views.concatenate([full(0, (1,), x.dtype), reshape(x, (x.size,))], 0)
+        return take(entries, lift(picks))
 
     return macro
 
@@ -219,9 +231,26 @@ def _flip(m: Any, axis: Any = None) -> Node:
     return x
 
 
+def _polyval(p: Any, x: Any) -> Node:
+    p, x = promote(p, x, least=INT)
+    total = full(0, x.shape, x.dtype)
+    for i in range(p.shape[0]):
+        total = total * x + reshape(_part(p, 0, slice(i, i + 1)), p.shape[1:])
+    return total
+
+
+def _round(a: Any, decimals: int = 0) -> Node:
+    x, scale = floating(a), 10.0 ** abs(decimals)
+    rounded = (
+        apply("rint", x * scale) / scale if decimals >= 0 else apply("rint", x / scale) * scale
+    )
+    return cast(rounded, lift(a).dtype)
+
+
 # Those whose result, in NumPy, may share memory with their argument.
 VIEW_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     **{f: _reshaping(f) for f in (np.reshape, np.ravel, np.squeeze, np.expand_dims)},
+    **{f: _reshaping(f) for f in (np.atleast_1d, np.atleast_2d)},
     **{f: _transposing(f) for f in (np.transpose, np.swapaxes, np.moveaxis)},
     np.broadcast_to: lambda array, shape: broadcast(
         lift(array), np.broadcast_to(_stand_in(array), shape).shape
@@ -243,6 +272,11 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.argmin: _reducing(lambda x, axes: _first_extreme("min", x, axes)),
     np.any: _reducing(lambda x, axes: _sum(cast(x, BOOL), axes) > 0),
     np.all: _reducing(lambda x, axes: _sum(cast(x, BOOL), axes) >= _count(x, axes)),
+    **{f: _picking(f) for f in (np.take, np.tile, np.repeat, np.roll, np.tril, np.triu)},
+    **{f: _picking(f) for f in (np.diag, np.diagonal)},
+    np.trace: lambda a, offset=0: _reducing(_sum)(_picking(np.diagonal)(a, offset), -1),
+    np.polyval: _polyval,
+    np.round: _round,
     np.linalg.norm: _norm,
     np.cumsum: _cumsum,
     np.diff: _diff,

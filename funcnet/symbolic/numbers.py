@@ -39,7 +39,7 @@ def ravel(tree: Tree) -> tuple[Array, Callable[[Array], Tree]]:
     places = [(start, array.size, array.shape) for start, array in zip(ends, arrays, strict=False)]
 
     def unravel(vector: Array) -> Tree:
-        number = vector.item if isinstance(vector, np.ndarray) else vector.__getitem__
+        number = vector.item if type(vector) is np.ndarray else vector.__getitem__
         parts = [vector[i : i + n].reshape(shape) if shape else number(i) for i, n, shape in places]
         return assemble_tree(structure, parts)
 

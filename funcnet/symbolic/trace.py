@@ -178,11 +178,11 @@ def lift(value: Any) -> Node:
 
 
 def holds_tracer(value: Any) -> bool:
+    if isinstance(value, Traced):
+        return True
     if isinstance(value, np.ndarray):
         return value.dtype == object and any(isinstance(x, Traced) for x in value.flat)
-    if isinstance(value, (list, tuple)):
-        return any(map(holds_tracer, value))
-    return isinstance(value, Traced)
+    return isinstance(value, (list, tuple)) and any(map(holds_tracer, value))
 
 
 _RANK = {BOOL: 0, INT: 1, SINGLE: 2, DOUBLE: 3}

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from funcnet.symbolic.elementwise import times_value
-from funcnet.symbolic.errors import STACK_ADVICE, TraceError, no_rule, refusal
+from funcnet.symbolic.errors import RULE_ADVICE, STACK_ADVICE, TraceError, no_rule, refusal
 from funcnet.symbolic.indexing import index
 from funcnet.symbolic.macros import FUNCTIONS, VIEW_FUNCTIONS
 from funcnet.symbolic.memo import remembered
@@ -21,6 +21,7 @@ from funcnet.symbolic.trace import Traced, active, current, holds_tracer, lift, 
 from funcnet.symbolic.ufuncs import UFUNCS
 
 _METHODS = "sum mean prod max min var std cumsum argmax argmin any all clip dot ravel squeeze"
+_METHODS += " round take repeat diagonal trace"
 # NumPy applies a ufunc to an array of objects by calling each one's method of that name.
 _ATTRIBUTES = {name: getattr(np, name) for name in f"{_METHODS} swapaxes astype copy".split()} | {
     ufunc.__name__: ufunc for ufunc in UFUNCS
@@ -29,6 +30,11 @@ _ATTRIBUTES = {name: getattr(np, name) for name in f"{_METHODS} swapaxes astype 
 
 class Tracer(Traced, NDArrayOperatorsMixin):
     __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """`isinstance` and `np.isscalar` answer as they would for the plain value."""
+        return np.ndarray if self.node.shape else self.node.dtype.type
 
     @property
     def shape(self) -> Shape:
@@ -63,14 +69,14 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         if name in _ATTRIBUTES:
             return partial(_ATTRIBUTES[name], self)
         if not name.startswith("_") and hasattr(np.ndarray, name):
-            raise _NoAttribute(*no_rule(f"an array's .{name}").args)
+            raise _NoAttribute(f"funcnet has no rule for an array's .{name}. {RULE_ADVICE}")
         raise AttributeError(f"'Tracer' object has no attribute {name!r}")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         out = options.pop("out", None)
         if method != "__call__" or options or ufunc not in UFUNCS:
             how = f".{method}" * (method != "__call__") + "".join(f" with {k}=" for k in options)
-            raise no_rule(f"np.{ufunc.__name__}{how}")
+            raise no_rule("np." * hasattr(np, ufunc.__name__) + ufunc.__name__ + how)
         operands = [lift(x) if type(x) is Tracer else x for x in inputs]
         node = remembered(self.trace, UFUNCS[ufunc], *operands)
         return Tracer(node) if out is None else _in_place(out[0], node)
@@ -100,13 +106,21 @@ class Tracer(Traced, NDArrayOperatorsMixin):
     def __setitem__(self, key: Any, value: Any) -> NoReturn:
         raise refusal(f"A traced array can't be written into. Use np.where. {STACK_ADVICE}")
 
-    def __len__(self) -> int:
+    # A property, so that a single number, like a plain one, doesn't have it.
+    @property
+    def __len__(self) -> Callable[[], int]:
         if not self.ndim:
-            raise TypeError("Expected an array, but got a single number, which has no length.")
-        return self.shape[0]
+            raise _NoAttribute(
+                "Expected an array, but got a single traced number, which has no length. If it is "
+                "a setting, such as an axis, capture it in the closure in place of passing it."
+            )
+        return lambda: self.shape[0]
 
     def __iter__(self) -> Iterator[Tracer]:
         return map(self.__getitem__, range(len(self)))
+
+    def __round__(self, digits: int = 0) -> Array:
+        return self.round(digits)
 
     def __bool__(self) -> bool:
         return bool(_decided(lift(self), "steer an `if`, `while`, `and`, `or`, `max` or `min`"))
@@ -191,8 +205,9 @@ def _decided(node: Node, use: str) -> Array:
     if node in trace.examples:
         raise refusal(
             f"A traced value can't {use}: the quoted expression must hold for every value. "
-            "Write np.where(condition, a, b), np.maximum, & and |; for a plain table, "
-            f"one_hot(ids, len(table)) @ table. {STACK_ADVICE}"
+            "To choose, write np.where(condition, a, b), np.maximum, & and |. To index, leave out "
+            "int(), and for a plain table write one_hot(ids, len(table)) @ table. Capture a count "
+            f"or an axis in the closure. {STACK_ADVICE}"
         )
     return value
 

@@ -80,6 +80,10 @@ UFUNCS: dict[np.ufunc, Macro] = {
         if isinstance(rule.value, np.ufunc)
     },
     np.positive: lift,
+    np.conjugate: lift,
+    np.exp2: _on_floats(lambda x: apply("power", 2, x)),
+    np.deg2rad: _on_floats(lambda x: x * (np.pi / 180)),
+    np.isinf: lambda x: apply("equal", apply("absolute", floating(x)), np.inf),
     np.fabs: _on_floats(partial(apply, "absolute")),
     np.square: lambda x: (node := promote(x, least=INT)[0]) * node,
     np.floor: _rounding(partial(apply, "floor")),

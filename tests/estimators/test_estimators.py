@@ -171,3 +171,20 @@ def test_raw_tables_score_as_well_as_a_scaled_mlp(name):
 def test_parameters_out_of_range_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         NetRegressor(**options).fit(X, X[:, 0])
+
+
+def test_a_new_scaling_in_partial_fit_changes_no_prediction():
+    net = NetRegressor(random_state=0).fit(np.c_[X, np.zeros(120)], X[:, 0])
+    before = net.predict(rows := np.c_[X, X[:, 0]])
+    net.set_params(learning_rate_init=1e-12).partial_fit(50 * rows[:5] + 9, 1e3 * X[:5, 1])
+    assert_allclose(net.predict(rows), before, atol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_a_users_loss_learns_alike_in_any_units(unit):
+    y = unit * TASKS["regression"][1]
+    own, usual = (
+        NetRegressor(x, random_state=0).fit(X, y) for x in (fn.mean_squared_error, "squared_error")
+    )
+    assert_allclose(own.predict(X) / unit, usual.predict(X) / unit, atol=0.02)
+    assert_allclose(own.loss_curve_[0], 2 * y.var() * usual.loss_curve_[0])

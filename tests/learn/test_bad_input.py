@@ -1,6 +1,7 @@
 """Data as it really comes gives the clean result; what is wrong gets a message."""
 
 import math
+import pickle
 import random
 
 import numpy as np
@@ -108,6 +109,7 @@ def test_the_first_bad_cell_is_named(cell):
         ({"model": lambda w: lambda x: x @ w + np.random.normal()}, "dropout"),
         ({"model": lambda w: lambda x: x @ w * (random.random() < 0.999)}, "dropout"),
         ({"model": lambda w: lambda x: x @ w + np.random.default_rng().normal()}, "dropout"),
+        ({"model": lambda w, x: x @ w}, "lambda weights: lambda x"),
         ({"patience": 3}, "validation"),
         ({"validation": X}, r"validation=\(inputs, targets\)"),
         ({"validation": (X[:, :2], Y)}, "validation rows"),
@@ -150,3 +152,21 @@ def test_a_state_needs_the_optimizer_that_made_it(other):
 def test_weights_that_have_blown_up_are_never_returned(epochs, dtype):
     with pytest.raises(fn.DivergenceError, match=r"epoch \d+.*smaller learning rate"):
         train([[1]], [0], weights=np.ones(1, dtype), optimizer=fn.sgd(10), epochs=epochs)
+
+
+def test_columns_go_by_name_in_validation_and_when_going_on(tmp_path):
+    x, y = pd.DataFrame(X, columns=["a", "b", "c"]), pd.DataFrame({"u": Y, "v": -Y})
+    options = {"model": fn.make_layer, "weights": np.ones((4, 2)), "validation": (x, y)}
+    fn.save(tmp_path / "state", train(x, y, **options).state)
+    straight, x, y = train(x, y, epochs=4, **options), x.iloc[:, ::-1], y.iloc[:, ::-1]
+    resumed = train(x, y, fn.make_layer, fn.load(tmp_path / "state"), validation=(x, y))
+    assert_array_equal(resumed.validation_losses, straight.validation_losses[2:])
+    assert_array_equal(pickle.loads(pickle.dumps(resumed)).predict(x), straight.predict(X))
+
+
+def test_going_on_with_larger_targets_is_no_divergence_but_a_slow_blow_up_is():
+    assert train(y=1e5 * Y, weights=train().state).losses[0] > 1e8
+    with pytest.raises(fn.DivergenceError):
+        state = np.ones(1)
+        for _ in range(9):
+            state = train([[1]], [0], weights=state, optimizer=fn.sgd(10), epochs=1).state

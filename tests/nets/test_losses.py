@@ -85,3 +85,8 @@ def test_cross_entropy_names_the_usual_mistakes(predicted, expected, words):
 
 def test_accuracy_judges_one_output_at_a_half():
     assert fn.accuracy([[0.4], [0.6], [0.9], [math.nan]], [0, 1, 0, 0]) == 0.5
+
+
+def test_accuracy_refuses_rows_with_several_classes():
+    with pytest.raises(ValueError, match="ravel"):
+        fn.accuracy([[0.9, 0.1], [0.9, 0.8]], [[1, 1], [0, 0]])

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import funcnet as fn
+from funcnet.estimators import NetClassifier
 from funcnet.present.regions import COLOURS
 
 
@@ -59,3 +60,17 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch, module, use, com
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(ModuleNotFoundError, match=command):
         use()
+
+
+@pytest.mark.parametrize("kind", ["fit", "predict", "estimator", "method"])
+def test_regions_follow_named_columns_and_labels(ax, kind):
+    points = pd.DataFrame({"a": [-1, 1, -1, 1], "b": [-1, -1, 1, 1]})
+    if kind in ("fit", "predict"):
+        labels = [0, 1, 0, 1]
+        trained = fn.gradient_train(lambda p: fn.make_neuron(*p), [[0, 0], 0], points, labels)
+    else:
+        labels = ["no", "yes", "no", "yes"]
+        trained = NetClassifier((), solver="lbfgs").fit(points[["b", "a"]], labels)
+    given = trained if kind in ("fit", "estimator") else trained.predict
+    picture = fn.plot_regions(given, points[["b", "a"]], labels, ax=ax).images[0].get_array()
+    assert_allclose([picture[20, 0], picture[-20, -1]], [to_rgba(COLOURS[k]) for k in (1, 0)])

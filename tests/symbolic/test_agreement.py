@@ -5,6 +5,7 @@ import pytest
 from hypothesis import assume
 
 import funcnet as fn
+from funcnet.symbolic.evaluate import evaluate
 from funcnet.symbolic.mapcar import all_rows
 from funcnet.symbolic.nodes import walk
 from funcnet.symbolic.quote import record
@@ -54,6 +55,13 @@ def test_all_rows_at_once_give_what_a_loop_gives(seed):
         assert_agree(program, merged(row), part, simplified(*merged(row)))
 
 
+def products_are_of_finite_numbers(program):
+    quoted = as_written(program)
+    operands = [x for node in walk(quoted.outputs) if node.op == "contract" for x in node.args]
+    known = dict(zip(quoted.variables, program.args, strict=True)) | quoted.captured
+    return all(np.isfinite(x).all() for x in evaluate(tuple(operands), known))
+
+
 @cases(400)
 def test_gradients_are_the_slopes_of_plain_numpy(seed):
     program = generate(seed, special=False, dtype=np.float64)
@@ -67,6 +75,7 @@ def test_gradients_are_the_slopes_of_plain_numpy(seed):
     noise = np.max([abs(along(0, disturb=disturbance(i)) - along(0)) for i in range(4)]) / 1e-6
     scale = 1e-5 * (1 + abs(secants[0]))
     assume(abs(secants[0] - secants[1]) < scale and noise < scale)
+    assume(products_are_of_finite_numbers(program))  # in them, 0 doesn't absorb NaN
     slopes = fn.gradient(program.total)(args)
     exact = sum(np.sum(g * d) for g, d in zip(slopes, direction, strict=True))
     assert abs(exact - secants[1]) < 10 * scale

@@ -113,6 +113,7 @@ def written_into(x):
         (lambda x: np.sinc(x), r"np\.sinc.*approx_gradient"),
         (lambda x: np.cbrt(x), r"np\.cbrt.*approx_gradient"),
         (lambda x: np.sum(x * np.ones(2), where=[True, False]), "where.*approx_gradient"),
+        (lambda x: (x * np.ones(2)).sort(), r"(?s)\.sort.*line \d+"),
         (lambda x: x * 1j, "real numbers"),
         (lambda x: None, "return"),
     ],
@@ -138,3 +139,30 @@ def test_a_runaway_trace_stops(monkeypatch):
 
     with pytest.raises(ValueError, match="limit of 1,000 operations"):
         d(forever)(1.0)
+
+
+def test_type_tests_answer_as_for_the_plain_value(run):
+    def f(v):
+        x = v[0]
+        arrays = isinstance(v, np.ndarray), hasattr(v, "__len__"), np.iterable(v)
+        numbers = (
+            isinstance(x, float),
+            np.isscalar(x),
+            not hasattr(x, "__len__"),
+            not np.iterable(x),
+        )
+        return x * sum(arrays + numbers) * (not np.isscalar(v) and not isinstance(x, np.ndarray))
+
+    assert_array_equal(run(d(f), np.ones(1)), [7])
+
+
+def test_a_refusal_that_the_function_catches_still_counts(run):
+    def safe_log(x):
+        try:
+            return math.log(x)
+        except Exception:
+            return 0.0
+
+    assert_array_equal(fn.mapcar(safe_log, [math.e, 0]), [1, 0])
+    with pytest.raises(fn.TraceError, match=r"math\.log"):
+        run(d(lambda x: x + safe_log(x)), 2.0)
