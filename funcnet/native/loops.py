@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ Inner = Callable[[dict[int, Index], Sequence[Value]], Sequence[Value]]
 _COMBINE = {"sum": "add", "cumsum": "add", "max": "maximum", "min": "minimum"}
 _SLOW = {"exp": 8, "expm1": 14, "tanh": 10, "log": 12, "log1p": 16, "sqrt": 5, "divide": 4}
 _SLOW |= dict.fromkeys(("take", "copy", "noise"), 8)
+_SHORT_RUN = 8  # vectors
 
 
 class Space(NamedTuple):
@@ -65,13 +67,26 @@ def cycles_per_vector(kernel: Kernel) -> float:
     return 1 + sum(_SLOW.get(node.op, 0.5) for node in kernel.nodes)
 
 
-def nest(code: Code, trips: Mapping[int, Any], inner: Inner, carried: Sequence[Value] = ()) -> Any:
-    """Loops inside each other. A trip count may also be a pair: where to start and to stop."""
+def nest(
+    code: Code,
+    trips: Mapping[int, Any],
+    inner: Inner,
+    carried: Sequence[Value] = (),
+    flat: Any = None,
+) -> Any:
+    """Loops inside each other. A trip count may also be a pair: where to start and to stop.
+
+    The loop named `flat` is written out turn by turn.
+    """
 
     def level(names: list[int], turns: dict[int, Index], carried: Sequence[Value]) -> Any:
         if not names:
             return inner(turns, carried)
         name, *rest = names
+        if name == flat and isinstance(trips[name], int):
+            return reduce(
+                lambda x, i: level(rest, {**turns, name: i}, x), range(trips[name]), carried
+            )
         start, stop = trips[name] if isinstance(trips[name], tuple) else (0, trips[name])
         return code.loop(start, stop, lambda i, x: level(rest, {**turns, name: i}, x), carried)
 
@@ -79,7 +94,11 @@ def nest(code: Code, trips: Mapping[int, Any], inner: Inner, carried: Sequence[V
 
 
 def shared_nest(
-    code: Code, trips: Trips, inner: Callable[[dict[int, Index]], Any], split: Sequence[int]
+    code: Code,
+    trips: Trips,
+    inner: Callable[[dict[int, Index]], Any],
+    split: Sequence[int],
+    flat: Any = None,
 ) -> bool:
     """Loops whose turns are independent. Each thread takes a part of those in `split`.
 
@@ -95,12 +114,12 @@ def shared_nest(
         return ()
 
     if total == 1:
-        nest(code, trips, body)
+        nest(code, trips, body, flat=flat)
         return False
     part, parts = Value(code, "%part", "i64"), Value(code, "%parts", "i64")
     start, stop = part * total / parts, (part + 1) * total / parts
     own = {k: n for k, n in trips.items() if k not in split[1:]} | {split[0]: (start, stop)}
-    code.when(start < stop, lambda: nest(code, own, body))
+    code.when(start < stop, lambda: nest(code, own, body, flat=flat))
     return True
 
 
@@ -121,7 +140,16 @@ def emit_loops(body: Body) -> bool:
     if write and write.how == "scatter":
         return shared_nest(code, trips, lambda turns: _scatter(body, space.at(turns)), [])
     split = shared_loop(trips, shared_axis(space.sizes), work)
-    return shared_nest(code, trips, lambda turns: body.run([space.at(turns)], {}), split)
+    return shared_nest(
+        code, trips, lambda turns: body.run([space.at(turns)], {}), split, _flat(kernel, space)
+    )
+
+
+def _flat(kernel: Kernel, space: Space) -> int | None:
+    """A short run of vectors with little to do is spelt out, so that its tail needs no test."""
+    short = space.trips()[space.axis] <= _SHORT_RUN and len(space.sizes) > 1
+    light = len(kernel.nodes) <= 1 and cycles(kernel, space.lanes) > 400
+    return space.axis if short and light else None
 
 
 def _scatter(body: Body, at: Position) -> None:
@@ -158,7 +186,7 @@ def _reduction(body: Body, space: Space, work: float) -> bool:
                 access.store(code, result, at, combine(total[0], value))
             return [combine(total[0], value)]
 
-        (total,), at = nest(code, inner, step, [start]), space.at(fixed)
+        (total,), at = nest(code, inner, step, [start], _flat(body.kernel, space)), space.at(fixed)
         while space.axis in axes and total.lanes > 1:
             total = combine(*code.split(total, 2))
         if how != "cumsum":

@@ -32,6 +32,7 @@ from funcnet.symbolic.views import (
 )
 
 _MOST_PIECES = 64  # or an array that grows in a loop would be written out in full each time
+_ACROSS = 16  # columns, above which a vector times a matrix keeps several sums going in a tile
 _LONG_SUM = 4096  # float32 numbers; a longer sum is kept in float64, or it would lose digits
 
 
@@ -70,14 +71,17 @@ def _power(x: Node, exponent: float) -> Node | None:
 
 
 def _contraction(node: Node, a: Node, b: Node) -> Node:
-    """Drop axes of length 1. What then reuses no operand is a plain sum of products, and fuses."""
+    """Drop axes of length 1. What then gains nothing from tiles is a sum of products, and fuses."""
     sizes = label_sizes(node)
     left, right, out = ([k for k in labels if sizes[k] != 1] for labels in node.params)
     a, b = (reshape(x, tuple(sizes[k] for k in own)) for x, own in ((a, left), (b, right)))
     summed = [k for k in left if k not in out]
-    if summed and set(left) - set(right) and set(right) - set(left):
-        return reshape(contract(a, left, b, right, out), node.shape)
     order = max(left, right, key=len) if summed else out
+    if summed:
+        reuses = set(left) - set(right) and set(right) - set(left)
+        across = len(order) == 2 and len(left + right) == 3 and order[-1] in out
+        if reuses or (across and sizes[order[-1]] > _ACROSS):
+            return reshape(contract(a, left, b, right, out), node.shape)
 
     def aligned(x: Node, own: list[int]) -> Node:
         x = transpose(x, [own.index(k) for k in order if k in own])

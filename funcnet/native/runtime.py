@@ -18,7 +18,7 @@ JOBS, JOBS_END, STEPS, PARTS, FLUSH, TICKET = range(3, 9)  # words of the contro
 
 _THREAD_START = 1.5e-4  # seconds
 _TRIAL_CYCLES, _TRIAL_EVERY = 8e6, 0.04  # a trial's length, and the seconds between trials
-_NEVER_BRIEF = 200_000  # cycles of a kernel that always gains from more threads
+_LIKELY_GAIN, _NEVER_BRIEF = 6000, 200_000  # cycles of a kernel that mostly, and always, gains
 
 # Denormal numbers are slow on x86, and an optimizer's memory for a dead unit decays into them.
 # Bits 6 and 15 of MXCSR make them zero.
@@ -93,10 +93,11 @@ def sharing(control: Array, shared: Sequence[float]) -> Callable[[int], None]:
         most, trial = min(thread_count(), MOST_THREADS), 1 + int(_TRIAL_CYCLES / sum(shared))
         if most == 1 or max(shared) > _NEVER_BRIEF:
             return run_together(control, steps, most)
+        ways = (most, 1) if max(shared) > _LIKELY_GAIN else (1, most)  # the likelier first
         while steps:
-            faster, slower = sorted((most, 1), key=lambda n: pace.get(n, math.inf))
+            faster, slower = sorted(ways, key=lambda n: pace.get(n, math.inf))
             tried = bool(pace) and steps >= trial and (slower not in pace or since > _TRIAL_EVERY)
-            threads, count = (slower, trial) if tried else (faster, 6 * trial)
+            threads, count = (slower, trial) if tried else (faster, trial * (6 if pace else 1))
             count, started = steps if steps < count + trial else count, time.perf_counter()
             run_together(control, count, threads)
             spent, steps = time.perf_counter() - started, steps - count
