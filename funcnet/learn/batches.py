@@ -20,18 +20,19 @@ def batches(rows: int, size: int, seed: int | None, epoch: int) -> Callable[[int
 
     An epoch's order depends only on the seed and the epoch's number; with no seed, it is the rows'
     own. Its last batch is topped up from its first, so that one compiled step serves every batch.
+    Each call writes over the last one's result, since fresh memory costs more than the shuffle.
     """
-    blocks, waiting = _shuffled(rows, size, seed, epoch), np.zeros((0, size), int)
+    blocks = _shuffled(rows, size, seed, epoch)
+    waiting = room = np.zeros((0, size), INT)
 
     def following(steps: int) -> Array:
-        nonlocal waiting
-        parts, have = [waiting] * bool(len(waiting)), len(waiting)
+        nonlocal waiting, room
+        room, have = room if steps <= len(room) else np.empty((steps, size), INT), 0
         while have < steps:
-            parts.append(next(blocks))
-            have += len(parts[-1])
-        both = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        waiting = both[steps:]
-        return both[:steps]
+            waiting = waiting if len(waiting) else next(blocks)
+            part, waiting = np.split(waiting, [steps - have])
+            room[have : (have := have + len(part))] = part
+        return room[:steps]
 
     return following if size < rows else lambda steps: np.zeros((steps, 0), int)
 

@@ -110,8 +110,6 @@ def _pacer(speculative: bool) -> Callable[[int], int]:
 
 
 def _block(start: State, done: int, losses: Array, tapes: list[Array]) -> Epochs:
-    for tape in tapes:
-        tape.flags.writeable = False
     block = Epochs(start, start.epoch + done + len(losses), losses, tapes)
     if not all(np.isfinite(tape[-1:]).all() for tape in block.weights()):
         raise divergence(f"epoch {block.last}", start.first_loss, math.nan)

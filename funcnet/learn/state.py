@@ -47,7 +47,10 @@ def carried_by(state: State) -> Tree:
 
 
 class Epochs(NamedTuple):
-    """Some epochs in a row. The tapes hold what was carried after each, or only after the last."""
+    """Some epochs in a row. The tapes hold what was carried after each, or only after the last.
+
+    The epochs that follow write over the tapes.
+    """
 
     start: State  # of the whole run
     last: int

@@ -3,7 +3,8 @@
 ; A job is three words: a kernel, its slots, and its cycles if threads may share it, or else 0.
 ; The control block's words, with those that threads contend for on cache lines of their own:
 ;   0-2 a bad position   3 jobs   4 their end   5 steps   6 parts   7 flush denormals?
-;   8 ticket (-1: go home)   9 the shared job   16 parts done   24 + 8p the ticket of part p
+;   8 ticket (-1: go home)   9 the shared job   10 helpers gone
+;   16 parts done   24 + 8p the ticket of part p
 ;
 ; A shared job's parts are claimed, not assigned. A helper that the system has put aside
 ; therefore holds nobody up: the others do its part.
@@ -99,6 +100,8 @@ busy:
   br label %look
 exit:
   call void @leave(i32 %mode)
+  %gone.at = getelementptr i64, ptr %control, i64 10
+  %ignored = atomicrmw add ptr %gone.at, i64 1 release
   ret void
 }
 

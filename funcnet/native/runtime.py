@@ -3,8 +3,8 @@
 import ctypes
 import math
 import os
-import threading
 import time
+from _thread import start_new_thread
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -14,9 +14,9 @@ from funcnet.symbolic.nodes import Array
 
 MOST_THREADS = 16
 CONTROL_WORDS = 24 + 8 * MOST_THREADS
-JOBS, JOBS_END, STEPS, PARTS, FLUSH, TICKET = range(3, 9)  # words of the control block
+JOBS, STEPS, PARTS, FLUSH, TICKET, GONE = 3, 5, 6, 7, 8, 10  # words of the control block
 
-_THREAD_START = 1.5e-4  # seconds
+_THREAD_START = 1e-4  # seconds
 _TRIAL_CYCLES, _TRIAL_EVERY = 8e6, 0.04  # a trial's length, and the seconds between trials
 _LIKELY_GAIN, _NEVER_BRIEF = 6000, 200_000  # cycles of a kernel that mostly, and always, gains
 
@@ -108,17 +108,24 @@ def sharing(control: Array, shared: Sequence[float]) -> Callable[[int], None]:
     return run
 
 
+def _help(control: Array, part: int) -> None:
+    runtime().help(control.ctypes.data, part)
+
+
 def run_together(control: Array, steps: int, threads: int) -> None:
-    """Helpers live for one call, so there is no pool for a `fork` to leave broken."""
-    native, address = runtime(), control.ctypes.data
+    """Helpers live for one call, so there is no pool for a `fork` to leave broken.
+
+    `threading` would sleep until each has started and ended, and waking takes half a millisecond.
+    """
+    lead, started = runtime().lead, 0
     control[TICKET:], control[STEPS], control[PARTS] = 0, steps, threads
-    helpers = [threading.Thread(target=native.help, args=(address, i)) for i in range(1, threads)]
     try:
-        for helper in helpers:
-            helper.start()
-        native.lead(address)
+        for part in range(1, threads):
+            start_new_thread(_help, (control, part))
+            started += 1
+        lead(control.ctypes.data)
     finally:
         control[TICKET] = -1
-        for helper in filter(threading.Thread.is_alive, helpers):
-            helper.join()
+        while control[GONE] < started:
+            time.sleep(0)
         control[PARTS] = 1

@@ -35,6 +35,7 @@ class Steps(NamedTuple):
 
 
 # (rows: the row numbers for each step, period, steps until the first period ends) -> Steps
+# The next call may write over them.
 Advance = Callable[[Array, int, int], Steps]
 
 
@@ -49,6 +50,7 @@ def native_scan(scan: Scan, options: Options, *, flush_denormals: bool = False) 
     for place, (old, _) in zip(machine.carried, scan.updates, strict=True):
         place[...] = scan.values[old]
     spans = span(plan, plan.outputs), span(plan, plan.carried)
+    room = [np.empty((0, -(-size // 8) * 8), np.uint8) for _, size in spans]
 
     def advance(rows: Array, period: int, due: int) -> Steps:
         if scan.tables:
@@ -57,7 +59,9 @@ def native_scan(scan: Scan, options: Options, *, flush_denormals: bool = False) 
         found = []
         for i, nodes, every, first in ((1, plan.outputs, 1, 1), (2, plan.carried, period, due)):
             start, size = spans[i - 1]
-            tape = np.empty((_periods(len(rows), every, first), -(-size // 8) * 8), np.uint8)
+            if (count := _periods(len(rows), every, first)) > len(room[i - 1]):
+                room[i - 1] = np.empty((count, room[i - 1].shape[1]), np.uint8)
+            tape = room[i - 1][:count]
             move = base + start, tape.ctypes.data, size, 0, tape.shape[1], first, every
             machine.tapes[i, :7] = move
             found.append([view(plan, tape, node, start) for node in nodes])
@@ -121,9 +125,9 @@ def map_rows(f: Expression, table: Array, *, native: bool) -> Array:
         numbers = np.minimum(start + np.arange(len(part) + -len(part) % size), len(table) - 1)
         try:
             (found,), _ = advance(numbers.reshape(-1, size), _NEVER, _NEVER)
+            part[...] = found.reshape(len(numbers), *output.shape)[: len(part)]
         finally:
             idle.append(advance)
-        part[...] = found.reshape(len(numbers), *output.shape)[: len(part)]
 
     from concurrent.futures import ThreadPoolExecutor  # slow to import
 

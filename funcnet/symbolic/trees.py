@@ -104,14 +104,22 @@ def paths(structure: Structure) -> list[Path]:
     return [(key, *path) for key, child in pairs for path in paths(child)]
 
 
+def _frozen_copy(array: np.ndarray) -> np.ndarray:
+    copy = array.copy()
+    copy.setflags(write=False)
+    return copy
+
+
 def unstack(structure: Structure, stacks: list[Any]) -> Iterator[Tree]:
-    """From one stack of values for each leaf, a tree for each place in the stacks."""
+    """From one stack of values for each leaf, a read-only copy of the tree at each place."""
     count, remaining = len(stacks[0]), iter(stacks)
 
     def grown(part: Structure) -> Iterable[Tree]:
         if part is None:
             stack: np.ndarray = next(remaining)
-            return iter(stack.tolist() if stack.ndim == 1 and stack.dtype == float else stack)
+            if stack.ndim > 1:
+                return map(_frozen_copy, stack)
+            return list(stack.tolist() if stack.dtype == float else stack)
         columns = [grown(child) for child in part.children]
         rows = zip(*columns, strict=True) if columns else repeat((), count)
         return map(part.kind if part.kind in (tuple, list) else partial(_container, part), rows)

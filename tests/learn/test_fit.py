@@ -57,7 +57,7 @@ def test_a_users_own_optimizer_and_loss():
 @pytest.mark.parametrize(("rows", "size"), [(50, 7), (64, 32), (20_000, 999), (2, 1)])
 def test_every_row_takes_part_in_every_epoch_in_a_new_order(rows, size):
     following = batches(rows, size, seed=0, epoch=0)
-    epochs = [following(math.ceil(rows / size)).ravel()[:rows] for _ in range(8)]
+    epochs = [following(math.ceil(rows / size)).flatten()[:rows] for _ in range(8)]
     assert_array_equal(np.sort(epochs), [range(rows)] * 8)
     assert len({tuple(order) for order in epochs}) >= min(8, rows)
 
@@ -108,6 +108,7 @@ def test_the_stream_gives_the_states_of_fit_and_they_stay_as_they_were():
     assert_array_equal(
         nth(9, fn.training(fn.make_neuron, states[29], X, Y)).weights, states[39].weights
     )
+    assert states[0].weights.flags.owndata  # so that keeping one state keeps no others
     with pytest.raises(ValueError, match="read-only"):
         states[0].weights[0] = 1
 
