@@ -1,6 +1,5 @@
 """Three plots. Each draws on `ax`, or on matplotlib's current axes, and returns the axes."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -57,7 +56,9 @@ def plot_regions(predict: Any, inputs: Any, labels: Any, *, ax: Any = None) -> A
 
     palette = optional("matplotlib.colors", "Plotting").to_rgba_array(COLOURS)
     picture = palette[regions(numbered, window, 300, 300) % len(COLOURS)]
-    ax.imshow(picture, extent=np.transpose(window).ravel(), alpha=0.3, aspect="auto", origin="upper")
+    ax.imshow(
+        picture, extent=np.transpose(window).ravel(), alpha=0.3, aspect="auto", origin="upper"
+    )
     for k in np.unique(classes):
         look = {"color": COLOURS[k % len(COLOURS)], "marker": _MARKERS[k % len(_MARKERS)]}
         name = f"class {names[k]}".replace("$", r"\$")
