@@ -3,14 +3,15 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from funcnet.checks.convergence import ConvergenceWarning, DivergenceError
+from funcnet.datasets import rectangles, spiral
+from funcnet.fitting.curves import least_squares
+from funcnet.fitting.fit import fit, training
 from funcnet.learn.backprop import Step, backprop_step
 from funcnet.learn.check import check_gradient
-from funcnet.learn.curves import least_squares
 from funcnet.learn.descent import descent, gradient_descent, update_parameters, vector_length
-from funcnet.learn.fit import fit, training
 from funcnet.learn.objective import objective
 from funcnet.learn.optimizers import Optimizer, adam, sgd
-from funcnet.learn.outcomes import ConvergenceWarning, DivergenceError
 from funcnet.learn.results import Fit
 from funcnet.learn.search import random_search
 from funcnet.learn.slopes import approx_derivative, approx_gradient, secant_slope
@@ -27,7 +28,6 @@ from funcnet.nets.activations import (
     softplus,
     tanh,
 )
-from funcnet.nets.datasets import rectangles, spiral
 from funcnet.nets.dropout import dropout
 from funcnet.nets.images import max_pool, windows
 from funcnet.nets.labels import accuracy, one_hot

@@ -7,8 +7,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
+from funcnet.checks.extras import optional
 from funcnet.demos.talk import Talk, say
-from funcnet.nets.extras import optional
 
 DEMOS = ("average", "backprop", "spiral", "digits")
 

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from funcnet.learn.state import State
-from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.trees import Tree
 
 VERSION = 1

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 import funcnet as fn
+from funcnet.checks.extras import optional
 from funcnet.demos.talk import Talk
-from funcnet.nets.extras import optional
 from funcnet.present.terminal import picture, side_by_side
 
 

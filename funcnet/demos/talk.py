@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from funcnet.nets.extras import optional
+from funcnet.checks.extras import optional
 from funcnet.present.terminal import WIDTH
 
 Function = Callable[..., Any]

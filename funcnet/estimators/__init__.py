@@ -1,6 +1,6 @@
 """scikit-learn estimators that stand in for `MLPClassifier` and `MLPRegressor`."""
 
-from funcnet.nets.extras import optional
+from funcnet.checks.extras import optional
 
 optional("sklearn", "funcnet.estimators")
 optional("cloudpickle", "funcnet.estimators")

@@ -24,9 +24,9 @@ from funcnet.estimators.scaling import (
     unscaled,
 )
 from funcnet.estimators.solvers import Task, batch_size_of, by_epochs, by_lbfgs
-from funcnet.learn.course import importance_of
+from funcnet.fitting.arguments import importance_of
 from funcnet.learn.state import State, starting_state
-from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.expression.nodes import Array
 
 _MOST_CELLS = 1 << 30  # of a sparse matrix, which is made dense
 _SETTLED = 200  # rows; until so many are seen, the scaling is too unsure to build into the weights

@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 
 from funcnet.estimators.base import NetEstimator, can_go_by_epochs
-from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.expression.nodes import Array
 
 
 @dataclass(eq=False, repr=False)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from funcnet.checks.options import real_number, whole_number
 from funcnet.nets.activations import identity, relu, sigmoid, tanh
-from funcnet.nets.options import real_number, whole_number
 
 ACTIVATIONS = {"identity": identity, "logistic": sigmoid, "tanh": tanh, "relu": relu}
 

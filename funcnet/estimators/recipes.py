@@ -16,8 +16,8 @@ from funcnet.nets.activations import softmax
 from funcnet.nets.dropout import dropout
 from funcnet.nets.losses import Loss, binary_cross_entropy, cross_entropy, mean_squared_error
 from funcnet.nets.neurons import Model, network
-from funcnet.symbolic.nodes import Array
-from funcnet.symbolic.tracer import times
+from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.tracing.tracer import times
 
 _OUTPUTS: dict[str, Any] = {**ACTIVATIONS, "softmax": softmax, "exp": np.exp}
 

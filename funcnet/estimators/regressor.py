@@ -8,10 +8,10 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
+from funcnet.checks.targets import as_vector
 from funcnet.estimators.base import NetEstimator, can_go_by_epochs
 from funcnet.estimators.scaling import Moments, Scale, scale_of
-from funcnet.nets.pairs import as_vector
-from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.expression.nodes import Array
 
 
 @dataclass(eq=False, repr=False)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.expression.nodes import Array
 
 _FARTHEST = 8  # units from the mean; a rarely used column's few values would lie much farther
 

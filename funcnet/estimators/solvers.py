@@ -10,13 +10,13 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
 from funcnet.estimators.recipes import Rate, recipe_of
-from funcnet.learn.batches import steps_per_epoch
-from funcnet.learn.course import check_ending, importance_of, plan_course
+from funcnet.fitting.arguments import check_ending, importance_of, plan_course
+from funcnet.fitting.batches import steps_per_epoch
 from funcnet.learn.state import State
 from funcnet.native.compiled import Native
 from funcnet.nets.losses import Loss
+from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.gradient import value_and_gradient
-from funcnet.symbolic.nodes import Array
 from funcnet.symbolic.numbers import ravel
 from funcnet.symbolic.quote import quoted
 

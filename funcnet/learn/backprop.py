@@ -6,17 +6,17 @@ from itertools import accumulate
 
 import numpy as np
 
+from funcnet.checks.data import checked_weights, examples
+from funcnet.checks.losses import paired
+from funcnet.checks.options import real_number
 from funcnet.learn.descent import update_parameters
-from funcnet.learn.examples import checked_weights, examples
 from funcnet.learn.objective import objective
-from funcnet.learn.pairing import paired
 from funcnet.nets.activations import Activation, softmax, tanh
 from funcnet.nets.losses import Loss, cross_entropy
 from funcnet.nets.neurons import network, with_ones
-from funcnet.nets.options import real_number
+from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.gradient import gradient
 from funcnet.symbolic.mapcar import mapcar
-from funcnet.symbolic.nodes import Array
 
 Arrays = tuple[Array, ...]
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from funcnet.checks.descent import like
+from funcnet.checks.options import real_number
+from funcnet.checks.secants import along, best_secant
 from funcnet.learn.slopes import Function, approx_derivative
-from funcnet.learn.steps import along, best_secant
-from funcnet.learn.watch import like
-from funcnet.nets.options import real_number
 from funcnet.symbolic.numbers import as_floats, ravel
 from funcnet.symbolic.trees import Tree, leaves, map_leaves, paths, structure_of
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from toolz import iterate
 
+from funcnet.checks.descent import Best, check_descent, floats_of, gave_up, like, lowest, watched
 from funcnet.learn.slopes import Function, approx_gradient
-from funcnet.learn.watch import Best, check_descent, floats_of, gave_up, like, lowest, watched
 from funcnet.symbolic.numbers import ravel
 from funcnet.symbolic.trees import Tree, map_leaves
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.learn.examples import examples
-from funcnet.learn.pairing import paired
+from funcnet.checks.data import examples
+from funcnet.checks.losses import paired
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.errors import TraceError
+from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.mapcar import all_rows, mapcar
-from funcnet.symbolic.nodes import Array
 from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.quote import simplified_value
-from funcnet.symbolic.tracer import as_array, is_traced
+from funcnet.symbolic.tracing.tracer import as_array, is_traced
 from funcnet.symbolic.trees import Tree, leaves
 
 _SHAPE = "A model is shaped like: lambda weights: lambda x: ..."

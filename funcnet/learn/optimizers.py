@@ -5,8 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from funcnet.nets.options import real_number
-from funcnet.symbolic.nodes import Array
+from funcnet.checks.options import real_number
+from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.trees import Tree
 
 Rate: TypeAlias = float | Callable[[Array], Array]

@@ -9,16 +9,16 @@ from itertools import tee
 import numpy as np
 from toolz import compose_left
 
-from funcnet.learn.examples import checked_weights
+from funcnet.checks.data import checked_weights
+from funcnet.checks.options import real_number, whole_number
+from funcnet.checks.secants import as_number
 from funcnet.learn.results import Found
 from funcnet.learn.search import checked_generator, first_within
 from funcnet.learn.slopes import Function, approx_gradient
-from funcnet.learn.steps import as_number
 from funcnet.native.compiled import Native
 from funcnet.native.scan import map_rows
-from funcnet.nets.options import real_number, whole_number
 from funcnet.symbolic.errors import TraceError
-from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import ravel
 from funcnet.symbolic.quote import Expression, quote
 from funcnet.symbolic.trees import Tree
@@ -85,7 +85,7 @@ def _record_draws(
     quoted, least, draws, done = quoted_or_none(f, start), math.inf, start[None], 0
     while len(draws):
         if quoted:
-            values = map_rows(quoted, draws, native=len(draws) > _WORTH_COMPILING)
+            values = map_rows(quoted, draws)
         else:
             values = np.array([as_number(f(draw)) for draw in draws])
         for i in np.flatnonzero(values < np.fmin.accumulate(np.append(least, values))[:-1]):

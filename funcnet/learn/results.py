@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.learn.examples import Examples, in_order, numbers
+from funcnet.checks.data import Examples, in_order, numbers
 from funcnet.learn.objective import closure_of, one_prediction
 from funcnet.learn.state import State
+from funcnet.native.choice import work_of
 from funcnet.native.compiled import Native
-from funcnet.native.scan import map_rows, work_of
+from funcnet.native.scan import map_rows
 from funcnet.nets.neurons import Closure, Model
 from funcnet.symbolic.errors import TraceError
+from funcnet.symbolic.expression.nodes import Array, Shape, walk
 from funcnet.symbolic.mapcar import mapcar
-from funcnet.symbolic.nodes import Array, Shape, walk
 from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.quote import Expression, quote
 from funcnet.symbolic.trees import Tree, map_leaves
 
-_WORTH_COMPILING = 1 << 28  # multiply-adds in one call
 _QUICK_TO_COMPILE = 300  # nodes
 
 
@@ -97,4 +97,4 @@ def _ways(
 
 
 def _on_rows(f: Expression, work: int, rows: Array) -> Array:
-    return map_rows(f, rows, native=len(rows) * work > _WORTH_COMPILING)
+    return map_rows(f, rows)

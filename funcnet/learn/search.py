@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from toolz import mapcat, partition_all
 
-from funcnet.learn.outcomes import warn_ran_out
+from funcnet.checks.convergence import warn_ran_out
+from funcnet.checks.options import real_number, whole_number
+from funcnet.checks.secants import as_number
 from funcnet.learn.slopes import Function
-from funcnet.learn.steps import as_number
-from funcnet.nets.options import real_number, whole_number
 
 IN_FLIGHT = 64  # an executor's `map` takes all that it is given, so it is given this many at a time
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.learn.steps import along, as_number, best_secant, check_run
-from funcnet.nets.options import real_number
+from funcnet.checks.options import real_number
+from funcnet.checks.secants import along, as_number, best_secant, check_run
 from funcnet.symbolic.numbers import ravel
 from funcnet.symbolic.trees import Tree
 

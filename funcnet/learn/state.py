@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.learn.examples import Examples, Names, checked_weights
+from funcnet.checks.data import Examples, Names, checked_weights
 from funcnet.learn.optimizers import Optimizer
-from funcnet.symbolic.nodes import INT, Array
+from funcnet.symbolic.expression.nodes import INT, Array
 from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.trees import Tree, leaves, leaves_like, map_leaves, structure_of, unstack
 

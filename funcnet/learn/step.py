@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from funcnet.checks.losses import paired
 from funcnet.learn.objective import closure_of, error_of
 from funcnet.learn.optimizers import Optimizer
-from funcnet.learn.pairing import paired
 from funcnet.learn.state import State, carried_by, same_kind
 from funcnet.nets.losses import Loss
 from funcnet.nets.neurons import Model
-from funcnet.symbolic.elementwise import MIXERS, where
+from funcnet.symbolic.expression.elementwise import MIXERS, where
+from funcnet.symbolic.expression.lookup import arange
+from funcnet.symbolic.expression.nodes import INT, Array, Node, apply, literal, rewrite
 from funcnet.symbolic.gradient import value_and_gradient
-from funcnet.symbolic.lookup import arange
 from funcnet.symbolic.mapcar import all_rows
-from funcnet.symbolic.nodes import INT, Array, Node, apply, literal, rewrite
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression, record
-from funcnet.symbolic.tracer import times
+from funcnet.symbolic.tracing.tracer import times
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, structure_of
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from toolz import pipe
 
+from funcnet.checks.data import examples
 from funcnet.learn.descent import gradient_descent
-from funcnet.learn.examples import examples
 from funcnet.learn.objective import objective
 from funcnet.learn.quick import descend_from, search_from
 from funcnet.learn.results import Fit, as_fit

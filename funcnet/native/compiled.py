@@ -1,18 +1,17 @@
 """`compiled`: a quoted function as a closure over machine code."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from funcnet.native.choice import is_worth_compiling
 from funcnet.native.machine import Machine, Options, build
-from funcnet.symbolic.evaluate import as_result
-from funcnet.symbolic.nodes import walk
+from funcnet.symbolic.expression.evaluate import as_result
 from funcnet.symbolic.quote import Expression, quote
 from funcnet.symbolic.trees import Tree, assemble_tree
-
-MOST_NODES = 50_000  # beyond this, compiling takes longer than most programs would run
 
 Caller = Callable[[tuple[Tree, ...]], Tree]
 
@@ -25,12 +24,15 @@ def compiled(f: Callable[..., Any], *example_args: Tree) -> Callable[..., Any]:
     >>> slope(np.array([1.0, 2.0]))
     array([ 3., 12.])
     """
-    expression = quote(f, *example_args)
-    if len(walk(expression.outputs)) > MOST_NODES:
-        return expression
-    native = Native(expression)
-    native.idle.append(caller(expression, native.machine()))
-    return native
+    closure = fastest(quote(f, *example_args), math.inf)
+    if isinstance(closure, Native):
+        closure.idle.append(caller(closure.expression, closure.machine()))
+    return closure
+
+
+def fastest(expression: Expression, calls: float) -> Callable[..., Any]:
+    """The quickest way to make so many calls of `expression`. Compiling waits for the first."""
+    return Native(expression) if is_worth_compiling(expression.outputs, calls) else expression
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from funcnet.native.layout import fast_axis, natural_axis, squeezed
-from funcnet.symbolic.nodes import Node, Nodes, Shape, literal, walk
-from funcnet.symbolic.reductions import REDUCTIONS
-from funcnet.symbolic.views import VIEWS, Region, overlaps, unbroadcast, whole
+from funcnet.symbolic.expression.nodes import Node, Nodes, Shape, literal, walk
+from funcnet.symbolic.expression.reductions import REDUCTIONS
+from funcnet.symbolic.expression.views import VIEWS, Region, overlaps, unbroadcast, whole
 
 _MOST_NODES = 48  # LLVM's time grows faster than a block's length
 

@@ -8,9 +8,9 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
-from funcnet.symbolic.nodes import Node, Nodes, Shape, make, rewrite, with_args
-from funcnet.symbolic.reductions import REDUCTIONS, label_sizes, reduce
-from funcnet.symbolic.views import VIEWS, Region, along, cut, reshape
+from funcnet.symbolic.expression.nodes import Node, Nodes, Shape, make, rewrite, with_args
+from funcnet.symbolic.expression.reductions import REDUCTIONS, label_sizes, reduce
+from funcnet.symbolic.expression.views import VIEWS, Region, along, cut, reshape
 
 DENSE = -1  # in place of a fast axis: row after row with no padding, as a reshape may need
 WORTH_SHARING = 1500  # cycles of a kernel; handing a part to another core costs about 1,000

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from itertools import count
 
-from funcnet.symbolic.elementwise import ELEMENTWISE, where
-from funcnet.symbolic.nodes import (
+from funcnet.symbolic.expression.elementwise import ELEMENTWISE, where
+from funcnet.symbolic.expression.nodes import (
     DOUBLE,
     SINGLE,
     Node,
@@ -17,8 +17,8 @@ from funcnet.symbolic.nodes import (
     walk,
     with_args,
 )
-from funcnet.symbolic.reductions import contract, label_sizes, reduce
-from funcnet.symbolic.views import (
+from funcnet.symbolic.expression.reductions import contract, label_sizes, reduce
+from funcnet.symbolic.expression.views import (
     Region,
     cut,
     full,

@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from funcnet.native import runtime
-from funcnet.native.body import Outside, Slot
+from funcnet.native.emit.body import Outside, Slot
 from funcnet.native.fuse import is_prefilled
 from funcnet.native.layout import stored
 from funcnet.native.lower import expand, hoist, store_once
 from funcnet.native.memory import LINE, size_of
 from funcnet.native.program import Plan, program
 from funcnet.native.target import Target, host
-from funcnet.symbolic.evaluate import evaluate
-from funcnet.symbolic.lookup import position_error
-from funcnet.symbolic.nodes import INT, Array, Node, Nodes, make
-from funcnet.symbolic.views import as_slices, unbroadcast
+from funcnet.symbolic.expression.evaluate import evaluate
+from funcnet.symbolic.expression.lookup import position_error
+from funcnet.symbolic.expression.nodes import INT, Array, Node, Nodes, make
+from funcnet.symbolic.expression.views import as_slices, unbroadcast
 
 _WORTH_THREADS = 1_000_000  # cycles in one call; starting a thread takes about a third of that
 _HUGE_PAGE = 1 << 21

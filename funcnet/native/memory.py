@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from funcnet.native.fuse import Kernel, Write
 from funcnet.native.layout import natural_axis, stored
-from funcnet.symbolic.nodes import Node, Nodes
-from funcnet.symbolic.views import overlaps, whole
+from funcnet.symbolic.expression.nodes import Node, Nodes
+from funcnet.symbolic.expression.views import overlaps, whole
 
 LINE = 64  # bytes: buffers start on cache lines, and a load may run this far past an array
 

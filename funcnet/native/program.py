@@ -4,15 +4,15 @@ import math
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from funcnet.native.body import Body, Slot
+from funcnet.native.emit.body import Body, Slot
+from funcnet.native.emit.nests import cycles, emit_loops
+from funcnet.native.emit.tiles import emit_tiles
 from funcnet.native.fuse import Kernel, fuse
 from funcnet.native.layout import View, lay_out, natural_axis, product_cycles
-from funcnet.native.loops import cycles, emit_loops
 from funcnet.native.memory import allocate, update_in_place
 from funcnet.native.target import Target, load
-from funcnet.native.tiles import emit_tiles
-from funcnet.symbolic.nodes import DOUBLE, SINGLE, Node, Nodes, make, walk
-from funcnet.symbolic.views import VIEWS
+from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Node, Nodes, make, walk
+from funcnet.symbolic.expression.views import VIEWS
 
 
 class Job(NamedTuple):

@@ -10,7 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from funcnet.native.target import host, load, thread_count
-from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.expression.nodes import Array
 
 MOST_THREADS = 16
 CONTROL_WORDS = 24 + 8 * MOST_THREADS

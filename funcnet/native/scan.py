@@ -1,20 +1,18 @@
 """An expression run step after step: on rows of tables, carrying values from each step on."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from funcnet.native import runtime
+from funcnet.native.choice import is_worth_compiling, work_of
 from funcnet.native.machine import Options, Pairs, build, span, view
 from funcnet.native.target import thread_count
-from funcnet.symbolic.derive import batch
-from funcnet.symbolic.evaluate import evaluate
-from funcnet.symbolic.nodes import INT, Array, Node, Nodes, variable, walk
+from funcnet.symbolic.expression.derive import batch
+from funcnet.symbolic.expression.evaluate import evaluate
+from funcnet.symbolic.expression.nodes import INT, Array, Node, Nodes, variable, walk
 from funcnet.symbolic.quote import Expression
-from funcnet.symbolic.reductions import label_sizes
-from funcnet.symbolic.views import VIEWS
 
 _GROUP = 1 << 16  # numbers in the widest array of a group of rows
 _CALL = 1 << 31  # multiply-adds in one native call, after which Ctrl-C is heard
@@ -93,22 +91,15 @@ def evaluated_scan(scan: Scan) -> Advance:
     return advance
 
 
-def work_of(outputs: Nodes) -> int:
-    """Roughly, the multiply-adds that an expression costs."""
-    return sum(
-        math.prod(label_sizes(node).values()) if node.op == "contract" else 8 * node.size
-        for node in walk(outputs)
-        if node.args and node.op not in VIEWS
-    )
-
-
-def map_rows(f: Expression, table: Array, *, native: bool) -> Array:
+def map_rows(f: Expression, table: Array) -> Array:
     """`f` of each row of `table`, a cache-sized group of rows at a time."""
     (row,), (output,) = f.variables, f.outputs
     width = max(node.size for node in walk(f.outputs) if node.newest >= 0 or node is output)
     size = max(1, min(256, _GROUP // max(width, 1)))
-    size = size if native else min(8 * size, len(table))
     rows = variable(row.newest + 1, (size, *row.shape), row.dtype)
+    if not (native := is_worth_compiling(batch(f.outputs, {row: rows}), len(table) / size)):
+        size = min(8 * size, len(table))
+        rows = variable(row.newest + 1, (size, *row.shape), row.dtype)
     scan = Scan(batch(f.outputs, {row: rows}), (), {rows: table}, f.captured)
     result = np.empty((len(table), *output.shape), output.dtype)
     groups = -(-len(table) // size)

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats
 
 Activation: TypeAlias = Callable[[Array], Array]

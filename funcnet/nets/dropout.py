@@ -1,10 +1,10 @@
 """Dropout: silence some numbers at random while training, so that none is relied on."""
 
+from funcnet.checks.options import real_number
 from funcnet.nets.activations import Activation
-from funcnet.nets.options import real_number
-from funcnet.symbolic.nodes import Array, make
-from funcnet.symbolic.trace import active, floating
-from funcnet.symbolic.tracer import Tracer
+from funcnet.symbolic.expression.nodes import Array, make
+from funcnet.symbolic.tracing.trace import active, floating
+from funcnet.symbolic.tracing.tracer import Tracer
 
 
 def dropout(rate: float) -> Activation:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from funcnet.checks.options import whole_number
 from funcnet.nets.activations import Activation
-from funcnet.nets.options import whole_number
+from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.mapcar import mapcar
-from funcnet.symbolic.nodes import Array
 from funcnet.symbolic.numbers import as_floats
 
 

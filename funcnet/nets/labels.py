@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from funcnet.nets.options import whole_number
-from funcnet.nets.pairs import alike, as_vector
-from funcnet.symbolic.lookup import position, position_value
-from funcnet.symbolic.nodes import Array
+from funcnet.checks.options import whole_number
+from funcnet.checks.targets import alike, as_vector
+from funcnet.symbolic.expression.lookup import position, position_value
+from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats
-from funcnet.symbolic.trace import current, lift
-from funcnet.symbolic.tracer import Tracer, is_traced
+from funcnet.symbolic.tracing.trace import current, lift
+from funcnet.symbolic.tracing.tracer import Tracer, is_traced
 
 
 def one_hot(labels: Array, classes: int) -> Array:

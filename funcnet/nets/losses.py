@@ -5,10 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from funcnet.checks.targets import alike, check_distributions, check_probabilities
 from funcnet.nets.labels import as_one_hot
-from funcnet.nets.pairs import alike, check_distributions, check_probabilities
-from funcnet.symbolic.nodes import Array
-from funcnet.symbolic.tracer import times
+from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.tracing.tracer import times
 
 Loss: TypeAlias = Callable[[Array, Array], Array]
 

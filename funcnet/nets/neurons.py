@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from toolz import compose_left
 
+from funcnet.checks.options import whole_number
+from funcnet.checks.shapes import check_layers, copy_of, layer_sizes, on_examples
 from funcnet.nets.activations import Activation, identity
-from funcnet.nets.options import whole_number
-from funcnet.nets.shapes import check_layers, copy_of, layer_sizes, on_examples
-from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.expression.nodes import Array
 
 Closure: TypeAlias = Callable[[Array], Array]
 Model: TypeAlias = Callable[[Any], Closure]

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from funcnet.checks.data import examples
+from funcnet.checks.options import whole_number
 from funcnet.learn.backprop import Step, backprop_step
-from funcnet.learn.examples import examples
 from funcnet.learn.objective import objective
 from funcnet.learn.quick import quoted_or_none
 from funcnet.native.compiled import Native
@@ -22,11 +23,10 @@ from funcnet.nets.activations import Activation, softmax, tanh
 from funcnet.nets.labels import as_one_hot
 from funcnet.nets.losses import Loss, cross_entropy
 from funcnet.nets.neurons import Model, network
-from funcnet.nets.options import whole_number
 from funcnet.present.formulas import formulas
 from funcnet.present.frames import checked, curve, number, sheets
 from funcnet.present.regions import COLOURS, classes_of, regions, window_round
-from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.expression.nodes import Array
 
 MOST_STEPS, MOST_LAYERS, LONGEST_TITLE = 2000, 100, 500
 _SIDE = 9  # rows and columns of an array that are shown

@@ -11,9 +11,9 @@ import numpy as np
 
 from funcnet.nets.activations import Activation, identity, relu, sigmoid, softmax, tanh
 from funcnet.nets.losses import Loss, cross_entropy
-from funcnet.symbolic.elementwise import ELEMENTWISE
 from funcnet.symbolic.errors import TraceError
-from funcnet.symbolic.nodes import walk
+from funcnet.symbolic.expression.elementwise import ELEMENTWISE
+from funcnet.symbolic.expression.nodes import walk
 from funcnet.symbolic.quote import quote
 
 Source = tuple[str, str, str]

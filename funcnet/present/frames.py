@@ -9,7 +9,7 @@ from funcnet.learn.backprop import Step
 from funcnet.learn.check import check_gradient
 from funcnet.nets.neurons import with_ones
 from funcnet.present.formulas import output_names
-from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.expression.nodes import Array
 
 DX = 1e-5
 _HEATS = "abcdefghi"  # from the most negative number of an array, through 0, to the most positive

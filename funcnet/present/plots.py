@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.learn.examples import examples, numbers
+from funcnet.checks.data import examples, numbers
+from funcnet.checks.extras import optional
 from funcnet.learn.results import is_predictor
-from funcnet.nets.extras import optional
 from funcnet.present.regions import COLOURS, classes_of, regions, window_round
+from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.mapcar import mapcar
-from funcnet.symbolic.nodes import Array
 
 _MARKERS = "os^DvP*X<>"
 

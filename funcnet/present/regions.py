@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.expression.nodes import Array
 
 # Okabe and Ito's palette, whose colours stay apart under the common kinds of colour blindness.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#555555")

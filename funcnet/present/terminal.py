@@ -6,7 +6,7 @@ from itertools import zip_longest
 import numpy as np
 
 from funcnet.present.regions import regions, window_round
-from funcnet.symbolic.nodes import Array
+from funcnet.symbolic.expression.nodes import Array
 
 WIDTH = 80
 _INK, _GROUND, _POINTS = " .:-=+*#%@", " .:-=+", "ABCDEF"

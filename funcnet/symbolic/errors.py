@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from types import FrameType
 
-_LIBRARIES = ("funcnet.symbolic", "funcnet.nets", "funcnet.learn", "numpy", "toolz", "contextlib")
+_OWN = ("symbolic", "native", "checks", "nets", "learn", "fitting")
+_LIBRARIES = (*(f"funcnet.{folder}" for folder in _OWN), "numpy", "toolz", "contextlib")
 
 RULE_ADVICE = (
     "Write it with the operations that it covers, or use approx_gradient or gradient_train, "

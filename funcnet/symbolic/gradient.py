@@ -4,15 +4,15 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-from funcnet.symbolic.calls import Returned, Scope, call, tracers
-from funcnet.symbolic.derive import batch, pull_back
-from funcnet.symbolic.lookup import arange
-from funcnet.symbolic.nodes import Node, Nodes, apply, cast, literal, substitute
+from funcnet.symbolic.expression.derive import batch, pull_back
+from funcnet.symbolic.expression.lookup import arange
+from funcnet.symbolic.expression.nodes import Node, Nodes, apply, cast, literal, substitute
+from funcnet.symbolic.expression.simplify import simplify
+from funcnet.symbolic.expression.views import full, reshape, transpose
 from funcnet.symbolic.numbers import as_floats, precision_of
-from funcnet.symbolic.simplify import simplify
-from funcnet.symbolic.trace import floating
+from funcnet.symbolic.tracing.calls import Returned, Scope, call, tracers
+from funcnet.symbolic.tracing.trace import floating
 from funcnet.symbolic.trees import Structure, Tree, assemble_tree, describe, leaves, structure_of
-from funcnet.symbolic.views import full, reshape, transpose
 
 Function = Callable[..., Any]
 

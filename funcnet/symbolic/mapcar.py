@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.symbolic.calls import Returned, Scope, call
-from funcnet.symbolic.derive import batch
-from funcnet.symbolic.nodes import DOUBLE, Array, Node, Nodes
-from funcnet.symbolic.randomness import drawing_error, same_expression, watch_generators
-from funcnet.symbolic.simplify import simplify
-from funcnet.symbolic.trace import RunawayError, Trace, lift
-from funcnet.symbolic.tracer import Tracer, as_array, example_of
+from funcnet.symbolic.expression.derive import batch
+from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes
+from funcnet.symbolic.expression.simplify import simplify
+from funcnet.symbolic.tracing.calls import Returned, Scope, call
+from funcnet.symbolic.tracing.randomness import drawing_error, same_expression, watch_generators
+from funcnet.symbolic.tracing.trace import RunawayError, Trace, lift
+from funcnet.symbolic.tracing.tracer import Tracer, as_array, example_of
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves, structure_of
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.symbolic.nodes import DOUBLE, SINGLE, Array, DType
-from funcnet.symbolic.tracer import as_array
+from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Array, DType
+from funcnet.symbolic.tracing.tracer import as_array
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, structure_of
 
 

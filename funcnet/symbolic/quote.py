@@ -7,15 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.symbolic.calls import Scope, call, tracers
-from funcnet.symbolic.evaluate import as_result, evaluate
-from funcnet.symbolic.nodes import BOOL, Array, DType, Node, Nodes, make, substitute, walk
+from funcnet.symbolic.expression.evaluate import as_result, evaluate
+from funcnet.symbolic.expression.nodes import (
+    BOOL,
+    Array,
+    DType,
+    Node,
+    Nodes,
+    make,
+    substitute,
+    walk,
+)
+from funcnet.symbolic.expression.printer import lisp
+from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.numbers import as_floats, precision_of
-from funcnet.symbolic.printer import lisp
-from funcnet.symbolic.randomness import drawing_error, same_expression, watch_generators
-from funcnet.symbolic.simplify import simplify
-from funcnet.symbolic.trace import Trace
-from funcnet.symbolic.tracer import example_of
+from funcnet.symbolic.tracing.calls import Scope, call, tracers
+from funcnet.symbolic.tracing.randomness import drawing_error, same_expression, watch_generators
+from funcnet.symbolic.tracing.trace import Trace
+from funcnet.symbolic.tracing.tracer import example_of
 from funcnet.symbolic.trees import (
     Branch,
     Structure,

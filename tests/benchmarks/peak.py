@@ -4,8 +4,8 @@ import ctypes
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from funcnet.native.functions import fma
-from funcnet.native.ir import Code, Value
+from funcnet.native.emit.functions import fma
+from funcnet.native.emit.ir import Code, Value
 from funcnet.native.target import host, load, thread_count
 
 TURNS, CHAINS = 20_000_000, 12

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import assume
 
 import funcnet as fn
-from funcnet.native import layout, loops
+from funcnet.native import layout
 from funcnet.native.compiled import Native, caller
+from funcnet.native.emit import nests
 from funcnet.native.machine import Options
 from funcnet.native.memory import size_of
 from funcnet.native.target import Target, host
@@ -60,7 +61,7 @@ def test_the_bits_do_not_depend_on_threads_or_on_reused_memory(seed):
     program = generate(seed, special=False)
     expression = fn.quote(fn.value_and_gradient(program.total), program.args)
     with pytest.MonkeyPatch.context() as patch:
-        for module in (layout, loops):
+        for module in (layout, nests):
             patch.setattr(module, "WORTH_SHARING", 1)
         shared = Native(expression, Options(threads=3))
         shared(program.args)  # a second call finds the first one's leavings in the arena

@@ -19,8 +19,8 @@ from funcnet.native.lower import expand, hoist
 from funcnet.native.program import plan
 from funcnet.native.runtime import runtime_text
 from funcnet.native.target import Target, object_code, thread_count
-from funcnet.symbolic.elementwise import ELEMENTWISE
-from funcnet.symbolic.nodes import make
+from funcnet.symbolic.expression.elementwise import ELEMENTWISE
+from funcnet.symbolic.expression.nodes import make
 
 posix = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's own calls")
 UNARY = [x.value for x in ELEMENTWISE.values() if getattr(x.value, "nin", 0) == 1]

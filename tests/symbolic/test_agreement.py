@@ -5,9 +5,9 @@ import pytest
 from hypothesis import assume
 
 import funcnet as fn
-from funcnet.symbolic.evaluate import evaluate
+from funcnet.symbolic.expression.evaluate import evaluate
+from funcnet.symbolic.expression.nodes import walk
 from funcnet.symbolic.mapcar import all_rows
-from funcnet.symbolic.nodes import walk
 from funcnet.symbolic.quote import record
 from tests.generated import assert_agree, cases, disturbance, generate
 

@@ -131,7 +131,7 @@ def test_a_traced_value_cannot_outlive_its_call():
 
 
 def test_a_runaway_trace_stops(monkeypatch):
-    monkeypatch.setattr("funcnet.symbolic.trace.MAX_OPERATIONS", 1000)
+    monkeypatch.setattr("funcnet.symbolic.tracing.trace.MAX_OPERATIONS", 1000)
 
     def forever(x):
         while x > 0:

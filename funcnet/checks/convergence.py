@@ -1,0 +1,54 @@
+"""The two ways that learning goes wrong: it blows up, or it runs out."""
+
+import sys
+import traceback
+import warnings
+
+from funcnet.symbolic.errors import is_users
+from funcnet.symbolic.expression.nodes import Array
+
+BLOWN_UP = 1e8  # a loss this many times the first has diverged, at any time
+ENDED_BADLY = 1e4  # and so has one that ends this many times the first
+
+
+class DivergenceError(ArithmeticError):
+    """The loss grew without bound, or stopped being a number.
+
+    >>> import funcnet as fn
+    >>> fn.gradient_descent(lambda w: w * w, 1.0, learning_rate=10)
+    Traceback (most recent call last):
+    funcnet.checks.convergence.DivergenceError: The loss diverged at step 4: from 1 to 1.7e+10...
+    """
+
+
+class ConvergenceWarning(UserWarning):
+    """A search or a descent ran out before it reached its goal, and gave its best point.
+
+    >>> import warnings, funcnet as fn
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     best = fn.gradient_descent(lambda w: w * w, 1.0, max_steps=3)
+    >>> caught[0].category.__name__
+    'ConvergenceWarning'
+    """
+
+
+def is_bounded(loss: Array, first: float, factor: float = BLOWN_UP) -> Array:
+    return (loss <= factor * max(abs(first), 1)) & (loss > -float("inf"))
+
+
+def divergence(when: str, first: float, loss: float) -> DivergenceError:
+    if not abs(first) < float("inf"):
+        return DivergenceError(
+            f"Expected a finite loss at the starting weights, but got {first}. Look for a log or "
+            "a division of 0, or a root of a negative. For one output, use sigmoid, not softmax."
+        )
+    return DivergenceError(
+        f"The loss diverged at {when}: from {first:.3g} to {loss:.3g}. Try a smaller learning "
+        "rate, such as a tenth of this one, and scale the inputs to about 1."
+    )
+
+
+def warn_ran_out(message: str) -> None:
+    frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
+    level = next((level for level, (frame, _) in frames if is_users(frame)), 1)
+    warnings.warn(f"{message} The best point so far is returned.", ConvergenceWarning, level)

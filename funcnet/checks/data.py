@@ -1,0 +1,132 @@
+"""Users' data and weights, checked before any training. Data is never copied if it is an array."""
+
+import math
+import reprlib
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcnet.symbolic.expression.nodes import DOUBLE, Array, DType
+from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.trees import Tree, leaves, map_leaves
+
+_CHUNK = 1 << 16  # numbers searched at a time
+
+
+Names = tuple[tuple[Any, ...] | None, ...]
+
+
+class Examples(NamedTuple):
+    inputs: Array
+    targets: Array
+    columns: Names  # of the inputs and of the targets, where they came as frames
+
+
+def examples(
+    inputs: Any, targets: Any, dtype: DType = DOUBLE, prefix: str = "", known: Names = (None, None)
+) -> Examples:
+    """Frames are put in the order of the `known` columns."""
+    inputs, targets = map(in_order, (inputs, targets), known)
+    x = finite_rows(f"{prefix}inputs", inputs, dtype)
+    y = finite_rows(f"{prefix}targets", targets, dtype)
+    check_counts(x, y, f"{prefix}targets")
+    found = (tuple(getattr(rows, "columns", ())) for rows in (inputs, targets))
+    return Examples(x, y, tuple(old or new or None for old, new in zip(known, found, strict=True)))
+
+
+def check_counts(inputs: Array, other: Array, name: str) -> None:
+    if len(inputs) != len(other):
+        raise ValueError(
+            f"Expected as many {name} as inputs, but got {len(inputs)} rows of inputs and "
+            f"{len(other)} of {name}: row {min(len(inputs), len(other))} has no partner."
+        )
+
+
+def finite_rows(name: str, given: Any, dtype: DType = DOUBLE) -> Array:
+    rows = numbers(name, given)
+    if not rows.ndim or not rows.size:
+        raise ValueError(
+            f"Expected at least one row of {name}, but got no rows (shape {rows.shape}). "
+            "Pass a list or an array with one row for each example."
+        )
+    limit, step = np.finfo(dtype).max, max(1, _CHUNK * len(rows) // rows.size)
+    axes = list(range(rows.ndim))
+    if rows.dtype.kind != "f" or np.einsum(rows, axes, rows, axes, []) <= limit:
+        return rows  # one quick pass: squares can't cancel, and NaN spreads
+    for start in range(0, len(rows), step):
+        part = rows[start : start + step]
+        for row, *rest in np.argwhere(~(abs(part) <= limit)):
+            raise _bad_cell(name, given, (start + row, *rest), part[(row, *rest)].item(), dtype)
+    return rows
+
+
+def numbers(name: str, given: Any) -> Array:
+    """An array of real numbers, of whatever type they came in."""
+    if np.ma.is_masked(given) if hasattr(given, "mask") and hasattr(given, "filled") else False:
+        given = given.astype(float).filled(np.nan)
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise _ragged(name, given) from None
+    if array.dtype.kind in "biuf":
+        return array
+    cells = np.asarray(given, object)
+    if not cells.ndim:
+        raise TypeError(
+            f"Expected {name} as a list or an array of numbers, but got {reprlib.repr(given)}. "
+            "List a generator, make a sparse matrix dense, and stack several inputs into one."
+        )
+    for place, cell in np.ndenumerate(cells):
+        if not isinstance(cell, (Real, np.bool_)):
+            raise _bad_cell(name, given, place, cell, DOUBLE)
+    return cells.astype(float)
+
+
+def _bad_cell(name: str, given: Any, place: tuple[Any, ...], cell: Any, dtype: DType) -> Exception:
+    row, *rest = map(int, place)
+    column = f", column {rest[0] if len(rest) == 1 else tuple(rest)}" if rest else ""
+    column += f" ({given.columns[rest[0]]!r})" if hasattr(given, "columns") else ""
+    shown = "NaN" if isinstance(cell, float) and math.isnan(cell) else reprlib.repr(cell)
+    advice = (
+        "Encode text as numbers first" if isinstance(cell, str) else "Fill it in or drop the row"
+    )
+    return ValueError(
+        f"Expected finite {dtype} numbers in {name}, but row {row}{column} is {shown}. {advice}."
+    )
+
+
+def _ragged(name: str, rows: Any) -> Exception:
+    shapes = [np.asarray(row, object).shape for row in rows]
+    odd = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), 0)
+    return ValueError(
+        f"Expected rows of one length in {name}, but row {odd} has shape {shapes[odd]} and row 0 "
+        f"has {shapes[0]}. Pad or trim the ragged rows."
+    )
+
+
+def in_order(inputs: Any, columns: tuple[Any, ...] | None) -> Any:
+    """A frame, or one row of a frame, with its columns as they were in training."""
+    names = getattr(inputs, "columns", None)
+    if names is None and columns and len(columns) > 1 and hasattr(inputs, "iloc"):
+        names = inputs.index
+    if columns is None or names is None or tuple(names) == columns:
+        return inputs
+    if set(names) != set(columns) or len(set(names)) != len(names):
+        raise ValueError(
+            f"Expected the columns {list(columns)}, as in training, but got {list(names)}. "
+            "Select those, or pass a plain array to go by position."
+        )
+    return inputs[list(columns)]
+
+
+def checked_weights(weights: Tree, dtype: DType | None = None) -> Tree:
+    """A copy of the weights, as arrays of one type."""
+    dtype = dtype or precision_of(weights)
+    copy = map_leaves(lambda leaf: np.array(as_floats(leaf, dtype)), weights)
+    if not leaves(copy) or not all(np.isfinite(leaf).all() for leaf in leaves(copy)):
+        raise ValueError(
+            f"Expected finite starting weights, but got {reprlib.repr(weights)}. "
+            "See random_weights."
+        )
+    return copy

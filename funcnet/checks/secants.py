@@ -1,0 +1,120 @@
+"""Choosing a secant's step: short enough to follow the curve, long enough to outweigh rounding."""
+
+import math
+import reprlib
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.trees import Tree
+
+_DIGITS = 1e-8  # the relative error at which the search is content
+_SHRINK = 7.3  # no round number, so that two steps are never both in tune with a wave
+
+
+class Secant(NamedTuple):
+    slope: float
+    bend: float  # the slope on the right, less the slope on the left
+    noise: float  # what rounding may have added to each
+    error: float = math.inf
+    kink: bool = False
+
+
+def as_number(value: Any) -> float:
+    if isinstance(value, float):
+        return float(value)
+    array = np.asarray(value)
+    if array.size != 1 or not (array.dtype.kind in "biuf" or hasattr(value, "denominator")):
+        raise TypeError(
+            f"Expected one real number, but got {reprlib.repr(value)}. A slope or a search needs "
+            "a function that returns one number: add its outputs up, or see jacobian."
+        )
+    return float(array.item())
+
+
+def check_run(xmin: float, xmax: float) -> tuple[float, float]:
+    xmin, xmax = as_number(xmin), as_number(xmax)
+    if xmin == xmax or not math.isfinite(xmax - xmin):
+        raise ValueError(
+            f"A secant needs two different, finite points, but got {xmin!r} and {xmax!r}. "
+            "Move them apart, or leave dx out so that one is chosen."
+        )
+    return xmin, xmax
+
+
+def along(
+    f: Callable[[Tree], Any], point: Array, i: int, unravel: Callable[[Array], Tree]
+) -> Callable[[float], Any]:
+    """`f` as a function of coordinate `i` alone."""
+
+    def section(x: float) -> Any:
+        moved = point.copy()
+        moved[i] = x
+        return f(unravel(moved))
+
+    return section
+
+
+@np.errstate(all="ignore")
+def best_secant(f: Callable[[float], Any], x: float) -> Secant:
+    """The central secant at `x` with the least error that can be found, and that error."""
+    middle = f(x)
+    epsilon = float(np.finfo(np.float32 if getattr(middle, "dtype", 0) == "float32" else float).eps)
+    if not math.isfinite(middle := as_number(middle)):
+        raise ValueError(f"Expected a finite value at {x!r}, but got {middle}. Start elsewhere.")
+
+    def secant(dx: float) -> Secant:
+        left, right = x - dx, x + dx
+        low, high = _value_or_nan(f, left), _value_or_nan(f, right)
+        bend = (high - middle) / (right - x) - (middle - low) / (x - left)
+        noise = 2 * epsilon * max(abs(low), abs(middle), abs(high)) / dx
+        return Secant((high - low) / (right - left), bend, noise)
+
+    dx = 1e-4 * max(abs(x), 1)
+    wide = secant(dx)
+    for _ in range(8):  # a gentle slope on a large value needs a longer step
+        if not wide.noise * _SHRINK > _DIGITS * abs(wide.slope):
+            break
+        wider = secant(dx * _SHRINK**2)
+        if not abs(wider.slope - wide.slope) <= wide.noise or (wide.bend and not wider.slope):
+            break
+        dx, wide = dx * _SHRINK**2, wider
+    best = _narrowed(secant, wide, dx, 2 * math.ulp(x))
+    if not math.isfinite(best.slope):
+        raise ValueError(
+            f"Expected finite values on both sides of {x!r}, but found none. "
+            "Move away from the edge of the function's domain."
+        )
+    return best
+
+
+def _narrowed(secant: Callable[[float], Secant], wide: Secant, dx: float, least: float) -> Secant:
+    """Shorten the step until two in a row agree, or until rounding has the upper hand."""
+    best, best_score = wide, math.inf
+    for _ in range(60):
+        if (dx := dx / _SHRINK) < least:
+            break
+        narrow = secant(dx)
+        gap, bend, allowed = abs(narrow.slope - wide.slope), abs(narrow.bend), 4 * narrow.noise
+        settled = bend <= 2 * abs(wide.bend) + allowed  # if not, a feature lies between the points
+        kink = bend > allowed and bend > abs(wide.bend) / 2
+        error, size = gap + narrow.noise, abs(narrow.slope) + bend * kink
+        score = error / size if size else math.inf if error else 0
+        if settled and math.isfinite(error) and (score < best_score or best_score == math.inf):
+            chosen = wide if gap <= narrow.noise else narrow
+            best, best_score = chosen._replace(error=error, kink=kink, bend=narrow.bend), score
+        if settled and (best_score <= _DIGITS or gap <= narrow.noise):
+            break
+        wide = narrow
+    return best
+
+
+def _value_or_nan(f: Callable[[float], Any], x: float) -> float:
+    """A trial point may lie outside the function's domain."""
+    try:
+        value = f(x)
+    except (ValueError, ArithmeticError):
+        return math.nan
+    return math.nan if isinstance(value, complex) else as_number(value)

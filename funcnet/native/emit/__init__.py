@@ -1,0 +1,1 @@
+"""Writing kernels as LLVM's intermediate code."""

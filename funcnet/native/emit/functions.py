@@ -1,0 +1,192 @@
+"""Elementwise primitives on vectors. LLVM has no vector `exp` or `log`, so they are here."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from funcnet.native.emit.ir import BITS, FLOATS, Value, suffix_of
+from funcnet.symbolic.expression.elementwise import MIXERS
+
+
+class Format(NamedTuple):
+    bits: str  # the integer type of the same size
+    mantissa: int
+    bias: int
+    exp_terms: int  # of the Taylor series, enough to leave less than half a unit in the last place
+    log_terms: int
+
+
+FORMATS = {"float": Format("i32", 23, 127, 7, 4), "double": Format("i64", 52, 1023, 13, 10)}
+
+# log 2 in two parts. The first is short, so that its product with an exponent is exact.
+_LOG2_HIGH = {
+    "float": round(math.log(2) * 2**12) / 2**12,
+    "double": round(math.log(2) * 2**32) / 2**32,
+}
+_LOG2_ERROR = 2.3190468138462996e-17  # what float64 leaves out of log 2
+_LOG2_LOW = {kind: math.log(2) - high + _LOG2_ERROR for kind, high in _LOG2_HIGH.items()}
+
+
+def fma(a: Value, b: Value | float, c: Value | float) -> Value:
+    return a.call("fmuladd", b, c)
+
+
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """By Horner's rule in x squared, on pairs of terms: half as long a chain of waiting."""
+    pairs = [
+        fma(x, coefficients[i + 1], c) if i + 1 < len(coefficients) else x.like(c)
+        for i, c in list(enumerate(coefficients))[::2]
+    ]
+    total = pairs.pop()
+    for pair in reversed(pairs):
+        total = fma(total, x * x, pair)
+    return total
+
+
+def _within(x: Value, low: float, high: float) -> Value:
+    """Clip, and leave NaN as it is."""
+    x = (x < low).choose(low, x)
+    return (x > high).choose(high, x)
+
+
+def _reduced(x: Value) -> tuple[Value, Value]:
+    """`n` and `p` such that exp(x) = 2**n * (1 + p). `n` is in the low bits of an integer."""
+    form = FORMATS[x.kind]
+    magic = 1.5 * 2.0**form.mantissa  # adding it rounds to a whole number
+    shifted = fma(x, 1 / math.log(2), magic)
+    n = shifted - magic
+    r = fma(n, -_LOG2_LOW[x.kind], fma(n, -_LOG2_HIGH[x.kind], x))
+    series = polynomial(r, [1 / math.factorial(k) for k in range(2, form.exp_terms + 1)])
+    return shifted.convert("bitcast", form.bits), fma(r * r, series, r)
+
+
+def _two_to(n: Value, kind: str) -> Value:
+    return ((n + FORMATS[kind].bias) << FORMATS[kind].mantissa).convert("bitcast", kind)
+
+
+def exp(x: Value) -> Value:
+    """The power of two goes on in halves, so that overflow and underflow round as they should."""
+    reach = 1.5 * FORMATS[x.kind].bias * math.log(2)
+    n, p = _reduced(_within(x, -reach, reach))
+    return (p + 1) * _two_to(n >> 1, x.kind) * _two_to(n - (n >> 1), x.kind)
+
+
+def _small_expm1(x: Value) -> Value:
+    n, p = _reduced(x)
+    scale = _two_to(n, x.kind)
+    return fma(scale, p, scale - 1)
+
+
+def expm1(x: Value) -> Value:
+    return (x > 40).choose(exp(x), _small_expm1(_within(x, -40, 40))).call("copysign", x)
+
+
+def tanh(x: Value) -> Value:
+    size = x.call("fabs")
+    size = (size > 20).choose(20, size)
+    grown = _small_expm1(size + size)
+    return (grown / (grown + 2)).call("copysign", x)
+
+
+def log(x: Value) -> Value:
+    """x = 2**n * (1 + f), and log(1 + f) = 2 * arctanh(s), where s = f / (2 + f)."""
+    form = FORMATS[x.kind]
+    tiny = x < 2.0 ** (1 - form.bias)
+    bits = tiny.choose(x * 2.0**form.mantissa, x).convert("bitcast", form.bits)
+    root_half = x.like(math.sqrt(0.5)).convert("bitcast", form.bits)
+    exponent = (bits - root_half + (form.bias << form.mantissa)) >> form.mantissa
+    f = (bits - ((exponent - form.bias) << form.mantissa)).convert("bitcast", x.kind) - 1
+    small = exponent if form.bits == "i32" else exponent.convert("trunc", "i32")
+    n = small.convert("sitofp", x.kind) - tiny.choose(x.like(form.bias + form.mantissa), form.bias)
+    s = f / (f + 2)
+    series = s * s * polynomial(s * s, [2 / (2 * k + 3) for k in range(form.log_terms)])
+    near_one = fma(s, series - f, f)
+    result = fma(n, _LOG2_HIGH[x.kind], fma(n, _LOG2_LOW[x.kind], near_one))
+    edge = x.equals(0).choose(-math.inf, (x < 0).choose(math.nan, x))
+    return ((x > 0) & (x < math.inf)).choose(result, edge)
+
+
+def log1p(x: Value) -> Value:
+    """The second term puts back what rounding 1 + x lost."""
+    u = x + 1
+    lost = (x - (u - 1)) / u
+    return log(u) + lost.equals(lost).choose(lost, 0)
+
+
+def _from_c(name: str, *args: Value) -> Value:
+    """Rarer functions come from the C library, a lane at a time, always in double precision."""
+    code, kind, lanes = args[0].code, args[0].kind, args[0].lanes
+    wide = [convert(x, "double") for x in args]
+    parts = [code.call(name, "double", 0, *(x.lane(i) for x in wide)) for i in range(lanes)]
+    return convert(code.vector(parts, lanes), kind)
+
+
+def convert(x: Value, kind: str, *, unsigned: bool = False) -> Value:
+    if x.kind == kind:
+        return x
+    if kind == "i1":
+        return x.differs(0)
+    if x.kind in FLOATS and kind in FLOATS:
+        return x.convert("fpext" if kind == "double" else "fptrunc", kind)
+    if x.kind in FLOATS:
+        return x.code.call(f"llvm.fptosi.sat.v{x.lanes}i64.{suffix_of(x)}", kind, x.lanes, x)
+    unsigned = unsigned or x.kind == "i1"
+    if kind in FLOATS:
+        return x.convert("uitofp" if unsigned else "sitofp", kind)
+    return x.convert("trunc" if BITS[kind] < BITS[x.kind] else "zext" if unsigned else "sext", kind)
+
+
+def _extreme(beats: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
+    """NaN on either side wins, as in NumPy."""
+    return b.differs(b).choose(b, beats(b, a).choose(b, a))
+
+
+def _noise(place: Value, key: Value) -> Value:
+    bits = convert(place, "i32")
+    for half in (key, key >> 32):
+        bits = bits + convert(half, "i32")
+        for mixer in MIXERS:
+            bits = (bits ^ (bits >> 15)) * (mixer - (1 << 32))
+    return convert(bits >> 8, "i64", unsigned=True)
+
+
+_IN_C = "sin cos tan sinh cosh log2 log10 hypot fmod arcsin arccos arctan arctan2"
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    **{
+        op: partial(_from_c, op.replace("arc", "a"))
+        for op in f"{_IN_C} arcsinh arccosh arctanh".split()
+    },
+    "power": partial(_from_c, "pow"),
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "times": lambda a, b: (a.differs(0) & b.differs(0)).choose(a * b, 0),
+    "absolute": lambda x: x.call("fabs") if x.kind in FLOATS else (x < 0).choose(-x, x),
+    "sign": lambda x: (x > 0).choose(1, (x < 0).choose(-1, x)),
+    "maximum": partial(_extreme, operator.gt),
+    "minimum": partial(_extreme, operator.lt),
+    "relu": lambda x: (x < 0).choose(0, x),
+    "floor": lambda x: x.call("floor"),
+    "rint": lambda x: x.call("rint"),
+    "sqrt": lambda x: x.call("sqrt"),
+    "exp": exp,
+    "expm1": expm1,
+    "log": log,
+    "log1p": log1p,
+    "tanh": tanh,
+    "where": Value.choose,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "equal": lambda a, b: a.equals(b),
+    "not_equal": lambda a, b: a.differs(b),
+    "and": operator.and_,
+    "or": operator.or_,
+    "not": lambda x: x ^ 1,
+    "noise": _noise,
+    "copy": lambda x: x,
+}

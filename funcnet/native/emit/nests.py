@@ -1,0 +1,195 @@
+"""A kernel's nest of loops: elementwise, reducing, running or scattering."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcnet.native.emit import access
+from funcnet.native.emit.access import Position, kind_of
+from funcnet.native.emit.body import Body
+from funcnet.native.emit.functions import FUNCTIONS
+from funcnet.native.emit.ir import Code, Index, Value
+from funcnet.native.fuse import Kernel
+from funcnet.native.layout import DENSE, WORTH_SHARING, shared_axis, squeezed, vectors, view_of
+from funcnet.symbolic.expression.nodes import DType
+
+Trips = Mapping[int, int]  # a loop's name -> how often it turns; outermost first
+Inner = Callable[[dict[int, Index], Sequence[Value]], Sequence[Value]]
+
+_COMBINE = {"sum": "add", "cumsum": "add", "max": "maximum", "min": "minimum"}
+_SLOW = {"exp": 8, "expm1": 14, "tanh": 10, "log": 12, "log1p": 16, "sqrt": 5, "divide": 4}
+_SLOW |= dict.fromkeys(("take", "copy", "noise"), 8)
+_SHORT_RUN = 8  # vectors
+
+
+class Space(NamedTuple):
+    """The loops of a kernel. Axes of length 1 have none."""
+
+    sizes: tuple[int, ...]
+    axis: int
+    lanes: int
+
+    def at(self, turns: Mapping[int, Index]) -> Position:
+        indices = [turns.get(axis, 0) for axis in range(len(self.sizes))]
+        indices[self.axis] *= self.lanes
+        return Position(indices, self.axis, self.sizes[self.axis], self.lanes)
+
+    def trips(self) -> dict[int, int]:
+        others = {axis: n for axis, n in enumerate(self.sizes) if axis != self.axis}
+        return others | {self.axis: vectors(self.sizes[self.axis], self.lanes)}
+
+
+def loop_of(shape: Sequence[int], axis: int) -> int:
+    return len(squeezed(tuple(shape[:axis])))
+
+
+def space_of(kernel: Kernel, lanes: int) -> Space:
+    sizes = squeezed(kernel.shape)
+    if not sizes:
+        return Space((1,), 0, 1)
+    axis = len(sizes) - 1 if kernel.axis == DENSE else loop_of(kernel.shape, kernel.axis)
+    if write := kernel.write:  # lanes that would depend on each other go one at a time
+        running = write.how == "cumsum" and kernel.axis in write.target.params
+        if running or (write.how == "scatter" and kernel.axis < write.target.args[1].ndim):
+            lanes = 1
+    return Space(sizes, axis, lanes)
+
+
+def cycles(kernel: Kernel, lanes: int) -> float:
+    """Roughly, the time of a kernel's elementwise work."""
+    return math.prod(space_of(kernel, lanes).trips().values()) * cycles_per_vector(kernel)
+
+
+def cycles_per_vector(kernel: Kernel) -> float:
+    return 1 + sum(_SLOW.get(node.op, 0.5) for node in kernel.nodes)
+
+
+def nest(
+    code: Code,
+    trips: Mapping[int, Any],
+    inner: Inner,
+    carried: Sequence[Value] = (),
+    flat: Any = None,
+) -> Any:
+    """Loops inside each other. A trip count may also be a pair: where to start and to stop.
+
+    The loop named `flat` is written out turn by turn.
+    """
+
+    def level(names: list[int], turns: dict[int, Index], carried: Sequence[Value]) -> Any:
+        if not names:
+            return inner(turns, carried)
+        name, *rest = names
+        if name == flat and isinstance(trips[name], int):
+            return reduce(
+                lambda x, i: level(rest, {**turns, name: i}, x), range(trips[name]), carried
+            )
+        start, stop = trips[name] if isinstance(trips[name], tuple) else (0, trips[name])
+        return code.loop(start, stop, lambda i, x: level(rest, {**turns, name: i}, x), carried)
+
+    return level(list(trips), {}, carried)
+
+
+def shared_nest(
+    code: Code,
+    trips: Trips,
+    inner: Callable[[dict[int, Index]], Any],
+    split: Sequence[int],
+    flat: Any = None,
+) -> bool:
+    """Loops whose turns are independent. Each thread takes a part of those in `split`.
+
+    Every result is still computed by one thread in one order, so its bits never change.
+    """
+    total = math.prod(trips[name] for name in split)
+
+    def body(turns: dict[int, Index], _: Sequence[Value]) -> Sequence[Value]:
+        if total > 1 and len(split) == 2:  # two loops, run as one
+            slow = turns[split[0]] / trips[split[1]]
+            turns = turns | {split[0]: slow, split[1]: turns[split[0]] - slow * trips[split[1]]}
+        inner(turns)
+        return ()
+
+    if total == 1:
+        nest(code, trips, body, flat=flat)
+        return False
+    part, parts = Value(code, "%part", "i64"), Value(code, "%parts", "i64")
+    start, stop = part * total / parts, (part + 1) * total / parts
+    own = {k: n for k, n in trips.items() if k not in split[1:]} | {split[0]: (start, stop)}
+    code.when(start < stop, lambda: nest(code, own, body, flat=flat))
+    return True
+
+
+def shared_loop(trips: Trips, preferred: int, work: float) -> list[int]:
+    """The loop for threads to divide, if the work is worth it."""
+    if work < WORTH_SHARING or not trips:
+        return []
+    return [preferred if trips.get(preferred, 0) > 1 else max(trips, key=trips.__getitem__)]
+
+
+def emit_loops(body: Body) -> bool:
+    """Write a kernel that has no product. Gives whether threads may share it."""
+    kernel, write = body.kernel, body.kernel.write
+    space, work = space_of(kernel, body.lanes), cycles(kernel, body.lanes)
+    if write and write.how in _COMBINE:
+        return _reduction(body, space, work)
+    code, trips = body.code, space.trips()
+    if write and write.how == "scatter":
+        return shared_nest(code, trips, lambda turns: _scatter(body, space.at(turns)), [])
+    split = shared_loop(trips, shared_axis(space.sizes), work)
+    return shared_nest(
+        code, trips, lambda turns: body.run([space.at(turns)], {}), split, _flat(kernel, space)
+    )
+
+
+def _flat(kernel: Kernel, space: Space) -> int | None:
+    """A short run of vectors with little to do is spelt out, so that its tail needs no test."""
+    short = space.trips()[space.axis] <= _SHORT_RUN and len(space.sizes) > 1
+    light = len(kernel.nodes) <= 1 and cycles(kernel, space.lanes) > 400
+    return space.axis if short and light else None
+
+
+def _scatter(body: Body, at: Position) -> None:
+    assert body.kernel.write
+    target, shape = body.kernel.write.target, body.kernel.shape
+    view, value = view_of(target, body.lanes), body.run([at], {})
+    assert value
+    rows = body.place(view._replace(strides=view.strides[1:]), target.shape[1:], shape)
+    row = body.row_of(rows, view.strides[0], target.args[1], shape, at)
+    body.put(row._replace(overrun=False), at, value, True)
+
+
+def _identity(how: str, dtype: DType) -> float:
+    top = math.inf if dtype.kind == "f" else int(np.iinfo(dtype).max)
+    return {"max": -top if dtype.kind == "f" else -top - 1, "min": top}.get(how, 0)
+
+
+def _reduction(body: Body, space: Space, work: float) -> bool:
+    code, write, shape = body.code, body.kernel.write, body.kernel.shape
+    assert write
+    how, target, combine = write.how, write.target, FUNCTIONS[_COMBINE[write.how]]
+    axes = {loop_of(shape, axis) for axis in target.params}
+    start = code.number(_identity(how, target.dtype), kind_of(target.dtype), space.lanes)
+    outer = {axis: n for axis, n in space.trips().items() if axis not in axes}
+    inner = {axis: n for axis, n in space.trips().items() if axis in axes}
+    result = body.own(target, shape)
+
+    def one_result(fixed: dict[int, Index]) -> None:
+        def step(turns: dict[int, Index], total: Sequence[Value]) -> Sequence[Value]:
+            at = space.at(fixed | turns)
+            value = body.run([at], {})
+            value = at.valid(code).choose(value, start) if space.axis in axes else value  # type: ignore[arg-type]
+            if how == "cumsum":
+                access.store(code, result, at, combine(total[0], value))
+            return [combine(total[0], value)]
+
+        (total,), at = nest(code, inner, step, [start], _flat(body.kernel, space)), space.at(fixed)
+        while space.axis in axes and total.lanes > 1:
+            total = combine(*code.split(total, 2))
+        if how != "cumsum":
+            access.store(code, result, at._replace(lanes=total.lanes), total)
+
+    return shared_nest(code, outer, one_result, shared_loop(outer, shared_axis(space.sizes), work))

@@ -1,0 +1,1 @@
+"""Expressions: their nodes and primitives, and what rewrites, evaluates and prints them."""

@@ -1,0 +1,51 @@
+"""The evaluator: an expression's value by NumPy. Native code is held against it."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+import numpy as np
+
+from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, walk
+from funcnet.symbolic.expression.primitives import PRIMITIVES
+
+
+def evaluate(outputs: Nodes, known: Mapping[Node, Array]) -> list[Array]:
+    """The values of `outputs`, given those of their variables. They may be views of those."""
+    return _program(outputs)(known)
+
+
+@lru_cache(maxsize=64)
+def _program(outputs: Nodes) -> Callable[[Mapping[Node, Array]], list[Array]]:
+    order = walk(outputs)
+    last_user = {arg: node for node in order for arg in node.args} | dict.fromkeys(outputs)
+    literals = {x: np.array(x.params[0], x.dtype) for x in order if x.op == "literal"}
+    steps = [
+        (node, PRIMITIVES[node.op].value(node), node.args, _dying(node, last_user))
+        for node in order
+        if node.op in PRIMITIVES and node not in literals
+    ]
+
+    @np.errstate(all="ignore")
+    def run(known: Mapping[Node, Array]) -> list[Array]:
+        values = {**known, **literals}
+        for node, function, args, finished in steps:
+            if len(args) == 2:  # the usual case, spelt out because that is twice as quick
+                values[node] = function(values[args[0]], values[args[1]])
+            else:
+                values[node] = function(*map(values.get, args))
+            for arg in finished:
+                del values[arg]
+        return [values[node] for node in outputs]
+
+    return run
+
+
+def _dying(node: Node, last_user: Mapping[Node, Node | None]) -> Nodes:
+    return tuple({x for x in node.args if last_user[x] is node and x.size > 1})
+
+
+def as_result(value: Array) -> Array:
+    """A value as users get it: an array of their own, or a plain number."""
+    if value.ndim:
+        return value.copy()
+    return float(value) if value.dtype == DOUBLE else value[()]

@@ -1,0 +1,76 @@
+"""Primitives that pick rows of a table by position, and their checks."""
+
+import math
+
+import numpy as np
+
+from funcnet.symbolic.errors import CheckError
+from funcnet.symbolic.expression.nodes import INT, Array, Node, Shape, make
+from funcnet.symbolic.expression.views import reshape, with_rank, with_rows
+
+
+def arange(shape: Shape) -> Node:
+    """0, 1, 2 and so on, filling `shape`."""
+    return make("arange", (), (), shape, INT)
+
+
+def position(x: Node, count: int, *, label: bool = False) -> Node:
+    """Whole numbers of any type as positions among `count`, checked when the expression runs."""
+    return make("position", (x,), (count, label), x.shape, INT)
+
+
+def position_error(value: float, count: int, label: bool) -> Exception:
+    if label:
+        return CheckError(
+            f"With {count} classes, labels run from 0 to {count - 1}, but one is {value:g}. "
+            "Number the classes from 0, in whole numbers, with one output for each."
+        )
+    return IndexError(
+        f"Expected a whole index from {-count} to {count - 1}, but got {value:g}. "
+        "Number the entries from 0, or make the array longer."
+    )
+
+
+def position_value(x: Array, count: int, label: bool = False) -> Array:
+    x = np.asarray(x)
+    valid = (x >= (0 if label else -count)) & (x < count) & (x == np.floor(x))
+    if not valid.all():
+        raise position_error(x[~valid][0], count, label)
+    return x.astype(INT) % max(count, 1)
+
+
+def take(table: Node, positions: Node) -> Node:
+    """`table[positions]`, for positions that are known to be in range."""
+    return make("take", (table, positions), (), positions.shape + table.shape[1:], table.dtype)
+
+
+def scatter(values: Node, positions: Node, count: int) -> Node:
+    """A table of `count` rows of zeros, with `values` added at `positions`."""
+    shape = (count, *values.shape[positions.ndim :])
+    return make("scatter", (values, positions), (), shape, values.dtype)
+
+
+def scatter_value(values: Array, positions: Array, shape: Shape) -> Array:
+    table = np.zeros(shape, values.dtype)
+    np.add.at(table, positions, values)
+    return table
+
+
+def _in_stacked_tables(positions: Node, count: int) -> Node:
+    """Each row's positions, in one table that holds every row's table in turn."""
+    return positions + with_rank(arange(positions.shape[:1]), positions.ndim - 1) * count
+
+
+def take_batch(node: Node, table: Node, positions: Node) -> Node:
+    if table is node.args[0]:
+        return take(table, positions)
+    table, positions = with_rows(node, (table, positions))
+    stacked = reshape(table, (math.prod(table.shape[:2]), *table.shape[2:]))
+    return take(stacked, _in_stacked_tables(positions, table.shape[1]))
+
+
+def scatter_batch(node: Node, values: Node, positions: Node) -> Node:
+    values, positions = with_rows(node, (values, positions))
+    rows, count = values.shape[0], node.shape[0]
+    stacked = scatter(values, _in_stacked_tables(positions, count), rows * count)
+    return reshape(stacked, (rows, *node.shape))

@@ -1,0 +1,134 @@
+"""The table of primitives: each one's NumPy value, its derivative, and its form over many rows."""
+
+from collections.abc import Callable
+from functools import partial
+from operator import itemgetter, methodcaller
+from typing import Any
+
+import numpy as np
+
+from funcnet.symbolic.expression import lookup, reductions, views
+from funcnet.symbolic.expression.elementwise import ELEMENTWISE, times
+from funcnet.symbolic.expression.nodes import Array, Node, Primitive, cast, make
+from funcnet.symbolic.expression.reductions import flip, over, reduce, sum_to
+from funcnet.symbolic.expression.views import (
+    assemble,
+    broadcast,
+    cut,
+    reshape,
+    transpose,
+    with_rank,
+)
+
+
+def _flat(node: Node, g: Node, i: int) -> None:
+    return None
+
+
+def _chain_rule(node: Node, g: Node, i: int) -> Node | None:
+    slopes = ELEMENTWISE[node.op].slopes
+    return slopes and sum_to(times(g, slopes(node, *node.args)[i]), node.args[i].shape)
+
+
+def _each_row(node: Node, *args: Node) -> Node:
+    pairs = list(zip(args, node.args, strict=True))
+    rows = next(new.shape[0] for new, old in pairs if new is not old)
+    aligned = tuple(old if new is old else with_rank(new, node.ndim) for new, old in pairs)
+    return make(node.op, aligned, node.params, (rows, *node.shape), node.dtype)
+
+
+def _later_axes(node: Node, x: Node) -> Node:
+    axes = tuple(axis + 1 for axis in node.params)
+    return make(node.op, (x,), axes, (x.shape[0], *node.shape), node.dtype)
+
+
+def _reduction(ufunc: np.ufunc, pullback: Callable[[Node, Node], Node]) -> Primitive:
+    return Primitive(
+        lambda node: partial(ufunc.reduce, axis=node.params, keepdims=True),
+        lambda node, g, i: pullback(node, g),
+        _later_axes,
+    )
+
+
+def _piece_of(node: Node, g: Node, i: int) -> Node:
+    alone = g.op == "contract" and len(node.args) == 2 and views.is_uniform(node.args[1 - i])
+    return (reductions.part_of_contraction if alone else cut)(g, node.params[i])
+
+
+def _assemble_rows(node: Node, *args: Node) -> Node:
+    pieces = views.with_rows(node, args)
+    rows = pieces[0].shape[0]
+    return assemble((rows, *node.shape), [(range(rows), *at) for at in node.params], pieces)
+
+
+def _always(value: Any) -> Callable[..., Array]:
+    return lambda *_: value
+
+
+PRIMITIVES: dict[str, Primitive] = {
+    **{op: Primitive(_always(f.value), _chain_rule, _each_row) for op, f in ELEMENTWISE.items()},
+    "literal": Primitive(lambda node: _always(node.dtype.type(node.params[0])), _flat, _each_row),
+    "arange": Primitive(
+        lambda node: lambda: np.arange(node.size).reshape(node.shape), _flat, _each_row
+    ),
+    "cast": Primitive(
+        lambda node: methodcaller("astype", node.dtype),
+        lambda node, g, i: cast(g, node.args[0].dtype),
+        _each_row,
+    ),
+    "reshape": Primitive(
+        lambda node: methodcaller("reshape", node.shape),
+        lambda node, g, i: reshape(g, node.args[0].shape),
+        lambda node, x: reshape(x, (x.shape[0], *node.shape)),
+    ),
+    "transpose": Primitive(
+        lambda node: methodcaller("transpose", node.params),
+        lambda node, g, i: transpose(g, np.argsort(node.params).tolist()),
+        lambda node, x: transpose(x, [0, *(axis + 1 for axis in node.params)]),
+    ),
+    "broadcast": Primitive(
+        lambda node: partial(np.broadcast_to, shape=node.shape),
+        lambda node, g, i: sum_to(g, node.args[0].shape),
+        lambda node, x: broadcast(with_rank(x, node.ndim), (x.shape[0], *node.shape)),
+    ),
+    "slice": Primitive(
+        lambda node: itemgetter(views.as_slices(node.params)),
+        lambda node, g, i: assemble(node.args[0].shape, [node.params], [g]),
+        lambda node, x: cut(x, (range(x.shape[0]), *node.params)),
+    ),
+    "assemble": Primitive(views.assembler, _piece_of, _assemble_rows),
+    "sum": _reduction(np.add, lambda node, g: broadcast(g, node.args[0].shape)),
+    "max": _reduction(np.maximum, reductions.share_of_extreme),
+    "min": _reduction(np.minimum, reductions.share_of_extreme),
+    "cumsum": Primitive(
+        lambda node: partial(np.cumsum, axis=node.params[0]),
+        lambda node, g, i: flip(over("cumsum", flip(g, *node.params), node.params), *node.params),
+        _later_axes,
+    ),
+    "softmax": Primitive(
+        lambda node: partial(reductions.softmax_value, axes=node.params),
+        lambda p, g, i: times(p, g - reduce("sum", times(p, g), p.params)),
+        _later_axes,
+    ),
+    "log_softmax": Primitive(
+        lambda node: partial(reductions.log_softmax_value, axes=node.params),
+        lambda y, g, i: g - times(over("softmax", y.args[0], y.params), reduce("sum", g, y.params)),
+        _later_axes,
+    ),
+    "contract": Primitive(
+        reductions.contractor, reductions.contract_pullback, reductions.contract_batch
+    ),
+    "position": Primitive(
+        lambda node: lambda x: lookup.position_value(x, *node.params), _flat, _each_row
+    ),
+    "take": Primitive(
+        lambda node: partial(np.take, axis=0),
+        lambda node, g, i: lookup.scatter(g, node.args[1], node.args[0].shape[0]),
+        lookup.take_batch,
+    ),
+    "scatter": Primitive(
+        lambda node: partial(lookup.scatter_value, shape=node.shape),
+        lambda node, g, i: lookup.take(g, node.args[1]),
+        lookup.scatter_batch,
+    ),
+}

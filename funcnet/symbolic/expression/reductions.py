@@ -1,0 +1,115 @@
+"""Primitives that combine numbers along axes. A reduction keeps its axes, at length 1."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from funcnet.symbolic.expression.nodes import Array, Node, Shape, apply, cast, make
+from funcnet.symbolic.expression.views import Region, along, cut, reshape, whole
+
+Labels: TypeAlias = tuple[int, ...]  # one for each axis, as the letters of `einsum`
+
+REDUCTIONS = frozenset({"sum", "max", "min"})
+
+
+def reduce(op: str, x: Node, axes: Iterable[int]) -> Node:
+    axes = tuple(sorted(axis for axis in axes if x.shape[axis] != 1))
+    shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
+    return make(op, (x,), axes, shape, x.dtype) if axes else x
+
+
+def sum_to(x: Node, shape: Shape) -> Node:
+    """Undo broadcasting: add up `x` until it has `shape`."""
+    padded = (1,) * (x.ndim - len(shape)) + shape
+    return reshape(reduce("sum", x, (axis for axis, n in enumerate(padded) if n == 1)), shape)
+
+
+def over(op: str, x: Node, axes: Iterable[int]) -> Node:
+    """An operation along axes that keeps the shape: `cumsum`, `softmax` or `log_softmax`."""
+    return make(op, (x,), tuple(axes), x.shape, x.dtype)
+
+
+def flip(x: Node, axis: int) -> Node:
+    return cut(x, along(x.shape, axis, range(x.shape[axis])[::-1]))
+
+
+def share_of_extreme(node: Node, gradient: Node) -> Node:
+    """The gradient of `max` or `min` goes to the winner, and winners that tie share it."""
+    wins = apply("equal", node.args[0], node)
+    winners = reduce("sum", cast(wins, node.dtype), node.params)
+    return apply("where", wins, gradient / winners, 0)
+
+
+def shifted(x: Array, axes: tuple[int, ...]) -> Array:
+    return x - np.maximum.reduce(x, axes, keepdims=True, initial=-np.inf)
+
+
+def softmax_value(x: Array, axes: tuple[int, ...]) -> Array:
+    powers = np.exp(shifted(x, axes))
+    return powers / np.add.reduce(powers, axes, keepdims=True)
+
+
+def log_softmax_value(x: Array, axes: tuple[int, ...]) -> Array:
+    x = shifted(x, axes)
+    return x - np.log(np.add.reduce(np.exp(x), axes, keepdims=True))
+
+
+def contract(
+    a: Node, left: Sequence[int], b: Node, right: Sequence[int], out: Sequence[int]
+) -> Node:
+    """`einsum` of two arrays. Each label is in two or three of the lists, and once in each."""
+    sizes = dict(zip((*left, *right), a.shape + b.shape, strict=True))
+    number = {label: n for n, label in enumerate(sizes)}
+    params = tuple(tuple(number[label] for label in labels) for labels in (left, right, out))
+    return make("contract", (a, b), params, tuple(sizes[label] for label in out), a.dtype)
+
+
+def label_sizes(node: Node) -> dict[int, int]:
+    (a, b), (left, right, *_) = node.args, node.params
+    return dict(zip(left + right, a.shape + b.shape, strict=True))
+
+
+def contractor(node: Node) -> Callable[..., Array]:
+    """Any contraction is a stack of matrix products, once its axes are grouped."""
+    left, right, out = node.params
+    sizes = label_sizes(node)
+    stacked = [label for label in out if label in left and label in right]
+    rows = [label for label in out if label not in right]
+    columns = [label for label in out if label not in left]
+    summed = [label for label in left if label not in out]
+
+    def grouped(labels: Labels, *groups: list[int]) -> Callable[[Array], Array]:
+        order = [labels.index(label) for group in groups for label in group]
+        shape = [math.prod(sizes[label] for label in group) for group in groups]
+        return lambda x: x.transpose(order).reshape(shape)
+
+    first, second = grouped(left, stacked, rows, summed), grouped(right, stacked, summed, columns)
+    made = stacked + rows + columns
+    shape, order = [sizes[label] for label in made], [made.index(label) for label in out]
+    return lambda a, b: (first(a) @ second(b)).reshape(shape).transpose(order)
+
+
+def contract_pullback(node: Node, gradient: Node, i: int) -> Node:
+    (a, b), (left, right, out) = node.args, node.params
+    if i == 0:
+        return contract(gradient, out, b, right, left)
+    return contract(a, left, gradient, out, right)
+
+
+def contract_batch(node: Node, a: Node, b: Node) -> Node:
+    left, right, out = node.params
+    left, right = (-1,) * (a.ndim - len(left)) + left, (-1,) * (b.ndim - len(right)) + right
+    return contract(a, left, b, right, (-1, *out))
+
+
+def part_of_contraction(node: Node, region: Region) -> Node:
+    """A slice of a product, as the product of slices: the rest is never computed."""
+    (a, b), (left, right, out) = node.args, node.params
+    wanted = dict(zip(out, region, strict=True))
+    a, b = (
+        cut(x, tuple(map(wanted.get, labels, whole(x.shape))))
+        for x, labels in ((a, left), (b, right))
+    )
+    return contract(a, left, b, right, out)

@@ -1,0 +1,146 @@
+"""What the simplifier knows. Every rule keeps shapes, NaN and infinity; a zero may change sign.
+
+The stable forms are the exception that users want: they give the right number where the
+formula as written overflows.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from funcnet.symbolic.expression.elementwise import ELEMENTWISE
+from funcnet.symbolic.expression.evaluate import evaluate
+from funcnet.symbolic.expression.nodes import Node, apply, joint_shape, literal, make, with_args
+from funcnet.symbolic.expression.reductions import over
+from funcnet.symbolic.expression.views import VIEWS, broadcast, is_tiled, is_uniform, unbroadcast
+
+# A pattern, and what replaces it. Names match anything, but `n` only a finite number that isn't 0.
+ALGEBRA: list[tuple[Any, Any]] = [
+    (("add", "x", 0), "x"),
+    (("add", 0, "x"), "x"),
+    (("add", "x", ("negative", "y")), ("subtract", "x", "y")),
+    (("add", ("negative", "x"), "y"), ("subtract", "y", "x")),
+    (("subtract", "x", 0), "x"),
+    (("subtract", 0, "x"), ("negative", "x")),
+    (("subtract", "x", ("negative", "y")), ("add", "x", "y")),
+    (("negative", ("negative", "x")), "x"),
+    (("negative", ("subtract", "x", "y")), ("subtract", "y", "x")),
+    (("multiply", "x", "n"), ("multiply", "n", "x")),
+    (("multiply", 1, "x"), "x"),
+    (("multiply", -1, "x"), ("negative", "x")),
+    (("multiply", "n", ("negative", "x")), ("multiply", ("negative", "n"), "x")),
+    (("divide", "x", 1), "x"),
+    (("power", "x", 0), 1),
+    (("power", "x", 1), "x"),
+    (("absolute", ("negative", "x")), ("absolute", "x")),
+    (("where", ("not", "c"), "x", "y"), ("where", "c", "y", "x")),
+    (("where", ("less_equal", "x", 0), 0, "x"), ("relu", "x")),
+    # `times` is the chain rule's product, in which 0 absorbs NaN and infinity.
+    (("times", 0, "x"), 0),
+    (("times", "x", 0), 0),
+    (("times", "n", "x"), ("multiply", "n", "x")),
+    (("times", "x", "n"), ("multiply", "n", "x")),
+    (("times", ("negative", "x"), "y"), ("negative", ("times", "x", "y"))),
+    (("times", "x", ("negative", "y")), ("negative", ("times", "x", "y"))),
+    (("times", "x", ("cast", "truth")), ("where", "truth", "x", 0)),
+    (("times", ("cast", "truth"), "x"), ("where", "truth", "x", 0)),
+    # Stable forms.
+    (("divide", 1, ("add", 1, ("exp", "x"))), ("sigmoid", ("negative", "x"))),
+    (("divide", 1, ("add", ("exp", "x"), 1)), ("sigmoid", ("negative", "x"))),
+    (("divide", ("exp", "x"), ("add", 1, ("exp", "x"))), ("sigmoid", "x")),
+    (("divide", ("exp", "x"), ("add", ("exp", "x"), 1)), ("sigmoid", "x")),
+    (("log", ("add", 1, ("exp", "x"))), ("logaddexp", 0, "x")),
+    (("log", ("add", ("exp", "x"), 1)), ("logaddexp", 0, "x")),
+    (("log1p", ("exp", "x")), ("logaddexp", 0, "x")),
+]
+
+POINTWISE = frozenset({*ELEMENTWISE, "cast"}) - {"kept"}
+
+
+def fold_literals(node: Node) -> Node | None:
+    if all(arg.op == "literal" for arg in node.args):
+        return literal(evaluate((node,), {})[0], node.dtype)
+    return None
+
+
+def broadcast_last(node: Node) -> Node | None:
+    """Compute on the small arrays, and repeat the result."""
+    args = tuple(map(unbroadcast, node.args))
+    if args == node.args:
+        return None
+    shape: tuple[int, ...] = ()
+    for arg in args:
+        shape = joint_shape(shape, arg.shape)
+    return broadcast(make(node.op, args, node.params, shape, node.dtype), node.shape)
+
+
+def view_of_uniform(node: Node) -> Node | None:
+    return broadcast(unbroadcast(node.args[0]), node.shape) if is_uniform(node.args[0]) else None
+
+
+def reassembled(node: Node) -> Node | None:
+    """Slices of one array, put back where they were."""
+    pairs = list(zip(node.args, node.params, strict=True))
+    if any(piece.op != "slice" or piece.params != region for piece, region in pairs):
+        return None
+    source = node.args[0].args[0]
+    same = source.shape == node.shape and all(piece.args[0] is source for piece in node.args)
+    return source if same and is_tiled(node) else None
+
+
+def _reduction_of(x: Node, op: str, operand: Node) -> Node | None:
+    """The reduction `op` of `x`, if that is what `operand` is when it broadcasts against `x`."""
+    found = operand.args[0] if operand.op == "reshape" else operand
+    aligned = (1,) * (x.ndim - operand.ndim) + operand.shape
+    return found if (found.op, found.args, found.shape) == (op, (x,), aligned) else None
+
+
+def recognise_softmax(node: Node) -> Node | None:
+    """`exp(x) / sum(exp(x))`, whether or not the greatest `x` is taken off first."""
+    powers, divisor = node.args
+    total = _reduction_of(powers, "sum", divisor) if powers.op == "exp" else None
+    if total is None:
+        return None
+    (x,) = powers.args
+    peak = _reduction_of(x.args[0], "max", x.args[1]) if x.op == "subtract" else None
+    shifted = peak is not None and set(total.params) <= set(peak.params)
+    return over("softmax", x.args[0] if shifted else x, total.params)
+
+
+def _beneath_views(x: Node, change: Callable[[Node], Node | None], depth: int = 8) -> Node | None:
+    """Apply an elementwise `change` to the arrays that `x` only rearranges."""
+    if depth and (x.op in VIEWS or x.op == "take" or (x.op == "assemble" and is_tiled(x))):
+        count = 1 if x.op == "take" else len(x.args)
+        changed = [new for arg in x.args[:count] if (new := _beneath_views(arg, change, depth - 1))]
+        return with_args(x, (*changed, *x.args[count:])) if len(changed) == count else None
+    return change(x)
+
+
+def _log_of(p: Node) -> Node | None:
+    if p.op == "softmax":
+        return over("log_softmax", p.args[0], p.params)
+    return -apply("logaddexp", 0, -p.args[0]) if p.op == "sigmoid" else None
+
+
+def _log_of_rest(p: Node) -> Node | None:
+    return -apply("logaddexp", 0, p.args[0]) if p.op == "sigmoid" else None
+
+
+def log_of_probability(node: Node) -> Node | None:
+    """`log(p)` and `log(1 - p)`, from the scores that `p` was squashed from."""
+    (x,) = node.args
+    if node.op == "log1p":
+        return _beneath_views(x.args[0], _log_of_rest) if x.op == "negative" else None
+    if x.op == "subtract" and x.args[0] is literal(1, x.dtype):
+        return _beneath_views(x.args[1], _log_of_rest)
+    return _beneath_views(x, _log_of)
+
+
+# The operations that a rule looks at, and the rule: a new node, or None.
+STRUCTURE: list[tuple[frozenset[str] | set[str], Callable[[Node], Node | None]]] = [
+    (POINTWISE, fold_literals),
+    (POINTWISE, broadcast_last),
+    (VIEWS, view_of_uniform),
+    ({"assemble"}, reassembled),
+    ({"divide"}, recognise_softmax),
+    ({"log", "log1p"}, log_of_probability),
+]

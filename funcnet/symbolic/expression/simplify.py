@@ -1,0 +1,87 @@
+"""The simplifier: apply the rules, from the leaves up, until none fits."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any
+
+from funcnet.symbolic.expression import views
+from funcnet.symbolic.expression.nodes import (
+    BOOL,
+    Node,
+    Nodes,
+    apply,
+    literal,
+    older_than,
+    walk,
+    with_args,
+)
+from funcnet.symbolic.expression.rules import ALGEBRA, STRUCTURE
+
+
+@lru_cache(maxsize=64)
+def simplify(outputs: Nodes, since: int = -1) -> Nodes:
+    """Simplify all that depends on a variable numbered `since` or later."""
+    skip = older_than(since)
+    simple: dict[Node, Node] = {}
+
+    def settle(root: Node) -> Node:
+        for node in walk([root], lambda x: x in simple or (skip(x) and x.newest >= 0)):
+            new = _rebuild(node, tuple([simple.get(arg, arg) for arg in node.args]))
+            better = next(filter(None, (rule(new) for rule in _RULES.get(new.op, ()))), new)
+            simple[node] = new if better is new else settle(views.broadcast(better, node.shape))
+            simple.setdefault(simple[node], simple[node])
+        return simple.get(root, root)
+
+    return tuple(map(settle, outputs))
+
+
+def _rebuild(node: Node, args: Nodes) -> Node:
+    """A view goes through its builder again, which merges it with a view beneath."""
+    match node.op:
+        case "reshape":
+            return views.reshape(args[0], node.shape)
+        case "broadcast":
+            return views.broadcast(args[0], node.shape)
+        case "transpose":
+            return views.transpose(args[0], node.params)
+        case "slice":
+            return views.cut(args[0], node.params)
+    return with_args(node, args)
+
+
+def _matches(pattern: Any, node: Node, found: dict[str, Node]) -> bool:
+    if isinstance(pattern, tuple):
+        parts = zip(pattern[1:], node.args, strict=True)
+        return node.op == pattern[0] and all(_matches(part, arg, found) for part, arg in parts)
+    number = node.params[0] if node.op == "literal" else math.nan
+    if not isinstance(pattern, str):
+        return bool(number == pattern)
+    if pattern == "n" and not 0 < abs(number) < math.inf:
+        return False
+    return (pattern != "truth" or node.dtype == BOOL) and found.setdefault(pattern, node) is node
+
+
+def _fill(template: Any, found: dict[str, Node], like: Node) -> Node:
+    if isinstance(template, tuple):
+        return apply(template[0], *(_fill(part, found, like) for part in template[1:]))
+    return found[template] if isinstance(template, str) else literal(template, like.dtype)
+
+
+def _replace(pattern: Any, template: Any, node: Node) -> Node | None:
+    found: dict[str, Node] = {}
+    return _fill(template, found, node) if _matches(pattern, node, found) else None
+
+
+def _by_operation() -> dict[str, list[Callable[[Node], Node | None]]]:
+    rules = defaultdict(list)
+    for ops, rule in STRUCTURE:
+        for op in ops:
+            rules[op].append(rule)
+    for pattern, template in ALGEBRA:
+        rules[pattern[0]].append(partial(_replace, pattern, template))
+    return dict(rules)
+
+
+_RULES = _by_operation()

@@ -1,0 +1,121 @@
+"""Every product of NumPy's, as contractions of two arrays."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from funcnet.symbolic.errors import no_rule
+from funcnet.symbolic.expression.nodes import DOUBLE, Node, Shape, apply, cast, joint_shape
+from funcnet.symbolic.expression.reductions import contract, reduce
+from funcnet.symbolic.expression.views import broadcast, cut, reshape, transpose
+from funcnet.symbolic.tracing.trace import promote
+
+Term = tuple[Node, list[int]]
+
+
+def product(operands: Sequence[Any], labels: Sequence[Sequence[int]], out: Sequence[int]) -> Node:
+    """Multiply labelled arrays, and add up over the labels that are not in `out`."""
+    nodes = promote(*operands)
+    exact = [node if node.dtype.kind == "f" else cast(node, DOUBLE) for node in nodes]
+    terms = [_without_repeats(x, list(own)) for x, own in zip(exact, labels, strict=True)]
+    sizes: dict[int, Shape] = {}
+    for x, own in terms:
+        for label, n in zip(own, x.shape, strict=True):
+            sizes[label] = joint_shape(sizes.get(label, ()), (n,))
+    while len(terms) > 1:
+        later = dict.fromkeys([*out, *(label for _, own in terms[2:] for label in own)])
+        summed = [k for k in dict.fromkeys(terms[0][1] + terms[1][1]) if k not in later]
+        (a, left), (b, right) = (_stretched(term, summed, sizes) for term in terms[:2])
+        made = [label for label in later if label in left or label in right]
+        terms[:2] = [(contract(a, left, b, right, made), made)]
+    x, own = _only(terms[0], set(out))
+    return cast(transpose(x, [own.index(label) for label in out]), nodes[0].dtype)
+
+
+def _stretched(term: Term, summed: list[int], sizes: dict[int, Shape]) -> Term:
+    """Broadcast to every summed label. Adding up first would turn inf - inf into inf."""
+    x, own = term
+    missing = [label for label in summed if label not in own]
+    return broadcast(x, tuple(sizes[label][0] for label in missing + own)), missing + own
+
+
+def _sized(term: Term) -> list[tuple[int, int]]:
+    return list(zip(term[1], term[0].shape, strict=True))
+
+
+def _only(term: Term, wanted: set[int]) -> Term:
+    """Add up over the other labels."""
+    x, labels = term
+    total = reduce("sum", x, (axis for axis, label in enumerate(labels) if label not in wanted))
+    kept = [(label, n) for label, n in _sized(term) if label in wanted]
+    return reshape(total, tuple(n for _, n in kept)), [label for label, _ in kept]
+
+
+def _without_repeats(x: Node, labels: list[int]) -> Term:
+    """A label that occurs twice takes the diagonal: every n + 1st entry of the two axes."""
+    for label in [label for label, count in Counter(labels).items() for _ in range(count - 1)]:
+        pair = [axis for axis, own in enumerate(labels) if own == label][:2]
+        rest = [axis for axis in range(x.ndim) if axis not in pair]
+        n, other = (x.shape[axis] for axis in pair)
+        if n != other:
+            raise ValueError(f"A repeated einsum letter needs equal axes, not {n} and {other}.")
+        flat = reshape(transpose(x, pair + rest), (n * n, *(x.shape[axis] for axis in rest)))
+        x = cut(flat, (range(0, n * n, n + 1), *map(range, flat.shape[1:])))
+        labels = [label, *(labels[axis] for axis in rest)]
+    return x, labels
+
+
+def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Node:
+    if not isinstance(subscripts, str):
+        raise no_rule("np.einsum with lists in place of a string of subscripts")
+    given, arrow, wanted = subscripts.replace(" ", "").partition("->")
+    nodes, parts = promote(*operands), given.split(",")
+    labels = [_labels(part, x.ndim) for part, x in zip(parts, nodes, strict=False)]
+    counts = Counter(label for own in labels for label in own)
+    dots = sorted(label for label in counts if label < 0)
+    out = dots + sorted(label for label, count in counts.items() if label > 0 and count == 1)
+    if arrow:
+        out = _labels(wanted, len(wanted.replace("...", "")) + len(dots))
+    if len(parts) != len(nodes) or len(set(out)) < len(out) or not set(out) <= set(counts):
+        raise ValueError(f"The subscripts {subscripts!r} don't fit {len(nodes)} array(s).")
+    return product(nodes, labels, out)
+
+
+def _labels(text: str, ndim: int) -> list[int]:
+    """Letters by their codes, and the axes of `...` as ..., -2, -1."""
+    before, dots, after = text.partition("...")
+    spare = ndim - len(before + after)
+    if not re.fullmatch("[a-zA-Z]*", before + after) or spare < 0 or (spare and not dots):
+        raise ValueError(f"Expected one einsum letter for each of {ndim} axes, but got {text!r}.")
+    return [*map(ord, before), *range(-spare, 0), *map(ord, after)]
+
+
+def _check_inner(a: Node, b: Node) -> None:
+    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[max(b.ndim - 2, 0)]:
+        raise ValueError(
+            f"Can't multiply shapes {a.shape} and {b.shape}: the last axis of the first must "
+            "match the rows of the second. Check the sizes of the weights and the inputs."
+        )
+
+
+def matmul(first: Any, second: Any) -> Node:
+    a, b = promote(first, second)
+    _check_inner(a, b)
+    rows, columns = [1] * (a.ndim > 1), [3] * (b.ndim > 1)
+    left, right = [*range(2 - a.ndim, 0), *rows, 2], [*range(2 - b.ndim, 0), 2, *columns]
+    return product((a, b), (left, right), [*range(2 - max(a.ndim, b.ndim), 0), *rows, *columns])
+
+
+def dot(a: Any, b: Any) -> Node:
+    a, b = promote(a, b)
+    if not (a.ndim and b.ndim):
+        return apply("and" if a.dtype.kind == "b" else "multiply", a, b)
+    _check_inner(a, b)
+    left, right = list(range(a.ndim)), list(range(a.ndim, a.ndim + b.ndim))
+    right[max(b.ndim - 2, 0)] = left[-1]
+    return product((a, b), (left, right), [k for k in left + right if k != left[-1]])
+
+
+def outer(a: Any, b: Any) -> Node:
+    return product([reshape(x, (x.size,)) for x in promote(a, b)], ([0], [1]), [0, 1])

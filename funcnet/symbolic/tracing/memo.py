@@ -1,0 +1,34 @@
+"""Remembering the node that an operation gave. A function traced again then mostly looks up."""
+
+from collections.abc import Callable
+from typing import Any
+
+from funcnet.symbolic.expression.nodes import Node
+from funcnet.symbolic.tracing.trace import Trace
+
+_MOST = 4096
+_known: dict[Any, Any] = {}
+
+
+def remembered(trace: Trace, build: Callable[..., Any], *args: Any) -> Any:
+    """`build(*args)`. It is kept only if nodes and plain settings are all that it depends on."""
+    key = (build, trace.precision, *[x if type(x) is Node else _frozen(x) for x in args])
+    found = _known.get(key)
+    if found is None:
+        leaves, found = trace.numbered, build(*args)
+        if None not in key[2:] and trace.numbered == leaves:
+            if len(_known) >= _MOST:
+                _known.clear()
+            _known[key] = found
+    return found
+
+
+def _frozen(x: Any) -> Any:
+    """A key that tells 1 from 1.0 and 0.0 from -0.0, or None for what may change."""
+    kind = type(x)
+    if kind is int:
+        return x
+    if kind is slice or kind is tuple:
+        parts = tuple(map(_frozen, (x.start, x.stop, x.step) if kind is slice else x))
+        return None if None in parts else (kind, parts)
+    return repr(x) if kind is float or kind is bool or x is None or x is ... else None

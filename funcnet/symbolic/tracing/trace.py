@@ -1,0 +1,207 @@
+"""A trace: the record of one call of a function on stand-ins for its arguments."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from funcnet.symbolic.errors import refusal
+from funcnet.symbolic.expression.nodes import (
+    BOOL,
+    DOUBLE,
+    INT,
+    SINGLE,
+    Array,
+    DType,
+    Node,
+    cast,
+    literal,
+    make,
+    variable,
+    walk,
+)
+from funcnet.symbolic.expression.primitives import PRIMITIVES
+from funcnet.symbolic.expression.views import concatenate, reshape
+
+MAX_OPERATIONS = 250_000
+MAX_BYTES = 4 << 30
+
+# By the id of a user's array: its node, and the array itself, so that the id is not used again.
+Captured = dict[int, tuple[Node, Array]]
+
+
+@dataclass(eq=False, slots=True)
+class Trace:
+    """Nested calls of `gradient` and `mapcar` share the trace of the outermost."""
+
+    precision: DType
+    rechecked: bool = False  # whether the outermost function will be traced a second time
+    training: bool = False  # whether dropout acts
+    blind: bool = False  # whether what is computed from examples is left unknown, as NaN
+    values: dict[Node, Array] = field(default_factory=dict)  # every leaf, and what was peeked at
+    examples: set[Node] = field(default_factory=set)  # those whose value is only an example
+    captured: Captured = field(default_factory=dict)
+    overwritten: list[Array] = field(default_factory=list)  # plain arrays on the left of `+=`
+    numbered: int = 0
+    operations: int = 0
+    held: int = 0
+
+    def number(self) -> int:
+        self.numbered += 1
+        return self.numbered
+
+    def variable(self, value: Array, *, example: bool) -> Node:
+        node = variable(self.number(), value.shape, value.dtype)
+        self.values[node] = value
+        if example:
+            self.examples.add(node)
+        return node
+
+    def capture(self, given: Array) -> Node:
+        """A plain array's node. It is copied now, since its owner may change it later."""
+        if any(np.may_share_memory(given, stale) for stale in self.overwritten):
+            raise refusal(
+                "This array was updated in place with a traced value, under another name. "
+                "Write h = h + ... in place of h += ..., and use the result."
+            )
+        dtype = self.dtype_for(given.dtype)
+        if not given.ndim:
+            return literal(given, dtype)
+        node, _ = self.captured.get(id(given), (None, None))
+        value = given.astype(dtype, copy=given.flags.writeable or given.base is not None)
+        if node is None or not same_array(self.values[node], value):
+            node = make("captured", (), (self.number(),), value.shape, dtype)
+            self.captured[id(given)], self.values[node] = (node, given), value
+        return node
+
+    def forget(self, since: int, captured: Captured) -> None:
+        """Go back to when `since` leaves had been numbered, so that a call can be repeated."""
+        leaves = ("variable", "captured")
+        kept = [x for x in self.values if x.op in leaves and x.params[0] <= since]
+        self.values = {node: self.values[node] for node in kept}
+        self.examples.intersection_update(kept)
+        self.numbered, self.captured = since, captured
+
+    def dtype_for(self, dtype: DType) -> DType:
+        if dtype.kind not in "biuf":
+            raise refusal(f"funcnet computes with real numbers, but this is an array of {dtype}.")
+        if dtype.kind == "f":
+            return SINGLE if dtype.itemsize <= 4 else self.precision
+        return BOOL if dtype.kind == "b" else INT
+
+    def peek(self, root: Node) -> Array:
+        """The value that `root` has in this call."""
+        with np.errstate(all="ignore"):
+            for node in walk([root], self.values.__contains__):
+                if not self.examples.isdisjoint(node.args):
+                    self.examples.add(node)
+                if self.blind and node in self.examples:
+                    value = np.broadcast_to(np.array(np.nan).astype(node.dtype), node.shape)
+                else:
+                    value = PRIMITIVES[node.op].value(node)(*map(self.values.get, node.args))
+                self.values[node] = value
+                self.held += value.nbytes if value.base is None else 0
+        return self.values[root]
+
+
+class RunawayError(ValueError):
+    """A trace passed its limit. Unlike a `TraceError`, nothing tries another way round it."""
+
+
+active: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+class Traced:
+    """A node, and the trace it belongs to.
+
+    Views of one array share `writes`, so that an update in place is never missed by the others.
+    """
+
+    __slots__ = ("node", "seen", "trace", "writes")
+
+    def __init__(self, node: Node, writes: list[int] | None = None) -> None:
+        trace = self.trace = active.get() or current()
+        self.node, self.writes, self.seen = node, writes or [0], writes[0] if writes else 0
+        trace.operations += 1
+        if trace.operations > MAX_OPERATIONS or trace.held > MAX_BYTES:
+            raise RunawayError(
+                f"Tracing stopped at its limit of {MAX_OPERATIONS:,} operations or "
+                f"{MAX_BYTES >> 30} GiB of values. Look for a loop that never ends, "
+                "or work on whole arrays in place of single numbers."
+            )
+
+
+def same_array(a: Array, b: Array) -> bool:
+    return a is b or (a.dtype == b.dtype and np.array_equal(a, b, equal_nan=True))
+
+
+def current() -> Trace:
+    if (trace := active.get()) is None:
+        raise _escaped()
+    return trace
+
+
+def _escaped() -> Exception:
+    return refusal(
+        "A traced value was used outside the call that made it. "
+        "Return it from the function, in place of keeping it in a list or an attribute."
+    )
+
+
+def lift(value: Any) -> Node:
+    """The node for a tracer, a number, an array, or nested lists of them."""
+    if isinstance(value, Traced):
+        if value.trace is not active.get():
+            raise _escaped()
+        if value.seen != value.writes[0]:
+            raise refusal(
+                "This array shares memory with one that was updated in place. "
+                "Write a = a + ... in place of a += ..., and use the result."
+            )
+        return value.node
+    if isinstance(value, Node):
+        return value
+    if isinstance(value, np.ma.MaskedArray | np.matrix):
+        raise refusal(f"Expected a plain array, but got a {type(value).__name__}. Use np.asarray.")
+    if not holds_tracer(value):
+        return current().capture(np.asarray(value))
+    if isinstance(value, np.ndarray):
+        return reshape(lift(list(value.flat)), value.shape)
+    pieces = promote(*value)
+    if len({piece.shape for piece in pieces}) > 1:
+        shapes = sorted({piece.shape for piece in pieces})
+        raise ValueError(f"Expected parts of one shape, but got {shapes}. Use np.concatenate.")
+    return concatenate([reshape(piece, (1, *piece.shape)) for piece in pieces], 0)
+
+
+def holds_tracer(value: Any) -> bool:
+    if isinstance(value, Traced):
+        return True
+    if isinstance(value, np.ndarray):
+        return value.dtype == object and any(isinstance(x, Traced) for x in value.flat)
+    return isinstance(value, (list, tuple)) and any(map(holds_tracer, value))
+
+
+_RANK = {BOOL: 0, INT: 1, SINGLE: 2, DOUBLE: 3}
+_WEAK = {bool: BOOL, int: INT, float: SINGLE}
+
+
+def promote(*values: Any, least: DType = BOOL) -> list[Node]:
+    """Nodes of one type. Python's numbers adapt, and whole numbers become the trace's floats."""
+    operands = [x if type(x) in _WEAK else lift(x) for x in values]
+    dtype = BOOL
+    for x in operands:
+        if not isinstance(x, Node):
+            least = max(least, _WEAK[type(x)], key=_RANK.__getitem__)
+        elif _RANK[x.dtype] > _RANK[dtype]:
+            dtype = x.dtype
+    if _RANK[least] > _RANK[dtype]:
+        dtype = current().precision if least == SINGLE else least
+    return [cast(x, dtype) if isinstance(x, Node) else literal(x, dtype) for x in operands]
+
+
+def floating(value: Any) -> Node:
+    return promote(value, least=SINGLE)[0]

@@ -1,0 +1,108 @@
+"""NumPy's ufuncs on traced values, as primitives or as macros over them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from funcnet.symbolic.errors import refusal
+from funcnet.symbolic.expression.elementwise import ELEMENTWISE, where
+from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, Node, apply, cast
+from funcnet.symbolic.tracing.einsum import matmul
+from funcnet.symbolic.tracing.trace import floating, lift, promote
+
+Macro = Callable[..., Node]
+
+
+def _on_floats(build: Macro) -> Macro:
+    return lambda *values: build(*promote(*values, least=SINGLE))
+
+
+def _on_numbers(build: Macro) -> Macro:
+    """Whole numbers stay whole, and truth values stay truth values: True + True is True."""
+
+    def macro(*values: Any) -> Node:
+        nodes = promote(*values)
+        if nodes[0].dtype != BOOL:
+            return build(*nodes)
+        return cast(build(*(cast(node, INT) for node in nodes)), BOOL)
+
+    return macro
+
+
+def _dividing(build: Macro) -> Macro:
+    def macro(*values: Any) -> Node:
+        nodes = promote(*values, least=INT)
+        if nodes[0].dtype != INT:
+            return build(*nodes)
+        a, b = (cast(node, DOUBLE) for node in nodes)
+        return cast(where(apply("equal", b, 0), 0, build(a, b)), INT)
+
+    return macro
+
+
+def _rounding(build: Macro) -> Macro:
+    return lambda x: build(node) if (node := lift(x)).dtype.kind == "f" else node
+
+
+def _comparing(op: str, *, swapped: bool = False) -> Macro:
+    return lambda *values: apply(op, *promote(*values, least=INT)[:: -1 if swapped else 1])
+
+
+def _logical(op: str, *, strict: str = "") -> Macro:
+    def macro(*values: Any) -> Node:
+        nodes = [lift(value) for value in values]
+        if strict and any(node.dtype != BOOL for node in nodes):
+            raise refusal(f"{strict} is traced only on truth values. Compare first, as in x > 0.")
+        return apply(op, *(cast(node, BOOL) for node in nodes))
+
+    return macro
+
+
+def _remainder(a: Node, b: Node) -> Node:
+    rest = apply("fmod", a, b)
+    return where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
+
+
+def _floor_divide(a: Node, b: Node) -> Node:
+    rest = apply("fmod", a, b)
+    lower = cast(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), a.dtype)
+    return where(apply("equal", b, 0), a / b, apply("rint", (a - rest) / b) - lower)
+
+
+_WHOLE = ("add", "subtract", "multiply", "negative", "absolute", "sign", "maximum", "minimum")
+
+UFUNCS: dict[np.ufunc, Macro] = {
+    **{
+        rule.value: (_on_numbers if op in _WHOLE else _on_floats)(partial(apply, op))
+        for op, rule in ELEMENTWISE.items()
+        if isinstance(rule.value, np.ufunc)
+    },
+    np.positive: lift,
+    np.conjugate: lift,
+    np.exp2: _on_floats(lambda x: apply("power", 2, x)),
+    np.deg2rad: _on_floats(lambda x: x * (np.pi / 180)),
+    np.isinf: lambda x: apply("equal", apply("absolute", floating(x)), np.inf),
+    np.fabs: _on_floats(partial(apply, "absolute")),
+    np.square: lambda x: (node := promote(x, least=INT)[0]) * node,
+    np.floor: _rounding(partial(apply, "floor")),
+    np.ceil: _rounding(lambda x: -apply("floor", -x)),
+    np.remainder: _dividing(_remainder),
+    np.floor_divide: _dividing(_floor_divide),
+    np.isnan: lambda x: apply("not_equal", floating(x), floating(x)),
+    np.isfinite: lambda x: apply("absolute", floating(x)) < np.inf,
+    np.less: _comparing("less"),
+    np.less_equal: _comparing("less_equal"),
+    np.greater: _comparing("less", swapped=True),
+    np.greater_equal: _comparing("less_equal", swapped=True),
+    np.equal: _comparing("equal"),
+    np.not_equal: _comparing("not_equal"),
+    np.logical_and: _logical("and"),
+    np.logical_or: _logical("or"),
+    np.logical_not: _logical("not"),
+    np.bitwise_and: _logical("and", strict="&"),
+    np.bitwise_or: _logical("or", strict="|"),
+    np.invert: _logical("not", strict="~"),
+    np.matmul: matmul,
+}
