@@ -1,13 +1,14 @@
 """Weights are trees: tuples, lists and dicts, with numbers or arrays as leaves."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import repeat
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-Tree: TypeAlias = Any
+Tree: TypeAlias = np.ndarray[Any, Any] | float | Sequence["Tree"] | Mapping[Any, "Tree"] | None
+Nest = TypeVar("Nest")  # a user's own tree, where a result has the structure of an argument
 Path: TypeAlias = tuple[Any, ...]
 
 

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-Array: TypeAlias = Any  # a NumPy array or number, or the tracer that stands in for one
+Array: TypeAlias = np.ndarray[Any, Any]  # or the tracer that stands in for one
 Shape: TypeAlias = tuple[int, ...]
 DType: TypeAlias = np.dtype[Any]
 
