@@ -5,6 +5,7 @@ import json
 import math
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,8 +18,7 @@ from funcnet.checks.data import examples
 from funcnet.checks.options import whole_number
 from funcnet.learn.backprop import Step, backprop_step
 from funcnet.learn.objective import objective
-from funcnet.learn.quick import quoted_or_none
-from funcnet.native.compiled import Native
+from funcnet.native.compiled import fastest
 from funcnet.nets.activations import Activation, softmax, tanh
 from funcnet.nets.labels import as_one_hot
 from funcnet.nets.losses import Loss, cross_entropy
@@ -26,7 +26,9 @@ from funcnet.nets.neurons import Model, network
 from funcnet.present.formulas import formulas
 from funcnet.present.frames import checked, curve, number, sheets
 from funcnet.present.regions import COLOURS, classes_of, regions, window_round
+from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.quote import quote
 
 MOST_STEPS, MOST_LAYERS, LONGEST_TITLE = 2000, 100, 500
 _SIDE = 9  # rows and columns of an array that are shown
@@ -76,7 +78,7 @@ def explain(
     step, weights = rule(weights, x, y), [np.asarray(matrix, float) for matrix in weights]
     x, last = step.inputs[0], step.outputs[-1]
     expected = as_one_hot(last, y)[1] if loss is cross_entropy else y.reshape(len(y), -1)
-    frame, affordable = _framer(network(*activations), weights, x, y, expected, loss)
+    frame, affordable = _framer(network(*activations), weights, x, y, expected, loss, steps)
     frames, losses = [frame(1, weights, step)], [step.loss, step.new_loss]
     count = int(max(2, min(steps, affordable, _BYTES / len(json.dumps(frames[0])))))
     shown = set(np.linspace(1, steps, count).round().tolist())
@@ -109,7 +111,7 @@ def _has_blown_up(step: Step) -> bool:
 
 
 def _framer(
-    model: Model, weights: list[Array], x: Array, y: Array, expected: Array, loss: Loss
+    model: Model, weights: list[Array], x: Array, y: Array, expected: Array, loss: Loss, steps: int
 ) -> tuple[Callable[[int, list[Array], Step], dict[str, Any]], float]:
     """A closure that makes one step's frame, and for how many frames there is time."""
     error, depth = objective(model, x, y, loss), len(weights)
@@ -117,10 +119,13 @@ def _framer(
         raise ValueError(
             f"Expected a finite loss at the start, but got {first}. Check the weights."
         )
-    error = Native(quoted) if (quoted := quoted_or_none(error, weights)) else error
     side = min(_SIDE, int(math.sqrt(_BYTES / 200 / depth)))
     each = 8 * (len(x) * sum(w.size for w in weights) + depth * _CALL / 2)  # to check one weight
     narrow = max(1, min(side, int(math.sqrt(_WORK / 2 / each / depth))))
+
+    to_check = sum(w[:narrow, :narrow].size for w in weights)
+    with suppress(TraceError):
+        error = fastest(quote(error, weights), 8 * to_check * steps)
 
     def frame(count: int, weights: list[Array], step: Step) -> dict[str, Any]:
         differences, verdict = checked(error, step, weights, narrow)
@@ -133,7 +138,7 @@ def _framer(
             "regions": _regions(model(weights), x) if _plane(x, expected) else None,
         }
 
-    return frame, _WORK / each / sum(w[:narrow, :narrow].size for w in weights)
+    return frame, _WORK / each / to_check
 
 
 def _warning(step: Step) -> str:

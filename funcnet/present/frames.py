@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.learn.backprop import Step
-from funcnet.learn.check import check_gradient
+from funcnet import Step, check_gradient
 from funcnet.nets.neurons import with_ones
 from funcnet.present.formulas import output_names
 from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.trees import leaves
 
 DX = 1e-5
 _HEATS = "abcdefghi"  # from the most negative number of an array, through 0, to the most positive
@@ -65,7 +65,7 @@ def checked(
         count, total = (sum(x.size for x in part) for part in (corners, weights))
         which = f"all {total} weights" if count == total else f"{count} of the {total:,} weights"
         numeric, verdict = (
-            check.numeric,
+            leaves(check.numeric),
             f"Largest gap: {check.gap:.1e}, over {which}. dx = {DX:g}.",
         )
         if check.kinks:

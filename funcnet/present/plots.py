@@ -51,7 +51,7 @@ def plot_regions(predict: Any, inputs: Any, labels: Any, *, ax: Any = None) -> A
     window, ax, on_rows = window_round(points), _axes(ax), _on_rows(predict, inputs)
 
     def numbered(rows: Array) -> Array:
-        found = on_rows(rows)  # an estimator gives the labels themselves
+        found = np.asarray(on_rows(rows))  # an estimator gives the labels themselves
         return np.searchsorted(names, found) if known is not None and found.ndim == 1 else found
 
     palette = optional("matplotlib.colors", "Plotting").to_rgba_array(COLOURS)

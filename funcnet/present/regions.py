@@ -21,11 +21,11 @@ class Window(NamedTuple):
         """The centres of its cells, as rows of points, from the top left."""
         across, down = ((np.arange(n) + 0.5) / n for n in (columns, rows))
         shares = np.stack(np.meshgrid(across, 1 - down), axis=-1).reshape(-1, 2)
-        return self.low + shares * (self.high - self.low)
+        return np.asarray(self.low + shares * (self.high - self.low))
 
     def shares(self, points: Array) -> Array:
         """How far across and how far down each point lies, from 0 to 1."""
-        return abs([0, 1] - (points - self.low) / (self.high - self.low))
+        return np.asarray(abs([0, 1] - (points - self.low) / (self.high - self.low)))
 
 
 def window_round(points: Array) -> Window:
@@ -41,7 +41,8 @@ def window_round(points: Array) -> Window:
 def classes_of(rows: Array) -> Array:
     """From labels, from probabilities of yes, or from a column for each class."""
     rows = np.asarray(rows).reshape(len(rows), -1)
-    return rows.argmax(axis=1) if rows.shape[1] > 1 else np.floor(rows[:, 0] + 0.5).astype(int)
+    found = rows.argmax(axis=1) if rows.shape[1] > 1 else np.floor(rows[:, 0] + 0.5)
+    return np.asarray(found, int)
 
 
 def regions(predict: Callable[[Array], Array], window: Window, columns: int, rows: int) -> Array:
