@@ -1,36 +1,48 @@
-"""Fitting a curve of a few parameters: SciPy's trust region, on the exact Jacobian."""
+"""Fitting a curve of a few parameters, with their standard errors."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from funcnet.checks.convergence import warn_ran_out
-from funcnet.checks.data import Examples, checked_weights, examples, finite_rows
-from funcnet.checks.extras import optional
+from funcnet.checks.data import checked_weights, examples, finite_rows
 from funcnet.checks.targets import alike
-from funcnet.learn.objective import one_prediction
-from funcnet.learn.quick import quoted_or_none
-from funcnet.learn.results import Fit, Found, as_fit
+from funcnet.fitting.bounds import checked_bounds
+from funcnet.fitting.residuals import Bounds, length, residuals_of
+from funcnet.fitting.trust_region import Point, minimum
+from funcnet.learn.objective import closure_of
+from funcnet.learn.results import Fit, predictor
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.gradient import jacobian
 from funcnet.symbolic.mapcar import mapcar
-from funcnet.symbolic.numbers import ravel
+from funcnet.symbolic.numbers import as_floats, ravel
 from funcnet.symbolic.trees import Tree
 
-_MOST_EVALUATIONS = 20_000
-_DIGITS = 1e-7  # the relative change that one more Gauss-Newton step may still ask for
-_EPSILON = float(np.finfo(float).eps)
 
-OfVector = Callable[[Array], Array]
+@dataclass(frozen=True, eq=False)
+class CurveFit(Fit):
+    """A `Fit` with the `covariance` of its weights, in the order in which they were given."""
+
+    covariance: Array = field(repr=False, kw_only=True)
 
 
 def least_squares(
-    model: Model, weights: Tree, inputs: Any, targets: Any, *, sigma: Any = None
-) -> Fit:
+    model: Model,
+    weights: Tree,
+    inputs: Any,
+    targets: Any,
+    *,
+    sigma: Any = None,
+    bounds: tuple[Any, Any] | None = None,
+    absolute_sigma: bool = False,
+) -> CurveFit:
     """The weights with the least sum of squared errors, each error divided by its `sigma`.
+
+    `bounds` is `(low, high)`. Each is a number, or is shaped like the weights, and a dict may
+    leave keys out. A weight whose bounds are equal is held fixed. Standard errors are scaled by
+    the scatter that is found, unless `absolute_sigma` says that the sigmas are the true ones.
 
     >>> def make_decay(w):
     ...     return lambda t: w["a"] * np.exp(-w["k"] * t)
@@ -38,50 +50,84 @@ def least_squares(
     >>> round(result.weights["k"], 3), round(result.standard_errors["k"], 3)
     (0.701, 0.02)
     """
-    solve = optional("scipy.optimize", "least_squares").least_squares
-    data, (start, unravel) = examples(inputs, targets), ravel(checked_weights(weights))
-    # SciPy's test for a short step is blind to scale, so it sees each weight in units of its start.
-    unit = np.where(start == 0, 1, abs(start))
-    one = one_prediction(model)
-    errors, slopes = _errors(lambda v, x: one(unravel(v * unit), x), start / unit, data, sigma)
-    losses: list[float] = []
-
-    def slopes_at_a_better_point(v: Array) -> Array:
-        losses.append(float(np.mean(errors(v) ** 2)))
-        return slopes(v)
-
-    with np.errstate(all="ignore"):
-        tight = {"ftol": 1e-15, "xtol": 1e-15, "gtol": None, "max_nfev": _MOST_EVALUATIONS}
-        found = solve(errors, start / unit, slopes_at_a_better_point, x_scale="jac", **tight).x
-        found, spread = _verified(errors, slopes, found)
-    result = as_fit(model, data, Found(unravel(found * unit), losses, len(losses) - 1))
-    return replace(result, standard_errors=unravel(spread * unit))
-
-
-def _errors(
-    f: Callable[[Array, Array], Array], start: Array, data: Examples, sigma: Any
-) -> tuple[OfVector, OfVector]:
-    """All the errors as one vector, and their Jacobian: a row's slopes need only that row."""
+    data, weights = examples(inputs, targets), checked_weights(weights)
     x, y = data.inputs.astype(float), data.targets.astype(float)
-    scale = _checked_sigma(sigma, y).reshape(-1)
+    (start, unravel), limits = ravel(weights), checked_bounds(bounds, weights)
+    free = np.flatnonzero(limits.low < limits.high)
+    _check_counts(y.size, len(free))
+    whole, sigmas = _among(start, free), _checked_sigma(sigma, y).reshape(-1)
+    # Errors are in units of the largest target, so that their squares neither overflow nor vanish.
+    unit = np.ldexp(0.5, np.frexp(abs(y.reshape(-1) / sigmas).max())[1])
+    scale = sigmas * unit
 
     def errors(v: Array) -> Array:
-        predicted, expected = alike(mapcar(lambda row: f(v, row), x), y)
-        return np.reshape(predicted - expected, -1) / scale
+        outputs = as_floats(mapcar(closure_of(model, unravel(whole(v))), x))
+        scaled: Array = np.reshape(np.subtract(*alike(outputs, y)), -1) / scale
+        return scaled
 
-    def slopes(v: Array) -> Array:
-        return mapcar(lambda row: jacobian(f)(v, row), x).reshape(y.size, len(v)) / scale[:, None]
-
-    if y.size < len(start):
-        raise ValueError(f"Expected {len(start)} or more targets, one a weight, but got {y.size}.")
-    fast = [quoted_or_none(each, start) or each for each in (errors, slopes)]
     with np.errstate(all="ignore"):
-        if not all(np.isfinite(each(start)).all() for each in fast):
-            raise ValueError(
-                "Expected finite values and slopes at the starting weights, but the model gives "
-                "NaN or infinity. Start nearer to the answer."
-            )
-    return fast[0], fast[1]
+        room, size = Bounds(limits.low[free], limits.high[free]), length(y.reshape(-1) / scale)
+        point, path = _solved(errors, start[free], room, size or 1)
+        noise = 1 / unit if absolute_sigma else _scatter(point, y.size - len(free))
+        spread, covariance = _uncertainty(point, noise, free, len(start))
+        losses = (np.array(path) * unit) ** 2 / y.size
+    found = unravel(whole(point.v))
+    return CurveFit(
+        found,
+        predictor(model, found, data),
+        losses,
+        steps=len(losses) - 1,
+        standard_errors=unravel(spread),
+        covariance=covariance,
+    )
+
+
+def _among(start: Array, free: Array) -> Callable[[Array], Array]:
+    """From the free weights to all of them."""
+    if len(free) == len(start):
+        return lambda v: v
+    places = np.arange(len(start)) + len(free)
+    places[free] = np.arange(len(free))
+    return lambda v: np.concatenate([v, start])[places]
+
+
+def _solved(
+    errors: Callable[[Array], Array], start: Array, bounds: Bounds, size: float
+) -> tuple[Point, list[float]]:
+    residuals = residuals_of(errors, start, bounds, size)
+    if not np.isfinite(residuals.table(start)).all():
+        raise ValueError(
+            "Expected finite values and slopes at the starting weights, but the model gives "
+            "NaN or infinity. Start nearer to the answer."
+        )
+    point, path = minimum(residuals, start, bounds)
+    if np.isnan(point.step).any():
+        warn_ran_out(
+            "least_squares failed: where it ended, the data don't determine every weight. "
+            "Start nearer to the answer, or remove a weight that does the job of another."
+        )
+    elif not point.unrest <= 1:
+        warn_ran_out("least_squares failed to reach six digits. Start nearer to the answer.")
+    return point, path
+
+
+def _scatter(point: Point, spare_targets: int) -> float:
+    return point.error / spare_targets**0.5 if spare_targets else np.nan
+
+
+def _uncertainty(point: Point, noise: float, free: Array, count: int) -> tuple[Array, Array]:
+    """The standard errors and the covariance. Those of a fixed weight are 0."""
+    spread, covariance = np.zeros(count), np.zeros((count, count))
+    root = point.root if np.isinf(point.root).all() else noise * point.root
+    spread[free], covariance[np.ix_(free, free)] = np.hypot.reduce(abs(root), axis=1), root @ root.T
+    return spread, covariance
+
+
+def _check_counts(targets: int, unknowns: int) -> None:
+    if not unknowns:
+        raise ValueError("Expected a weight to fit, but none is free. Widen the bounds of one.")
+    if targets < unknowns:
+        raise ValueError(f"Expected {unknowns} or more targets, one a weight, but got {targets}.")
 
 
 def _checked_sigma(sigma: Any, targets: Array) -> Array:
@@ -91,42 +137,4 @@ def _checked_sigma(sigma: Any, targets: Array) -> Array:
             f"Expected sigma above 0, as one number, or one for each of {len(targets)} targets, "
             f"but got shape {given.shape}, from {given.min():g}."
         )
-    return np.broadcast_to(given.T, targets.T.shape).T
-
-
-def _verified(errors: OfVector, slopes: OfVector, v: Array) -> tuple[Array, Array]:
-    """The point and its standard errors. At a true minimum, a Gauss-Newton step goes nowhere.
-
-    The solver judges by the sum of squares, which is flat to rounding long before the last digit
-    is right. So such steps are also taken, for as long as they shrink.
-    """
-    step, spread = _gauss_newton(errors(v), slopes(v))
-    for _ in range(50):
-        if not (abs(step) <= 1e-2 * np.fmax(abs(v), spread)).all():
-            break
-        following, new_spread = _gauss_newton(errors(v + step), slopes(v + step))
-        if not np.linalg.norm(following) < np.linalg.norm(step):
-            break
-        v, step, spread = v + step, following, new_spread
-    # A weight whose answer is 0 has no digits, and is judged by the errors' size or its start's.
-    size = np.fmax(np.fmax(abs(v), 1e-2 * spread), 1e-6)
-    if np.isnan(step).any():
-        warn_ran_out(
-            "least_squares failed: where it ended, the data don't determine every weight. "
-            "Start nearer to the answer, or remove a weight that does the job of another."
-        )
-    elif not (abs(step) <= _DIGITS * size).all():
-        warn_ran_out("least_squares failed to reach six digits. Start nearer to the answer.")
-    return v, spread
-
-
-def _gauss_newton(errors: Array, slopes: Array) -> tuple[Array, Array]:
-    """The step to the minimum of the linear model, and the standard errors, as `curve_fit`'s."""
-    (count, unknowns), lengths = slopes.shape, np.linalg.norm(slopes, axis=0)
-    if np.isfinite(errors).all() and np.isfinite(lengths).all() and lengths.all():
-        left, singular, right = np.linalg.svd(slopes / lengths, full_matrices=False)
-        if singular[-1] > 1e3 * _EPSILON * singular[0]:
-            inverse = right.T / singular / lengths[:, None]
-            noise = np.sqrt(errors @ errors / (count - unknowns)) if count > unknowns else np.nan
-            return -inverse @ (left.T @ errors), noise * np.linalg.norm(inverse, axis=1)
-    return np.full(unknowns, np.nan), np.full(unknowns, np.inf)
+    return np.broadcast_to(given.astype(float).T, targets.T.shape).T

@@ -1,0 +1,173 @@
+"""The least sum of squares: SciPy's trust regions come near, and Gauss-Newton steps finish.
+
+The solvers never see the rows. A rotation changes no sum of squares, so at each point the errors
+and their Jacobian are rotated into a triangle, with a row for each weight and one more.
+"""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcnet.checks.extras import optional
+from funcnet.fitting.residuals import Bounds, Residuals, length, remembering
+from funcnet.symbolic.expression.nodes import Array
+
+_MOST_EVALUATIONS = 20_000
+_DIGITS = 1e-7  # the relative change that one more Gauss-Newton step may still ask for
+_HUGE = 1e150  # stands for errors that aren't finite or are out of bounds; it can still be squared
+
+
+class Point(NamedTuple):
+    """Weights, and what the linear model at them says."""
+
+    v: Array
+    error: float  # the length of the errors
+    step: Array  # to the model's minimum; NaN if it has no single one
+    root: Array  # `root @ root.T` is the covariance, for errors of variance 1
+    unrest: float  # the step, in units of the longest that would count as none
+
+
+def minimum(residuals: Residuals, start: Array, bounds: Bounds) -> tuple[Point, list[float]]:
+    """The best point found, and the length of the errors at each point on the way."""
+    tried: list[tuple[Point, list[float]]] = []
+    for solver in (_by_minpack, _by_reflection):
+        path: list[float] = []
+        problem = _rotated(residuals, bounds, path)
+        point = _polished(residuals, bounds, solver(*problem, start, bounds))
+        goal = np.inf  # another leap is worth it only after one that gained a great deal
+        while point.error < goal and (leap := _leap(residuals, bounds, point)) is not None:
+            goal = point.error / 1e3
+            point = _polished(residuals, bounds, solver(*problem, leap, bounds))
+        if point.error < path[-1]:
+            path.append(point.error)
+        if point.unrest <= 1 and all(point.error <= _as_good(residuals, x) for x, _ in tried):
+            return point, path
+        tried.append((point, path))
+    return min(tried, key=lambda each: each[0].error)
+
+
+def _triangle(table: Array) -> Array:
+    """R of the QR of `table.T`. Cholesky is far quicker, where it loses no digits that matter."""
+    products = table @ table.T
+    lengths = np.sqrt(products.diagonal())
+    if lengths.min() > 1 / _HUGE and lengths.max() < _HUGE:
+        with suppress(np.linalg.LinAlgError):
+            triangle: Array = np.linalg.cholesky(products).T
+            if (triangle.diagonal() > 1e-3 * lengths).all():
+                return triangle
+    triangle = np.zeros(products.shape)
+    if np.isfinite(table).all():
+        triangle[: table.shape[1]] = np.linalg.qr(table.T, mode="r")
+    return -triangle if triangle[0, 0] < 0 else triangle
+
+
+def _rotated(residuals: Residuals, bounds: Bounds, path: list[float]) -> tuple[Any, Any]:
+    """The small problem's errors and Jacobian. All of the error lies along its first axis."""
+    axis: Array = np.eye(len(bounds.low) + 1)[0]
+
+    def errors(v: Array) -> Array:
+        error = length(residuals.errors(v)) if (bounds.clip(v) == v).all() else _HUGE
+        return np.multiply(axis, error if error < _HUGE else _HUGE)
+
+    def slopes(v: Array) -> Array:
+        path.append(length(residuals.errors(v)))  # solvers ask for slopes only at a better point
+        return _triangle(residuals.table(v))[:, 1:]
+
+    return errors, remembering(slopes)
+
+
+def _by_minpack(errors: Any, slopes: Any, start: Array, _: Bounds) -> Array:
+    """The quicker solver. It knows bounds only as a wall, so it stops at the first that it meets.
+
+    The first radius is the start's own size, since a longer first step may end on a plateau.
+    """
+    limits = {"ftol": 1e-12, "xtol": 1e-12, "maxfev": _MOST_EVALUATIONS, "factor": 1}
+    found: Array = _scipy().leastsq(errors, start, Dfun=slopes, full_output=True, **limits)[0]
+    return found
+
+
+def _by_reflection(errors: Any, slopes: Any, start: Array, bounds: Bounds) -> Array:
+    """SciPy's test for a short step is blind to scale, so it sees weights in units of the start."""
+    unit = np.ldexp(1.0, np.frexp(start)[1])  # powers of two, which round nothing
+    limits = {"ftol": 1e-15, "xtol": 1e-15, "gtol": None, "max_nfev": _MOST_EVALUATIONS}
+    if not slopes(start)[0].any():
+        return start  # SciPy would divide by this gradient
+    found = _scipy().least_squares(
+        lambda u: errors(u * unit),
+        start / unit,
+        lambda u: slopes(u * unit) * unit,
+        (bounds.low / unit, bounds.high / unit),
+        x_scale="jac",
+        **limits,
+    )
+    return bounds.clip(found.x * unit)
+
+
+def _leap(residuals: Residuals, bounds: Bounds, point: Point) -> Array | None:
+    """A better point, by a Gauss-Newton step of all the weights or of one, if there is any.
+
+    From a start of the wrong magnitude, a trust region's cautious steps are lost in rounding.
+    """
+    if point.unrest <= 1:
+        return None
+    triangle = _triangle(residuals.table(point.v))
+    lengths = np.hypot.reduce(triangle[:, 1:])
+    alone = -point.error * (triangle[0, 1:] / lengths) / lengths
+    leaps = [
+        bounds.clip(point.v + x) for x in (point.step, *np.diag(alone)) if np.isfinite(x).all()
+    ]
+    scored = [(length(residuals.errors(v)), v) for v in leaps]
+    better = [each for each in scored if each[0] < point.error]
+    return min(better, key=lambda each: each[0])[1] if better else None
+
+
+def _polished(residuals: Residuals, bounds: Bounds, v: Array) -> Point:
+    """The sum of squares is flat to rounding long before the last digit of a weight is right.
+
+    So Gauss-Newton steps go on from where a solver stops, for as long as they shrink.
+    """
+    point = _point(residuals, bounds, v)
+    for _ in range(100):
+        if not 1e-3 < point.unrest < 1e7:
+            break
+        following = _point(residuals, bounds, bounds.clip(point.v + point.step))
+        if not following.unrest < point.unrest or following.error > _as_good(residuals, point):
+            break
+        point = following
+    return point
+
+
+def _as_good(residuals: Residuals, point: Point) -> float:
+    """The longest that the errors may seem, through rounding, at a point that is no worse."""
+    return (1 + 1e-9) * point.error + 1e3 * residuals.rounding * residuals.size
+
+
+def _point(residuals: Residuals, bounds: Bounds, v: Array) -> Point:
+    table = residuals.table(v)
+    triangle, error = _triangle(table), length(table[0])
+    errors, lengths = triangle[:, 0], np.hypot.reduce(triangle[:, 1:])
+    slopes = triangle[:, 1:] / np.where(lengths, lengths, 1)
+    left, singular, right = np.linalg.svd(slopes, full_matrices=False)
+    if not singular[-1] > 1e3 * residuals.rounding * singular[0]:
+        return Point(v, error, v * np.nan, np.full(right.shape, np.inf), np.inf)
+    root = right.T / singular / lengths[:, None]
+    step = -root @ (left.T @ errors)
+    if (bounds.clip(v + step) != v + step).any():
+        step = _bounded_step(slopes, errors, Bounds(*(np.array(bounds) - v) * lengths)) / lengths
+    # A weight whose answer is 0 has no digits. It is judged by the scatter, and by rounding.
+    noise = 1e-2 * _DIGITS * error / np.sqrt(table.shape[1])
+    noise += 10 * residuals.rounding * (residuals.size + lengths @ abs(v))
+    negligible = _DIGITS * abs(v) + noise * np.hypot.reduce(root, axis=1)
+    return Point(v, error, step, root, float(np.max(abs(step) / negligible)))
+
+
+def _bounded_step(slopes: Array, errors: Array, room: Bounds) -> Array:
+    unit = errors[0]
+    limits = room.low / unit, room.high / unit
+    step: Array = unit * _scipy().lsq_linear(slopes, -errors / unit, limits, "bvls", 1e-14).x
+    return step
+
+
+def _scipy() -> Any:
+    return optional("scipy.optimize", "least_squares")
