@@ -2,6 +2,7 @@
 
 import math
 import reprlib
+from dataclasses import is_dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -120,8 +121,14 @@ def in_order(inputs: Any, columns: tuple[Any, ...] | None) -> Any:
     return inputs[list(columns)]
 
 
-def checked_weights(weights: Tree, dtype: DType | None = None) -> Tree:
-    """A copy of the weights, as arrays of one type."""
+def weights_of(given: Any) -> Any:
+    """A `Fit` or a `State` stands for its weights."""
+    return getattr(given, "weights", given) if is_dataclass(given) else given
+
+
+def checked_weights(given: Any, dtype: DType | None = None) -> Tree:
+    """A copy of the weights, or of those of a `Fit` or a `State`, as arrays of one type."""
+    weights = weights_of(given)
     dtype = dtype or precision_of(weights)
     copy = map_leaves(lambda leaf: np.array(as_floats(leaf, dtype)), weights)
     if not leaves(copy) or not all(np.isfinite(leaf).all() for leaf in leaves(copy)):

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import count
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from funcnet.checks.options import function
 from funcnet.checks.targets import as_vector
-from funcnet.nets import losses
-from funcnet.nets.losses import Loss
 from funcnet.symbolic.errors import CheckError, TraceError
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import Array, Node, Nodes, walk
@@ -18,14 +17,17 @@ from funcnet.symbolic.tracing.calls import Scope, call
 from funcnet.symbolic.tracing.trace import Trace
 from funcnet.symbolic.tracing.tracer import Tracer
 
+Loss: TypeAlias = Callable[[Array, Array], Any]
+
 _AT_A_TIME = 1 << 16  # numbers
 _SAMPLED = 8  # rows
 
 
-def paired(loss: Loss, predicted: Array, expected: Array) -> Array:
-    """The loss of all the rows, with a single column as a vector."""
+def paired(loss: Loss, predicted: Array, expected: Array, *, trusted: bool) -> Array:
+    """The loss of all the rows, with a single column as a vector. A `trusted` one is our own."""
     predicted, expected = as_vector(as_floats(predicted)), as_vector(expected)
-    if function("loss", loss, "mean_squared_error") not in vars(losses).values():
+    if not trusted:
+        function("loss", loss, "mean_squared_error")
         _check_rows_stay_apart(loss, predicted, expected)
     value = loss(predicted, expected)
     if value is None or np.size(value) != 1:

@@ -10,6 +10,7 @@ import numpy as np
 from toolz import compose_left
 
 from funcnet.estimators.parameters import ACTIVATIONS
+from funcnet.fitting.runs import Trainer
 from funcnet.learn.optimizers import Optimizer, adam
 from funcnet.learn.step import Recipe
 from funcnet.nets.activations import softmax
@@ -89,20 +90,24 @@ def _ridge(strength: float) -> Callable[[list[Array]], Array]:
 
 
 def recipe_of(p: Any, loss: Loss | None, rate: Rate, batch_weight: float) -> Recipe:
+    return trainer_of(p, loss, rate, batch_weight).recipe
+
+
+def trainer_of(p: Any, loss: Loss | None, rate: Rate, batch_weight: float) -> Trainer:
     """Without a user's closure nothing in a recipe can change, so it is kept, with its quote."""
     moments = p.momentum, p.nesterovs_momentum, p.beta_1, p.beta_2, p.epsilon
     layers = p.activation, p.out_activation_, p.dropout
-    make = _recipe.__wrapped__ if loss or callable(p.activation) else _recipe
-    return make(layers, loss, p.alpha / batch_weight, p.solver, rate, moments, p.shuffle)
+    make = _trainer.__wrapped__ if loss or callable(p.activation) else _trainer
+    return make(layers, loss, p.alpha / batch_weight, p.solver, rate, moments)
 
 
 @lru_cache(maxsize=16)
-def _recipe(
-    layers: Any, loss: Any, alpha: float, solver: str, rate: Rate, moments: Any, shuffle: bool
-) -> Recipe:
+def _trainer(
+    layers: Any, loss: Any, alpha: float, solver: str, rate: Rate, moments: Any
+) -> Trainer:
     momentum, nesterov, beta1, beta2, epsilon = moments
     by_adam = adam(rate, beta1=beta1, beta2=beta2, epsilon=epsilon)
     optimizer = by_adam if solver == "adam" else _momentum(rate, momentum, nesterov)
     penalty = _ridge(alpha) if alpha else None
     loss = loss or _LOSSES[layers[1]]
-    return Recipe(model_of(*layers), loss, optimizer, penalty, None, shuffle, quotes={})
+    return Trainer(Recipe(model_of(*layers), loss, optimizer, penalty))

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
-from funcnet.estimators.recipes import Rate, recipe_of
-from funcnet.fitting.arguments import check_ending, importance_of, plan_course
+from funcnet.estimators.recipes import Rate, recipe_of, trainer_of
+from funcnet.fitting.arguments import importance_of
 from funcnet.fitting.batches import steps_per_epoch
 from funcnet.learn.state import State
 from funcnet.native.compiled import Native
@@ -74,16 +74,18 @@ def by_epochs(
     while True:
         falling = e.solver == "sgd" and e.learning_rate == "invscaling"
         fall = e.power_t, e.t_, state.step, rows, steps_per_epoch(rows, size)
-        recipe = recipe_of(e, task.loss, Rate(rate, *fall * falling), task.weight_of(size))
-        course = plan_course(recipe, state, task.x, task.y, size, 0, None, None, task.weights)
+        trainer = trainer_of(e, task.loss, Rate(rate, *fall * falling), task.weight_of(size))
+        run = trainer.run(
+            state, task.x, task.y, batch_size=size, shuffle=e.shuffle, sample_weight=task.weights
+        )
         stale = 0
-        for state in course.states(limit - e.n_iter_):
+        for state, _ in run.epochs(limit - e.n_iter_):
             gain = _record(e, state.loss, rows, judge and judge(state.weights))
             kept = state.weights if gain > 0 or not e.early_stopping else kept
             yield state, kept
             if (stale := 0 if gain >= e.tol else stale + 1) > e.n_iter_no_change:
                 break
-        check_ending(course.run, state)
+        run.check_ending(state)
         adapts = e.solver == "sgd" and e.learning_rate == "adaptive" and rate > _LEAST_RATE
         if once or (stale > e.n_iter_no_change and not adapts):
             return

@@ -1,87 +1,31 @@
-"""From the arguments of `fit` or `training`, checked, to a run that is ready to start."""
+"""The arguments of `fit` and `training`, checked."""
 
-import math
-from collections.abc import Callable, Iterator
-from functools import partial
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from funcnet.checks.convergence import ENDED_BADLY, divergence, is_bounded
 from funcnet.checks.data import Examples, check_counts, examples, finite_rows
-from funcnet.checks.losses import check_values
 from funcnet.checks.options import function, real_number, whole_number
-from funcnet.fitting.epochs import Run, epochs_of, prepared
-from funcnet.fitting.validation import validated, validator
-from funcnet.learn.objective import one_prediction
-from funcnet.learn.state import Epochs, State, starting_state, trained_on
+from funcnet.fitting.stopping import Stopping
 from funcnet.learn.step import Recipe
 from funcnet.symbolic.expression.nodes import Array, DType
-from funcnet.symbolic.numbers import as_floats, precision_of
-from funcnet.symbolic.quote import Expression, quote, simplified_value
-from funcnet.symbolic.trees import Tree, leaves
 
 
-class Course(NamedTuple):
-    run: Run
-    data: Examples
-    held_out: Examples | None
-    score: Callable[[list[Array]], Array] | None
-    patience: int | None
-
-    def blocks(self, epochs: int | None, *, every_state: bool) -> Iterator[Epochs]:
-        blocks = epochs_of(self.run, epochs, every_state=every_state or bool(self.score))
-        return (
-            validated(self.run.start, blocks, self.score, self.patience) if self.score else blocks
-        )
-
-    def states(self, epochs: int | None) -> Iterator[State]:
-        return chain.from_iterable(map(Epochs.states, self.blocks(epochs, every_state=True)))
-
-
-def plan_course(
-    recipe: Recipe,
-    weights: Tree | State,
-    inputs: Any,
-    targets: Any,
-    batch_size: int | None,
-    seed: int,
-    validation: tuple[Any, Any] | None,
-    patience: int | None,
-    sample_weight: Any,
-) -> Course:
-    _check_options(recipe, validation, patience)
-    start = starting_state(weights, recipe.optimizer, whole_number("seed", seed, least=0))
-    dtype = precision_of(start.weights)
-    data = examples(inputs, targets, dtype, known=start.columns)
-    start = trained_on(start, data)
-    tables, rows = [data.inputs, data.targets], len(data.inputs)
-    if sample_weight is not None:
-        tables.append(importance_of(sample_weight, data.inputs))
-    size = rows if batch_size is None else min(rows, whole_number("batch_size", batch_size))
-    run = prepared(recipe, start, tables, size)
-    held_out = None if validation is None else _held_out(validation, data, dtype)
-    return Course(run, data, held_out, held_out and validator(run, held_out), patience)
-
-
-def checked_prediction(course: Course) -> Expression:
-    """The model as `(weights, example) -> prediction`, once the loss has accepted the data."""
-    recipe, weights = course.run.recipe, course.run.start.weights
-    f = quote(one_prediction(recipe.model), weights, as_floats(course.data.inputs[0]))
-    for rows in filter(None, (course.data, course.held_out)):
-        check_values(recipe.loss, partial(f, weights), rows.inputs, rows.targets)
-    return f
-
-
-def _check_options(recipe: Recipe, validation: Any, patience: int | None) -> None:
+def check_options(recipe: Recipe, stopping: Stopping, validation: Any) -> None:
     function("model", recipe.model, "make_neuron")
     if recipe.penalty is not None:
         function("penalty", recipe.penalty, "lambda w: 0.01 * np.sum(w**2)")
     if recipe.clip is not None:
         real_number("clip", recipe.clip, strict=True)
-    if patience is not None and whole_number("patience", patience) and validation is None:
+    if stopping.patience is not None:
+        whole_number("patience", stopping.patience)
+    if stopping.patience and validation is None and not stopping.score:
         raise ValueError("patience needs held-out rows to judge by. Pass validation=(x, y) too.")
+
+
+def tables_of(data: Examples, sample_weight: Any) -> list[Array]:
+    """Inputs, targets, and the rows' importance if they have any."""
+    if sample_weight is None:
+        return [data.inputs, data.targets]
+    return [data.inputs, data.targets, importance_of(sample_weight, data.inputs)]
 
 
 def importance_of(sample_weight: Any, inputs: Array) -> Array:
@@ -96,7 +40,7 @@ def importance_of(sample_weight: Any, inputs: Array) -> Array:
     return given.reshape(-1) / given.mean(dtype=float)
 
 
-def _held_out(validation: Any, data: Examples, dtype: DType) -> Examples:
+def held_out_rows(validation: Any, data: Examples, dtype: DType) -> Examples:
     if not isinstance(validation, (tuple, list)) or len(validation) != 2:
         raise TypeError(
             f"Expected validation=(inputs, targets), not a {type(validation).__name__}."
@@ -108,18 +52,3 @@ def _held_out(validation: Any, data: Examples, dtype: DType) -> Examples:
             f"{held_out.inputs.shape[1:]}. Give both the same columns."
         )
     return held_out
-
-
-def check_ending(run: Run, state: State) -> None:
-    """No loss has yet seen the last step. If the weights have grown much, one does now."""
-    loss = state.loss
-    before, after = (_largest(each.weights) for each in (run.start, state))
-    if after > 100 * max(before, 1):
-        batch = (table[: run.size] for table in run.tables)
-        loss = simplified_value(run.recipe.batch_loss, state.weights, *batch)
-    if not (is_bounded(loss, state.first_loss, ENDED_BADLY) and math.isfinite(loss)):
-        raise divergence(f"epoch {state.epoch}", state.first_loss, loss)
-
-
-def _largest(weights: Tree) -> float:
-    return float(max(np.max(np.abs(leaf), initial=0) for leaf in leaves(weights)))

@@ -11,90 +11,152 @@ import numpy as np
 
 from funcnet.checks.convergence import divergence, is_bounded
 from funcnet.fitting.batches import batches, steps_per_epoch
-from funcnet.learn.state import Epochs, State, carried_by
-from funcnet.learn.step import Recipe, quoted_step
+from funcnet.fitting.quoting import QuotedStep, carried_by
+from funcnet.learn.state import State
+from funcnet.learn.step import Carried
+from funcnet.native.choice import is_worth_compiling
 from funcnet.native.machine import Options
-from funcnet.native.scan import Advance, Scan, evaluated_scan, native_scan
-from funcnet.symbolic.expression.nodes import INT, Array, cast, walk
-from funcnet.symbolic.trees import leaves
+from funcnet.native.scan import Advance, evaluated_scan, native_scan
+from funcnet.symbolic.expression.nodes import Array, Nodes, walk
+from funcnet.symbolic.trees import Tree, leaves, structure_of, unstack
 
 _LONGEST_CALL = 0.05  # seconds, so that Ctrl-C and the progress bar get their turn
 _MOST_BYTES = 1 << 21  # of row numbers, or of snapshots, in one call
-# A step this large takes seconds to compile: as long as so many steps take on the evaluator.
-_LARGE_STEP, _EVALUATED_STEPS = 3000, 100
+_USUAL_RUN = 1_000_000  # operations: people give a small step many turns, and a large one few
 
 
-class Run(NamedTuple):
-    recipe: Recipe
+class Loop(NamedTuple):
+    step: QuotedStep
     start: State
     tables: list[Array]  # inputs, targets and perhaps sample weights
-    size: int  # of a batch
-    scan: Scan
+    batch_size: int
+    shuffle: bool
+
+    def steps_per_epoch(self) -> int:
+        return steps_per_epoch(len(self.tables[0]), self.batch_size)
 
 
-def prepared(recipe: Recipe, start: State, tables: list[Array], size: int) -> Run:
-    step = quoted_step(recipe, start, tables, size)
-    *carried, key = step.variables[: -len(tables)]
-    rows = dict(zip(step.variables[-len(tables) :], tables, strict=True))
-    values = step.captured | dict(zip(carried, leaves(carried_by(start)), strict=True))
-    values[key] = np.random.SeedSequence(start.seed).generate_state(1, np.uint64).view(INT)[0]
-    if size == len(tables[0]):
-        values, rows = values | {x: table.astype(x.dtype) for x, table in rows.items()}, {}
-    updates = tuple(
-        (x, cast(new, x.dtype)) for x, new in zip(carried, step.outputs[1:], strict=True)
-    )
-    return Run(recipe, start, tables, size, Scan(step.outputs[:1], updates, rows, values))
+class Verdict(NamedTuple):
+    """How one epoch did, and the best up to it."""
+
+    validation_loss: float | None = None
+    best_weights: Tree = None
+    best_loss: float | None = None
+    best_epoch: int = 0
+    score: float = math.nan
+    out_of_patience: bool = False
 
 
-def epochs_of(run: Run, epochs: int | None, *, every_state: bool) -> Iterator[Epochs]:
+class Epochs(NamedTuple):
+    """Some epochs in a row. The tapes hold what was carried after each, or only after the last.
+
+    The epochs that follow write over the tapes.
+    """
+
+    start: State  # of the whole run
+    last: int
+    losses: Array
+    tapes: list[Array]
+    verdicts: list[Verdict] | None = None
+
+    def weights(self) -> list[Array]:
+        return self.tapes[: len(leaves(self.start.weights))]
+
+    def states(self) -> Iterator[State]:
+        start, taped = self.start, len(self.tapes[0])
+        carried: Iterator[Carried] = unstack(structure_of(carried_by(start)), self.tapes)
+        verdicts = self.verdicts[-taped:] if self.verdicts else [Verdict()] * taped
+        rows = zip(carried, self.losses[-taped:].tolist(), verdicts, strict=True)
+        for epoch, ((weights, memory, steps), loss, verdict) in enumerate(rows, self.last - taped):
+            yield State(
+                weights,
+                memory,
+                epoch=epoch + 1,
+                step=int(steps),
+                loss=loss,
+                seed=start.seed,
+                first_loss=start.first_loss,
+                checksum=start.checksum,
+                columns=start.columns,
+                validation_loss=verdict.validation_loss,
+                best_weights=verdict.best_weights,
+                best_loss=verdict.best_loss,
+                best_epoch=verdict.best_epoch,
+            )
+
+    def last_state(self) -> State:
+        return next(self._replace(tapes=[tape[-1:] for tape in self.tapes]).states())
+
+
+def epochs_of(loop: Loop, epochs: int | None, *, every_state: bool) -> Iterator[Epochs]:
     """A step's number alone says whether the evaluator takes it, so resuming changes no bit."""
-    per_epoch = steps_per_epoch(len(run.tables[0]), run.size)
-    early = max(0, _EVALUATED_STEPS - run.start.step) // per_epoch
-    if early and len(walk(new for _, new in run.scan.updates)) > _LARGE_STEP:
-        early = min(early, epochs or early)
-        for block in _running(run, evaluated_scan(run.scan), early, every_state):
+    remaining = epochs or math.inf
+    due = evaluated_steps(loop.step.outputs()) - loop.start.step
+    if (early := min(remaining, due // loop.steps_per_epoch())) > 0:
+        advance = evaluated_scan(loop.step.scan(loop.start, loop.tables))
+        for block in _blocks(loop, advance, early, every_state):
             yield block
-        if early == epochs:
-            return
-        state, olds = block.last_state(), [old for old, _ in run.scan.updates]
-        values = {**run.scan.values, **dict(zip(olds, leaves(carried_by(state)), strict=True))}
-        run = run._replace(start=state, scan=run.scan._replace(values=values))
-        epochs = epochs and epochs - early
-    advance = native_scan(run.scan, Options(), flush_denormals=True)
-    yield from _running(run, advance, epochs, every_state)
+        loop = loop._replace(start=block.last_state())
+        remaining -= early
+    if remaining:
+        scan = loop.step.scan(loop.start, loop.tables)
+        advance = native_scan(scan, Options(), flush_denormals=True)
+        yield from _blocks(loop, advance, remaining, every_state)
 
 
-def _running(run: Run, advance: Advance, epochs: int | None, every_state: bool) -> Iterator[Epochs]:
-    start, rows = run.start, len(run.tables[0])
-    per_epoch = steps_per_epoch(rows, run.size)
-    total = per_epoch * epochs if epochs else math.inf
-    period = per_epoch if every_state else int(total)
-    snapshot = sum(np.asarray(leaf).nbytes + 64 for leaf in leaves(carried_by(start)))
-    most = _MOST_BYTES // (8 + 8 * run.size * (run.size < rows))
-    most = max(1, min(most, period * max(1, _MOST_BYTES // snapshot)))
-    seed = start.seed if run.recipe.shuffle else None
-    following, pace = batches(rows, run.size, seed, start.epoch), _pacer(every_state)
-    pending, done, steps = np.zeros(0), 0, 1
-    while done < total:
-        steps = int(min(pace(steps), most, total - done))
-        (losses,), carried = advance(following(steps), period, period - done % period)
+def evaluated_steps(step: Nodes) -> int:
+    """0 if compiling pays in a usual run. Otherwise, about as many as cost what compiling does."""
+    evaluated, steps = 0, 1 + _USUAL_RUN // len(walk(step))
+    while not is_worth_compiling(step, steps):
+        if not is_worth_compiling(step, math.inf):
+            return 1 << 62
+        evaluated, steps = steps, 2 * steps
+    return evaluated
+
+
+def _blocks(loop: Loop, advance: Advance, epochs: float, every_state: bool) -> Iterator[Epochs]:
+    """The epochs that each call finishes, up to the step that diverges."""
+    start, per_epoch = loop.start, loop.steps_per_epoch()
+    period = per_epoch if every_state else int(per_epoch * epochs)
+    pending = np.zeros(0)  # the losses of the epoch that is under way
+    for done, losses, tapes in _calls(loop, advance, per_epoch * epochs, period):
         if math.isnan(start.first_loss):
             start = replace(start, first_loss=float(losses[0]))
-        bad = np.flatnonzero(~is_bounded(losses, start.first_loss) | (losses == np.inf))
-        good, finished = int(bad[0]) if len(bad) else steps, done // per_epoch
+        good = _steps_before_divergence(losses, start.first_loss)
+        last = start.epoch + (done + good) // per_epoch
         pending = np.concatenate([pending, losses[:good]])
-        whole = len(pending) // per_epoch * per_epoch
-        means, pending = pending[:whole].reshape(-1, per_epoch).mean(axis=1), pending[whole:]
-        kept = (done + good) // period - done // period
-        if whole:
-            yield _block(start, finished, means, [tape[:kept] for tape in carried])
-        if good < steps:
-            epoch = start.epoch + (done + good) // per_epoch + 1
-            raise divergence(f"epoch {epoch}", start.first_loss, losses[good])
+        if whole := len(pending) // per_epoch * per_epoch:
+            means = pending[:whole].reshape(-1, per_epoch).mean(axis=1)
+            taped = (done + good) // period - done // period
+            yield _finite(Epochs(start, last, means, [tape[:taped] for tape in tapes]))
+            pending = pending[whole:]
+        if good < len(losses):
+            raise divergence(f"epoch {last + 1}", start.first_loss, losses[good])
+
+
+def _calls(
+    loop: Loop, advance: Advance, total: float, period: int
+) -> Iterator[tuple[int, Array, list[Array]]]:
+    """For each call: the steps before it, its steps' losses, and what each period ended with."""
+    seed = loop.start.seed if loop.shuffle else None
+    following = batches(len(loop.tables[0]), loop.batch_size, seed, loop.start.epoch)
+    most, pace = _most_steps(loop, period), _pacer(speculative=period < total)
+    done, steps = 0, 1
+    while done < total:
+        steps = int(min(pace(steps), most, total - done))
+        (losses,), tapes = advance(following(steps), period, period - done % period)
+        yield done, losses, tapes
         done += steps
 
 
-def _pacer(speculative: bool) -> Callable[[int], int]:
+def _most_steps(loop: Loop, period: int) -> int:
+    """As many as keep one call's row numbers, and its snapshots, within `_MOST_BYTES`."""
+    gathered = loop.batch_size if loop.batch_size < len(loop.tables[0]) else 0
+    snapshot = sum(np.asarray(leaf).nbytes + 64 for leaf in leaves(carried_by(loop.start)))
+    return max(1, min(_MOST_BYTES // (8 + 8 * gathered), period * max(1, _MOST_BYTES // snapshot)))
+
+
+def _pacer(*, speculative: bool) -> Callable[[int], int]:
     """How many steps to take next, given the last number. A stream may be dropped at any epoch,
     so its calls grow only with the time spent on it so far."""
     began, calls = time.perf_counter(), count()
@@ -109,8 +171,12 @@ def _pacer(speculative: bool) -> Callable[[int], int]:
     return pace
 
 
-def _block(start: State, done: int, losses: Array, tapes: list[Array]) -> Epochs:
-    block = Epochs(start, start.epoch + done + len(losses), losses, tapes)
+def _steps_before_divergence(losses: Array, first_loss: float) -> int:
+    bad = np.flatnonzero(~is_bounded(losses, first_loss) | (losses == np.inf))
+    return int(bad[0]) if len(bad) else len(losses)
+
+
+def _finite(block: Epochs) -> Epochs:
     if not all(np.isfinite(tape[-1:]).all() for tape in block.weights()):
-        raise divergence(f"epoch {block.last}", start.first_loss, math.nan)
+        raise divergence(f"epoch {block.last}", block.start.first_loss, math.nan)
     return block

@@ -2,13 +2,16 @@
 
 from array import array
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from funcnet.checks.options import whole_number
-from funcnet.fitting.arguments import check_ending, checked_prediction, plan_course
+from funcnet.fitting.epochs import Epochs
 from funcnet.fitting.progress import progress_bar
+from funcnet.fitting.runs import Run, Trainer
+from funcnet.fitting.stopping import Stopping
 from funcnet.learn.optimizers import Optimizer, adam
 from funcnet.learn.results import Fit, own_copy, predictor
 from funcnet.learn.state import State
@@ -23,7 +26,7 @@ _ADAM = adam()
 
 def fit(
     model: Model,
-    weights: Tree | State,
+    weights: Tree | State | Fit,
     inputs: Any,
     targets: Any,
     *,
@@ -35,7 +38,7 @@ def fit(
     validation: tuple[Any, Any] | None = None,
     patience: int | None = None,
     sample_weight: Any = None,
-    penalty: Callable[[Tree], Array] | None = None,
+    penalty: Callable[[Any], Array | float] | None = None,
     clip: float | None = None,
     progress: bool | None = None,
 ) -> Fit:
@@ -46,33 +49,44 @@ def fit(
     >>> [round(weight, 3) for weight in result.weights]
     [0.25, 0.25, 0.25, 0.25]
     """
-    epochs, recipe = whole_number("epochs", epochs), Recipe(model, loss, optimizer, penalty, clip)
-    options = batch_size, seed, validation, patience, sample_weight
-    course = plan_course(recipe, weights, inputs, targets, *options)
-    prediction = checked_prediction(course)
+    epochs = whole_number("epochs", epochs)
+    run = Trainer(Recipe(model, loss, optimizer, penalty, clip)).run(
+        weights,
+        inputs,
+        targets,
+        batch_size=batch_size,
+        seed=seed,
+        sample_weight=sample_weight,
+        validation=validation,
+        stopping=Stopping(patience),
+    )
+    run.check_values()
+    return _finished(run, epochs, progress)
+
+
+def _finished(run: Run, epochs: int, progress: bool | None) -> Fit:
     losses, held_out = array("d"), array("d")
     with progress_bar(epochs, progress) as advance:
-        for block in course.blocks(epochs, every_state=False):
+        for block in run.blocks(epochs, every_state=False):
             losses.frombytes(block.losses.tobytes())
-            held_out.extend(fields[0] for fields in block.judged)
+            held_out.extend(-verdict.score for verdict in block.verdicts or ())
             advance(len(block.losses), block.losses[-1])
     state = block.last_state()
-    check_ending(course.run, state)
-    best = state.best_weights if patience is not None else state.weights
-    curve, others = np.asarray(losses), np.asarray(held_out) if course.score else None
+    run.check_ending(state)
+    best = state.best_weights if run.stopping.patience else state.weights
     return Fit(
-        own_copy(best),
-        predictor(model, best, course.data, prediction),
-        curve,
-        state.step,
-        others,
-        state,
+        weights=own_copy(best),
+        predict=predictor(run.recipe.model, best, run.data, run.prediction),
+        losses=np.asarray(losses),
+        steps=state.step,
+        validation_losses=np.asarray(held_out) if run.validate else None,
+        state=state,
     )
 
 
 def training(
     model: Model,
-    weights: Tree | State,
+    weights: Tree | State | Fit,
     inputs: Any,
     targets: Any,
     *,
@@ -83,7 +97,7 @@ def training(
     validation: tuple[Any, Any] | None = None,
     patience: int | None = None,
     sample_weight: Any = None,
-    penalty: Callable[[Tree], Array] | None = None,
+    penalty: Callable[[Any], Array | float] | None = None,
     clip: float | None = None,
 ) -> Iterator[State]:
     """The lazy stream behind `fit`: one `State` for each epoch, without end but for `patience`.
@@ -94,8 +108,15 @@ def training(
     >>> [state.epoch for state in take(3, take_nth(10, states))]
     [1, 11, 21]
     """
-    recipe = Recipe(model, loss, optimizer, penalty, clip)
-    options = batch_size, seed, validation, patience, sample_weight
-    course = plan_course(recipe, weights, inputs, targets, *options)
-    checked_prediction(course)
-    return course.states(None)
+    run = Trainer(Recipe(model, loss, optimizer, penalty, clip)).run(
+        weights,
+        inputs,
+        targets,
+        batch_size=batch_size,
+        seed=seed,
+        sample_weight=sample_weight,
+        validation=validation,
+        stopping=Stopping(patience),
+    )
+    run.check_values()
+    return chain.from_iterable(map(Epochs.states, run.blocks(None, every_state=True)))

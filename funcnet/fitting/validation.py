@@ -1,83 +1,136 @@
-"""The loss on held-out rows after each epoch, and the best weights so far."""
+"""The loss on held-out rows. The model may see them in parts, but the loss sees all at once."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from functools import cache
-from itertools import count
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import repeat
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from funcnet.checks.data import Examples
-from funcnet.fitting.epochs import Run
-from funcnet.learn.objective import error_of
-from funcnet.learn.state import Epochs, State
+from funcnet.fitting.quoting import blank
+from funcnet.learn.objective import loss_of
 from funcnet.native.choice import work_of
-from funcnet.native.compiled import Native
-from funcnet.symbolic.expression.nodes import Array
+from funcnet.native.compiled import fastest
+from funcnet.nets.losses import Loss
+from funcnet.symbolic.expression.nodes import Array, DType, Node, Nodes, walk, with_args
+from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.mapcar import all_rows
-from funcnet.symbolic.quote import quoted
-from funcnet.symbolic.trees import assemble_tree, leaves, structure_of, unstack
+from funcnet.symbolic.quote import Expression, record
+from funcnet.symbolic.tracing.trace import lift
+from funcnet.symbolic.tracing.tracer import Tracer
 
-_MOST_NUMBERS, _MOST_ROWS = 1 << 20, 1 << 14  # that the loss sees at once
-_BRIEF = 1 << 20  # multiply-adds: for less than this, 16 epochs are scored in one call
+_PART = 1 << 20  # numbers in the model's widest array, over the rows of one part
+_BRIEF, _TOGETHER = 1 << 19, 16  # for so few multiply-adds, so many epochs share a call
 
-
-def validator(run: Run, held_out: Examples) -> Callable[[list[Array]], Array]:
-    """A closure from stacked weights to the validation loss of each."""
-    (x, y, _), recipe, weights = held_out, run.recipe, run.start.weights
-    structure = structure_of(weights)
-    size = min(len(x), _MOST_ROWS, max(1, _MOST_NUMBERS // x[0].size))
-    together = 16 if work_of(run.scan.outputs) / run.size * len(x) < _BRIEF else 1
-
-    def losses(stacks: list[Array], x: Array, y: Array) -> Array:
-        def one(*arrays: Array) -> Array:
-            return error_of(recipe.model, recipe.loss, assemble_tree(structure, arrays), x, y)
-
-        return all_rows(one, *stacks)
-
-    @cache
-    def scorer(rows: int) -> Native:
-        stacks = [np.repeat(leaf[None], together, axis=0) for leaf in leaves(weights)]
-        return Native(quoted(losses, (stacks, x[:rows], y[:rows]), blind=True))
-
-    def score(stacks: list[Array]) -> Array:
-        epochs = len(stacks[0])
-        if spare := -epochs % together:
-            stacks = [np.concatenate([x, np.repeat(x[-1:], spare, axis=0)]) for x in stacks]
-        total = np.zeros(epochs + spare)
-        for at in range(0, epochs, together):
-            group = [stack[at : at + together] for stack in stacks]
-            for start in range(0, len(x), size):
-                part = x[start : start + size], y[start : start + size]
-                total[at : at + together] += scorer(len(part[0]))(group, *part) * len(part[0])
-        return total[:epochs] / len(x)
-
-    scorer(size)
-    return score
+# From a stack for each array of weights: each epoch's loss, and its predictions if they are wanted.
+Validator: TypeAlias = Callable[[list[Array]], Iterator[tuple[float, Array | None]]]
 
 
-def validated(
-    start: State,
-    blocks: Iterable[Epochs],
-    score: Callable[[list[Array]], Array],
-    patience: int | None,
-) -> Iterator[Epochs]:
-    """The epochs with their validation losses, until `patience` of them pass with no new best."""
-    best, least, when = start.best_weights, math.inf, start.epoch
-    if best is not None:  # scored afresh, in case these are other rows than it won on
-        least, when = score([np.asarray(x)[None] for x in leaves(best)]).item(), start.best_epoch
-    for block in blocks:
-        judged, first = [], block.last - len(block.losses) + 1
-        trees, losses = (
-            unstack(structure_of(start.weights), block.weights()),
-            score(block.weights()),
-        )
-        for epoch, weights, loss in zip(count(first), trees, losses.tolist()):
-            if loss < least or best is None or math.isnan(least):
-                best, least, when = weights, loss, epoch
-            judged.append((loss, best, least, when))
-            if patience is not None and epoch - when >= patience:
-                tapes = [tape[: len(judged)] for tape in block.tapes]
-                yield Epochs(block.start, epoch, block.losses[: len(judged)], tapes, judged)
-                return
-        yield block._replace(judged=judged)
+def validator(
+    prediction: Expression, loss: Loss, tables: Sequence[Array], *, predictions: bool = False
+) -> Validator:
+    """`prediction` is the quoted `(weights, example)`, and `tables` are as in training."""
+    inputs, *others = tables
+    *weights, row = prediction.variables
+    width = max(node.size for node in [row, *walk(prediction.outputs)] if node.newest == row.newest)
+    parts = math.ceil(len(inputs) / max(1, _PART // width))
+    cut = (row,) if parts == 1 else _before_the_head(prediction)
+    brief = parts == 1 and work_of(prediction.outputs) * len(inputs) < _BRIEF
+    together = _TOGETHER if brief and not predictions else 1
+
+    def measure(stacks: list[Array], columns: list[Array], others: list[Array]) -> Any:
+        def one_epoch(*arrays: Array) -> dict[str, Array]:
+            def head(*values: Array) -> Array:
+                known = dict(zip((*weights, *cut), (*arrays, *values), strict=True))
+                return _replayed(prediction, prediction.outputs, known)[0]
+
+            predicted = all_rows(head, *columns)
+            wanted = {"predicted": predicted} if predictions else {}
+            return {"loss": loss_of(loss, predicted, *others), **wanted}
+
+        return all_rows(one_epoch, *stacks)
+
+    dtype = weights[0].dtype
+    examples = _blanks(weights, together), _blanks(cut, len(inputs))
+    measured = _closure(measure, (*examples, [blank(x.shape, dtype) for x in others]), dtype)
+    body = _in_parts(prediction, cut, inputs, parts) if parts > 1 else lambda stacks: [inputs]
+
+    def validate(stacks: list[Array]) -> Iterator[tuple[float, Array | None]]:
+        for at in range(0, len(stacks[0]), together):
+            group = [_padded(stack[at : at + together], together) for stack in stacks]
+            found = measured(group, body(group), others)
+            losses = found["loss"][: len(stacks[0]) - at].tolist()
+            yield from zip(losses, found.get("predicted", repeat(None)), strict=False)
+
+    return validate
+
+
+def _before_the_head(prediction: Expression) -> Nodes:
+    """Where to cut a model, so that its last, narrow operations are simplified with the loss.
+
+    The log of a softmax then stays finite, as it does in training.
+    """
+    (output,), newest = prediction.outputs, prediction.variables[-1].newest
+
+    def is_cut(node: Node) -> bool:
+        narrows = any(x.newest == newest and x.size > output.size for x in node.args)
+        return node.newest == newest and (narrows or node.op in ("contract", "variable"))
+
+    head = walk([output], is_cut)
+    cut = tuple(dict.fromkeys(x for node in head for x in node.args if is_cut(x)))
+    return cut if 0 < len(cut) <= 4 else (output,)
+
+
+def _in_parts(
+    prediction: Expression, cut: Nodes, inputs: Array, parts: int
+) -> Callable[[list[Array]], list[Array]]:
+    """A closure from one epoch's weights to the values of `cut` for all the rows."""
+    *weights, row = prediction.variables
+    size = math.ceil(len(inputs) / parts)
+
+    def body(arrays: list[Array], rows: Array) -> Any:
+        def one_row(x: Array) -> dict[int, Array]:
+            known = dict(zip(prediction.variables, (*arrays, x), strict=True))
+            return dict(enumerate(_replayed(prediction, cut, known)))
+
+        return all_rows(one_row, rows)
+
+    examples = [blank(x.shape, x.dtype) for x in weights], *_blanks([row], size)
+    of_part = _closure(body, examples, weights[0].dtype)
+    columns = [np.empty((len(inputs), *node.shape), node.dtype) for node in cut]
+
+    def filled(stacks: list[Array]) -> list[Array]:
+        arrays = [stack[0] for stack in stacks]
+        for start in range(0, len(inputs), size):
+            start = min(start, len(inputs) - size)  # the last part overlaps, to be as long
+            for i, values in of_part(arrays, inputs[start : start + size]).items():
+                columns[i][start : start + size] = values
+        return columns
+
+    return filled
+
+
+def _replayed(f: Expression, outputs: Nodes, known: Mapping[Node, Array]) -> list[Any]:
+    """Some nodes of `f` in the running trace, given tracers for those that they come from."""
+    new = {node: lift(value) for node, value in known.items()}
+    for node in walk(outputs, known.__contains__):
+        args = tuple(new[arg] for arg in node.args)
+        new[node] = lift(f.captured[node]) if node in f.captured else with_args(node, args)
+    return [Tracer(new[node]) for node in outputs]
+
+
+def _closure(f: Callable[..., Any], examples: tuple[Any, ...], dtype: DType) -> Callable[..., Any]:
+    """A run may go on for any number of epochs, and must give the same bits however it is cut."""
+    written = record(f, examples, dtype, blind=True)
+    outputs = simplify(written.outputs)
+    captured = {node: written.captured[node] for node in walk(outputs) if node.op == "captured"}
+    return fastest(replace(written, outputs=outputs, captured=captured), math.inf)
+
+
+def _blanks(nodes: Sequence[Node], rows: int) -> list[Array]:
+    return [blank((rows, *node.shape), node.dtype) for node in nodes]
+
+
+def _padded(stack: Array, length: int) -> Array:
+    return stack if len(stack) == length else np.resize(stack, (length, *stack.shape[1:]))

@@ -8,6 +8,8 @@ import numpy as np
 
 from funcnet.checks.data import examples
 from funcnet.checks.losses import paired
+from funcnet.checks.models import closure_of
+from funcnet.nets import losses
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.errors import TraceError
@@ -15,10 +17,8 @@ from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.mapcar import all_rows, mapcar
 from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.quote import simplified_value
-from funcnet.symbolic.tracing.tracer import as_array, is_traced
+from funcnet.symbolic.tracing.tracer import as_array, is_traced, times
 from funcnet.symbolic.trees import Tree, leaves
-
-_SHAPE = "A model is shaped like: lambda weights: lambda x: ..."
 
 
 def objective(
@@ -45,27 +45,28 @@ def objective(
 
 
 def error_of(
-    model: Model, loss: Loss, weights: Tree, x: Array, y: Array, over: Callable[..., Any] = all_rows
+    model: Model,
+    loss: Loss,
+    weights: Tree,
+    x: Array,
+    y: Array,
+    over: Callable[..., Any] = all_rows,
+    importance: Array | None = None,
 ) -> Array:
-    return paired(loss, over(closure_of(model, weights), x), y)
+    return loss_of(loss, over(closure_of(model, weights), x), y, importance)
+
+
+def loss_of(loss: Loss, predicted: Array, y: Array, importance: Array | None = None) -> Array:
+    """The loss of all the rows; or the mean of each row's loss, times its importance."""
+    if importance is None:
+        return paired(loss, predicted, y, trusted=loss in vars(losses).values())
+    each = all_rows(lambda p, t: loss_of(loss, p[None], t[None]), predicted, y)
+    mean: Array = np.mean(times(importance, each))
+    return mean
 
 
 def one_prediction(model: Model) -> Callable[[Tree, Array], Array]:
     return lambda weights, x: as_array(closure_of(model, weights)(x))
-
-
-def closure_of(model: Model, weights: Tree) -> Callable[[Array], Array]:
-    try:
-        closure = model(weights)
-    except TypeError as error:
-        if error.__traceback__ and not error.__traceback__.tb_next:  # it wasn't even entered
-            raise TypeError(f"Expected a model of the weights alone: {error}. {_SHAPE}") from None
-        raise
-    if not callable(closure):
-        raise TypeError(
-            f"Expected the model to return a closure, but it returned {closure!r}. {_SHAPE}"
-        )
-    return closure
 
 
 def _frozen(rows: Array) -> Array:

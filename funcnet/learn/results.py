@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcnet.checks.data import Examples, in_order, numbers
-from funcnet.learn.objective import closure_of, one_prediction
+from funcnet.checks.models import closure_of
+from funcnet.learn.objective import one_prediction
 from funcnet.learn.state import State
 from funcnet.native.choice import work_of
-from funcnet.native.compiled import Native
+from funcnet.native.compiled import fastest
 from funcnet.native.scan import map_rows
 from funcnet.nets.neurons import Closure, Model
 from funcnet.symbolic.errors import TraceError
@@ -21,7 +22,7 @@ from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.quote import Expression, quote
 from funcnet.symbolic.trees import Tree, map_leaves
 
-_QUICK_TO_COMPILE = 300  # nodes
+_USUAL_USE = 50_000  # operations: people call a small model many times, and a large one few
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,8 +93,8 @@ def _ways(
     except TraceError:
         closure = closure_of(model, weights)
         return lambda x: closure(floats(x)[()]), lambda x: mapcar(closure, floats(x))
-    small = len(walk(f.outputs)) <= _QUICK_TO_COMPILE
-    return Native(f) if small else f, partial(_on_rows, f, work_of(f.outputs))
+    one = fastest(f, calls=_USUAL_USE / len(walk(f.outputs)))
+    return one, partial(_on_rows, f, work_of(f.outputs))
 
 
 def _on_rows(f: Expression, work: int, rows: Array) -> Array:

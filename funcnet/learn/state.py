@@ -2,18 +2,15 @@
 
 import math
 import zlib
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import repeat
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from funcnet.checks.data import Examples, Names, checked_weights
+from funcnet.checks.models import same_kind
 from funcnet.learn.optimizers import Optimizer
-from funcnet.symbolic.expression.nodes import INT, Array
 from funcnet.symbolic.numbers import as_floats, precision_of
-from funcnet.symbolic.trees import Tree, leaves, leaves_like, map_leaves, structure_of, unstack
+from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,45 +38,11 @@ class State:
     best_epoch: int = 0
 
 
-def carried_by(state: State) -> Tree:
-    """What each step hands to the next."""
-    return state.weights, state.memory, np.array(state.step, INT)
-
-
-class Epochs(NamedTuple):
-    """Some epochs in a row. The tapes hold what was carried after each, or only after the last.
-
-    The epochs that follow write over the tapes.
-    """
-
-    start: State  # of the whole run
-    last: int
-    losses: Array
-    tapes: list[Array]
-    judged: Sequence[tuple[Any, ...]] = ()  # each epoch's fields from `validation_loss` on
-
-    def weights(self) -> list[Array]:
-        return self.tapes[: len(leaves(self.start.weights))]
-
-    def states(self) -> Iterator[State]:
-        start, count = self.start, len(self.tapes[0])
-        fixed = start.seed, start.first_loss, start.checksum, start.columns
-        trees = unstack(structure_of(carried_by(start)), self.tapes)
-        facts = range(self.last - count + 1, self.last + 1), self.losses[-count:].tolist()
-        for (weights, memory, step), epoch, loss, judged in zip(
-            trees, *facts, self.judged[-count:] or repeat(()), strict=False
-        ):
-            yield State(weights, memory, epoch, int(step), loss, *fixed, *judged)
-
-    def last_state(self) -> State:
-        return next(self._replace(tapes=[tape[-1:] for tape in self.tapes]).states())
-
-
 def starting_state(given: Tree | State, optimizer: Optimizer, seed: int) -> State:
     """A state of arrays, all of one type, that shares no memory with what was given."""
     if not isinstance(optimizer, Optimizer):
         raise TypeError(f"Expected an Optimizer, such as adam() or sgd(0.1), not {optimizer!r}.")
-    weights = checked_weights(given.weights if isinstance(given, State) else given)
+    weights = checked_weights(given)
     dtype = precision_of(weights)
 
     def arrays(tree: Tree) -> Tree:
@@ -103,15 +66,3 @@ def trained_on(state: State, data: Examples) -> State:
 
 
 _AFRESH = "Go on with the optimizer that made the State, or start afresh from state.weights."
-
-
-def same_kind(wanted: Tree, given: Tree, what: str, advice: str) -> Tree:
-    """`given`, which must have the containers and shapes of `wanted`."""
-    try:
-        shapes = list(map(np.shape, leaves_like(structure_of(wanted), given)))
-    except ValueError:
-        shapes = None
-    if shapes != list(map(np.shape, leaves(wanted))) or len(leaves(given)) != len(leaves(wanted)):
-        expected, came = (map_leaves(np.shape, tree) for tree in (wanted, given))
-        raise ValueError(f"Expected {what}, shaped {expected}, but got {came}. {advice}")
-    return map_leaves(lambda _, leaf: leaf, wanted, given)

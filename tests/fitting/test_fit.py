@@ -177,7 +177,7 @@ def test_a_large_step_starts_on_the_evaluator_and_goes_on_natively(monkeypatch):
         return fn.fit(fn.make_neuron, start, X, Y, epochs=epochs)
 
     native = train(START.tolist(), 70)
-    monkeypatch.setattr("funcnet.fitting.epochs._LARGE_STEP", 0)
+    monkeypatch.setattr("funcnet.fitting.epochs.evaluated_steps", lambda step: 100)
     mixed = train(START.tolist(), 70)
     assert_allclose(mixed.losses, native.losses, rtol=1e-9)
     assert train(train(START.tolist(), 20).state, 50).weights == mixed.weights

@@ -1,0 +1,68 @@
+"""Early stopping: each epoch's score, the best weights so far, and when to give up."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count, repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcnet.fitting.epochs import Epochs, Verdict
+from funcnet.fitting.validation import Validator
+from funcnet.learn.state import State
+from funcnet.symbolic.trees import leaves, structure_of, unstack
+
+
+class Stopping(NamedTuple):
+    """Stop once `patience` epochs in a row have beaten the best by no more than `tol`.
+
+    `score(training loss, predictions for the validation rows or None)` is higher for a better
+    epoch. Without it, the score is minus the validation loss.
+
+    A `State` holds the best so far, with minus its score as `best_loss`, and counts patience from
+    `best_epoch`. To forget the best, go on from a state whose `best_weights` are None.
+    """
+
+    patience: int | None = None
+    tol: float = 0.0
+    score: Callable[[float, Any], float] | None = None
+
+
+def judged(
+    start: State, blocks: Iterable[Epochs], validate: Validator | None, stopping: Stopping
+) -> Iterator[Epochs]:
+    """The epochs, each with its verdict, until patience runs out."""
+    best, least = start.best_weights, _least_loss(start, validate, stopping)
+    best_epoch = last_gain = start.epoch if best is None else start.best_epoch
+    patience, tol, score = stopping.patience or math.inf, stopping.tol, stopping.score
+    for block in blocks:
+        verdicts: list[Verdict] = []
+        stacks, first = block.weights(), block.last - len(block.losses) + 1
+        for epoch, weights, training_loss, (validation_loss, predicted) in zip(
+            count(first),
+            unstack(structure_of(start.weights), stacks),
+            block.losses.tolist(),
+            validate(stacks) if validate else repeat((math.nan, None)),
+        ):
+            loss = -score(training_loss, predicted) if score else validation_loss
+            if loss < least or best is None or math.isnan(least):
+                last_gain = last_gain if loss >= least - tol and best is not None else epoch
+                best, least, best_epoch = weights, loss, epoch
+            over = epoch - last_gain >= patience
+            reported = validation_loss if validate else None
+            verdicts.append(Verdict(reported, best, least, best_epoch, -loss, over))
+            if over:
+                tapes = [tape[: len(verdicts)] for tape in block.tapes]
+                yield Epochs(block.start, epoch, block.losses[: len(verdicts)], tapes, verdicts)
+                return
+        yield block._replace(verdicts=verdicts)
+
+
+def _least_loss(start: State, validate: Validator | None, stopping: Stopping) -> float:
+    """A validation loss is taken afresh, in case these are other rows than the best won on."""
+    if start.best_weights is None or start.best_loss is None:
+        return math.inf
+    if stopping.score or not validate:
+        return start.best_loss
+    ((loss, _),) = validate([np.asarray(leaf)[None] for leaf in leaves(start.best_weights)])
+    return loss
