@@ -8,6 +8,7 @@ import numpy as np
 
 from funcnet.checks.convergence import warn_ran_out
 from funcnet.checks.data import checked_weights, examples, finite_rows
+from funcnet.checks.extras import optional
 from funcnet.checks.targets import alike
 from funcnet.fitting.bounds import checked_bounds
 from funcnet.fitting.residuals import Bounds, length, residuals_of
@@ -50,6 +51,7 @@ def least_squares(
     >>> round(result.weights["k"], 3), round(result.standard_errors["k"], 3)
     (0.701, 0.02)
     """
+    optional("scipy.optimize", "least_squares")
     data, weights = examples(inputs, targets), checked_weights(weights)
     x, y = data.inputs.astype(float), data.targets.astype(float)
     (start, unravel), limits = ravel(weights), checked_bounds(bounds, weights)
