@@ -7,7 +7,7 @@ from funcnet.symbolic.expression.nodes import Array
 
 
 def rectangles(n: int, *, seed: int = 0) -> tuple[Array, Array]:
-    """`n` rows of four greys from 0 to 1, and the average of each row.
+    """`n` rows of four greys from 0 to 1, and the average of each row. `seed` picks the greys.
 
     >>> greys, averages = rectangles(1000)
     >>> greys.shape, averages.shape
@@ -20,6 +20,8 @@ def rectangles(n: int, *, seed: int = 0) -> tuple[Array, Array]:
 
 def spiral(n: int, *, arms: int = 3, seed: int = 0) -> tuple[Array, Array]:
     """`n` points in the plane, and the arm of a spiral that each one lies on.
+
+    The spiral has so many `arms`, labelled from 0. `seed` picks the noise in each point's angle.
 
     >>> points, labels = spiral(6)
     >>> points.shape, labels

@@ -32,7 +32,7 @@ class ConvergenceWarning(UserWarning):
     """
 
 
-def is_bounded(loss: Array, first: float, factor: float = BLOWN_UP) -> Array:
+def is_bounded(loss: Array | float, first: float, factor: float = BLOWN_UP) -> Array | bool:
     return (loss <= factor * max(abs(first), 1)) & (loss > -float("inf"))
 
 

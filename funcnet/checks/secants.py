@@ -1,14 +1,12 @@
 """Choosing a secant's step: short enough to follow the curve, long enough to outweigh rounding."""
 
+import inspect
 import math
 import reprlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.trees import Tree
 
 _DIGITS = 1e-8  # the relative error at which the search is content
 _SHRINK = 7.3  # no round number, so that two steps are never both in tune with a wave
@@ -34,32 +32,10 @@ def as_number(value: Any) -> float:
     return float(array.item())
 
 
-def check_run(xmin: float, xmax: float) -> tuple[float, float]:
-    xmin, xmax = as_number(xmin), as_number(xmax)
-    if xmin == xmax or not math.isfinite(xmax - xmin):
-        raise ValueError(
-            f"A secant needs two different, finite points, but got {xmin!r} and {xmax!r}. "
-            "Move them apart, or leave dx out so that one is chosen."
-        )
-    return xmin, xmax
-
-
-def along(
-    f: Callable[[Tree], Any], point: Array, i: int, unravel: Callable[[Array], Tree]
-) -> Callable[[float], Any]:
-    """`f` as a function of coordinate `i` alone."""
-
-    def section(x: float) -> Any:
-        moved = point.copy()
-        moved[i] = x
-        return f(unravel(moved))
-
-    return section
-
-
 @np.errstate(all="ignore")
-def best_secant(f: Callable[[float], Any], x: float) -> Secant:
-    """The central secant at `x` with the least error that can be found, and that error."""
+def best_secant(secant_slope: Callable[..., float], f: Callable[[float], Any], x: float) -> Secant:
+    """The central `secant_slope` at `x` with the least error that can be found, and that error."""
+    slope = inspect.unwrap(secant_slope)  # its guard would only repeat what is checked here
     middle = f(x)
     epsilon = float(np.finfo(np.float32 if getattr(middle, "dtype", 0) == "float32" else float).eps)
     if not math.isfinite(middle := as_number(middle)):
@@ -68,9 +44,10 @@ def best_secant(f: Callable[[float], Any], x: float) -> Secant:
     def secant(dx: float) -> Secant:
         left, right = x - dx, x + dx
         low, high = _value_or_nan(f, left), _value_or_nan(f, right)
-        bend = (high - middle) / (right - x) - (middle - low) / (x - left)
+        known = {left: low, x: middle, right: high}.__getitem__
+        bend = slope(known, x, right) - slope(known, left, x)
         noise = 2 * epsilon * max(abs(low), abs(middle), abs(high)) / dx
-        return Secant((high - low) / (right - left), bend, noise)
+        return Secant(slope(known, left, right), bend, noise)
 
     dx = 1e-4 * max(abs(x), 1)
     wide = secant(dx)

@@ -1,7 +1,12 @@
-"""Checks on a loss's two arguments. Under tracing, they see the values of that one call."""
+"""The guard round a loss, and its checks. Under tracing, they see the values of that one call."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from funcnet.checks.guards import guarding
 from funcnet.symbolic.errors import CheckError
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats
@@ -10,12 +15,38 @@ from funcnet.symbolic.tracing.tracer import example_of, is_traced
 _SLACK = 1e-2  # rows of probabilities may have been rounded for printing
 
 
+Scalar: TypeAlias = (
+    float | Any
+)  # a NumPy float of either size, or the tracer that stands in for one
+Check: TypeAlias = Callable[[Any, Any], tuple[Array, Array]]
+
+
+class GuardedLoss(Protocol):
+    def __call__(self, predicted: ArrayLike, expected: ArrayLike) -> Scalar: ...
+
+
+def guard_loss(*checks: Check) -> Callable[[Callable[[Array, Array], Scalar]], GuardedLoss]:
+    """Passes predictions and targets through each of `checks`, which make arrays of one shape."""
+
+    def guard(formula: Callable[[Array, Array], Scalar]) -> GuardedLoss:
+        def guarded(predicted: Any, expected: Any) -> Scalar:
+            for check in checks:
+                predicted, expected = check(predicted, expected)
+            with np.errstate(divide="ignore"):  # the log of a probability of 0
+                return formula(predicted, expected)
+
+        guarding(formula)(guarded)
+        return guarded
+
+    return guard
+
+
 def as_vector(rows: Array) -> Array:
     """A single column as a vector."""
     return rows.reshape(len(rows)) if rows.shape[1:] == (1,) else rows
 
 
-def alike(predicted: Array, expected: Array) -> tuple[Array, Array]:
+def alike(predicted: ArrayLike, expected: ArrayLike) -> tuple[Array, Array]:
     predicted = as_vector(as_floats(predicted))
     expected = as_vector(as_floats(expected, predicted.dtype))
     if predicted.size == expected.size == 1:
@@ -35,7 +66,7 @@ def _outside(x: Array) -> Array:
 
 def _off_total(x: Array) -> Array:
     totals = np.asarray(x.sum(axis=-1))
-    return totals[abs(totals - 1) > _SLACK]
+    return np.extract(abs(totals - 1) > _SLACK, totals)
 
 
 def _check_order(predicted: Array, expected: Array) -> None:

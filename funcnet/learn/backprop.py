@@ -1,14 +1,14 @@
 """One step of backpropagation, with every array kept."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
-from funcnet.checks.data import checked_weights, examples
 from funcnet.checks.losses import paired
-from funcnet.checks.options import real_number
+from funcnet.checks.trainers import guard_backprop
 from funcnet.learn.descent import update_parameters
 from funcnet.learn.objective import objective
 from funcnet.nets.activations import Activation, softmax, tanh
@@ -21,12 +21,19 @@ from funcnet.symbolic.mapcar import mapcar
 Arrays = tuple[Array, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Step:
-    """Each tuple has one entry for each layer, first layer first.
+    """What `backprop_step` gives. Each tuple has one entry for each layer, first layer first.
+
+    A layer takes its `inputs` to `scores`, and its activation takes those to `outputs`. `deltas`
+    are the slopes of the `loss` along the scores, and `gradients` along the weights. `new_loss` is
+    the loss of the `new_weights`.
 
     >>> import funcnet as fn
-    >>> X, H = backprop_step(fn.random_weights([2, 4, 3]), *fn.spiral(6)).inputs
+    >>> step = backprop_step(fn.random_weights([2, 4, 3]), *fn.spiral(6))
+    >>> step
+    <Step of a 2-4-3 network on 6 rows: loss 1.183 -> 1.076>
+    >>> X, H = step.inputs
     >>> X.shape, H.shape
     ((6, 2), (6, 4))
     """
@@ -40,11 +47,17 @@ class Step:
     new_weights: Arrays
     new_loss: float
 
+    def __repr__(self) -> str:
+        sizes = "-".join(str(rows.shape[-1]) for rows in (self.inputs[0], *self.scores))
+        change = f"loss {self.loss:.4g} -> {self.new_loss:.4g}"
+        return f"<Step of a {sizes} network on {len(self.inputs[0]):,} rows: {change}>"
 
+
+@guard_backprop
 def backprop_step(
     weights: Sequence[Array],
-    inputs: Array,
-    targets: Array,
+    inputs: Any,
+    targets: Any,
     *,
     activations: Sequence[Activation] = (tanh, softmax),
     loss: Loss = cross_entropy,
@@ -52,37 +65,46 @@ def backprop_step(
 ) -> Step:
     """Go forward to the loss, pass the blame back, and move every weight against its gradient.
 
+    `weights` has a matrix for each layer, and `activations` a function for each. `loss` compares
+    the outputs for all the rows of `inputs` with `targets`. Each weight moves by `learning_rate`
+    times its gradient.
+
     >>> import funcnet as fn
     >>> step = backprop_step(fn.random_weights([2, 4, 3]), *fn.spiral(6))
     >>> [g.shape for g in step.gradients], step.new_loss < step.loss
     ([(3, 4), (5, 3)], True)
     """
-    W, X, Y = _checked(weights, inputs, targets, learning_rate)
-    error = objective(network(*activations), X, Y, loss)
-    before, layers = error(W), range(len(W))
+    W, layers = weights, range(len(weights))
+    error = objective(network(*activations), inputs, targets, loss)
+    before = float(error(W))
 
-    def forward(A: Array, k: int) -> Array:
+    def forward(A: Array, k: int) -> Any:
         return mapcar(activations[k], with_ones(A) @ W[k])
 
-    def backward(D: Array, k: int) -> Array:
+    def loss_of_scores(scores: Array) -> Array:
+        return paired(loss, mapcar(activations[-1], scores), targets)
+
+    def backward(D: Array, k: int) -> Any:
         return through(activations[k], Z[k], D @ W[k + 1][:-1].T)
 
-    A = tuple(accumulate(layers, forward, initial=X))
+    A = tuple(accumulate(layers, forward, initial=inputs))
     Z = tuple(with_ones(A[k]) @ W[k] for k in layers)
-    last = gradient(lambda z: paired(loss, mapcar(activations[-1], z), Y))(Z[-1])
+    last = gradient(loss_of_scores)(Z[-1])
     D = tuple(accumulate(reversed(layers[:-1]), backward, initial=last))[::-1]
     G = tuple(with_ones(A[k]).T @ D[k] for k in layers)
-    V = update_parameters(W, G, learning_rate)
-    return Step(A[:-1], Z, A[1:], float(before), D, G, V, float(error(V)))
+    V = update_parameters(tuple(W), G, learning_rate)
+    return Step(
+        inputs=A[:-1],
+        scores=Z,
+        outputs=A[1:],
+        loss=before,
+        deltas=D,
+        gradients=G,
+        new_weights=V,
+        new_loss=float(error(V)),
+    )
 
 
-def through(activation: Callable[[Array], Array], scores: Array, blame: Array) -> Array:
+def through(activation: Activation, scores: Array, blame: Array) -> Any:
     """Blame for an activation's outputs, as blame for its scores: for tanh, times 1 - H * H."""
     return gradient(lambda z: np.sum(mapcar(activation, z) * blame))(scores)
-
-
-def _checked(weights: Sequence[Array], inputs: Array, targets: Array, rate: float) -> Arrays:
-    real_number("learning_rate", rate)
-    W = checked_weights(tuple(map(np.asarray, weights)))
-    X, Y = (rows.astype(W[0].dtype) for rows in examples(inputs, targets)[:2])
-    return W, X.reshape(len(X), -1) if X.ndim == 1 else X, Y

@@ -1,30 +1,12 @@
 """Holding a claimed gradient against central differences."""
 
-from dataclasses import dataclass
-from typing import Any
+from toolz import compose_left
 
-import numpy as np
-
-from funcnet.checks.descent import like
-from funcnet.checks.options import real_number
-from funcnet.checks.secants import along, best_secant
-from funcnet.learn.slopes import Function, approx_derivative
-from funcnet.symbolic.numbers import as_floats, ravel
-from funcnet.symbolic.trees import Tree, leaves, map_leaves, paths, structure_of
-
-
-@dataclass(frozen=True)
-class GradientCheck:
-    """A place is an index; or, in anything deeper than a vector, a tuple of keys and indices."""
-
-    ok: bool
-    numeric: Tree
-    gap: float
-    worst: Any
-    kinks: list[Any]
-
-    def __bool__(self) -> bool:
-        return self.ok
+from funcnet.checks.gradients import GradientCheck, verdict
+from funcnet.checks.secants import best_secant
+from funcnet.learn.slopes import Function, along, approx_derivative, secant_slope
+from funcnet.symbolic.numbers import ravel
+from funcnet.symbolic.trees import Tree
 
 
 def check_gradient(
@@ -32,31 +14,20 @@ def check_gradient(
 ) -> GradientCheck:
     """Whether `claimed` is the gradient of `f` at `v`. At a kink, any slope between the two passes.
 
+    `dx` is the secants' step, as in `approx_derivative`. `tolerance` is relative to each slope, on
+    top of the secants' own error. The result is true if all pass. It has the secants as `numeric`,
+    the largest difference as `gap`, its place as `worst`, and the places of `kinks`.
+
     >>> check = check_gradient(lambda v: v[0] * v[1], [3, 7], [7, 4])
     >>> check.ok, check.worst, round(check.gap, 6)
     (False, 1, 1.0)
     """
-    tolerance, (point, unravel) = real_number("tolerance", tolerance), ravel(v)
-    claims, _ = ravel(map_leaves(lambda x, slope: like(x, as_floats(slope)), v, claimed))
-    sections = [(along(f, point, i, unravel), x) for i, x in enumerate(point.tolist())]
-    best = [best_secant(*section) for section in sections]
-    exact, bend, _, error, kink = np.array(best, float).reshape(-1, 5).T
-    numeric = exact if dx is None else np.array([approx_derivative(*x, dx) for x in sections])
-    gaps = abs(claims - numeric)
-    own_error = 4 * np.nan_to_num(error, posinf=0) + abs(numeric - exact) + kink * abs(bend) / 2
-    allowed = tolerance * (abs(numeric) + kink * abs(bend)) + own_error
-    failed, places = ~(gaps <= allowed), _places(v)
-    ranking = np.where(failed if failed.any() else kink == 0, np.nan_to_num(gaps, nan=np.inf), -1)
-    return GradientCheck(
-        ok=not failed.any(),
-        numeric=unravel(numeric),
-        gap=float(gaps.max(initial=0)),
-        worst=places[ranking.argmax()] if places else None,
-        kinks=[places[i] for i in np.flatnonzero(kink)],
-    )
-
-
-def _places(v: Tree) -> list[Any]:
-    pairs = zip(paths(structure_of(v)), leaves(v), strict=True)
-    places = [path + index for path, leaf in pairs for index in np.ndindex(np.shape(leaf))]
-    return [place[0] if len(place) == 1 else place for place in places]
+    point, unravel = ravel(v)
+    sections = [
+        (along(compose_left(unravel, f), point, i), x) for i, x in enumerate(point.tolist())
+    ]
+    best = [best_secant(secant_slope, section, x) for section, x in sections]
+    if dx is None:
+        return verdict(v, claimed, [secant.slope for secant in best], best, tolerance)
+    slopes = [approx_derivative(section, x, dx) for section, x in sections]
+    return verdict(v, claimed, slopes, best, tolerance)

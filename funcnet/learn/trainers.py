@@ -1,24 +1,39 @@
-"""Two trainers that need only the objective's values: one guesses, one follows secants."""
+"""Two trainers that need only the objective's values: one guesses, one follows secants.
 
+Each is a pipe, from the objective of all the weights in one vector to a `Fit`.
+"""
+
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from toolz import pipe
+from toolz import compose_left, pipe
 
 from funcnet.checks.data import examples
+from funcnet.checks.trainers import (
+    descent_options,
+    guard_trainer,
+    on_vectors,
+    search_options,
+    with_history,
+)
 from funcnet.learn.descent import gradient_descent
 from funcnet.learn.objective import objective
-from funcnet.learn.quick import descend_from, search_from
-from funcnet.learn.results import Fit, as_fit
+from funcnet.learn.results import Fit, Found, as_fit
+from funcnet.learn.search import random_search
 from funcnet.learn.slopes import Function
+from funcnet.native.objectives import History, in_blocks, sped_up
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.nets.neurons import Model
+from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.numbers import ravel
 from funcnet.symbolic.trees import Tree
 
 
+@guard_trainer(search_options)
 def randomised_train(
     model: Model,
-    weights: Tree,
+    weights: Tree | Fit,
     inputs: Any,
     targets: Any,
     *,
@@ -28,24 +43,37 @@ def randomised_train(
     bounds: tuple[float, float] = (0, 1),
     seed: int = 0,
 ) -> Fit:
-    """Try `weights`, then uniform draws within `bounds`, until the loss is within `threshold`.
+    """`random_search` for weights with which the `model` takes `inputs` to `targets`.
+
+    The first guess is `weights`, which may be an earlier `Fit`. The others are drawn from `seed`,
+    each number uniformly within `bounds`, until `loss` is within `threshold`. After `max_tries`,
+    the best guess so far comes back with a `ConvergenceWarning`.
 
     >>> import funcnet as fn
     >>> result = randomised_train(fn.make_neuron, [0.0], [[1], [2]], [0.5, 1])
     >>> round(result.weights[0], 1)
     0.5
     """
-    result: Fit = pipe(
-        objective(model, inputs, targets, loss),
-        partial(search_from, weights, threshold, max_tries, bounds, seed),
-        partial(as_fit, model, examples(inputs, targets)),
+    start, unravel = ravel(weights)
+    search = partial(
+        in_blocks(random_search),
+        start=start,
+        sample=lambda rng, count: rng.uniform(*bounds, (count, len(start))),
+        threshold=threshold,
+        max_tries=max_tries,
+        seed=seed,
     )
-    return result
+    return pipe(
+        compose_left(unravel, objective(model, inputs, targets, loss)),
+        search,
+        partial(to_fit, model, inputs, targets, unravel),
+    )
 
 
+@guard_trainer(descent_options)
 def gradient_train(
     model: Model,
-    weights: Tree,
+    weights: Tree | Fit,
     inputs: Any,
     targets: Any,
     *,
@@ -56,17 +84,38 @@ def gradient_train(
     dx: float | None = None,
     gradient: Function | None = None,
 ) -> Fit:
-    """`gradient_descent` on the model's loss, from `weights`.
+    """`gradient_descent` to weights with which the `model` takes `inputs` to `targets`.
+
+    It descends `loss` from `weights`, which may be an earlier `Fit`. Each step is `learning_rate`
+    times the gradient, until that is no longer than `tolerance`. The gradient comes from secants
+    with the step `dx`, unless you give a function `gradient` from weights to their slopes.
+    After `max_steps`, the best weights so far come back with a `ConvergenceWarning`.
 
     >>> import funcnet as fn
     >>> result = gradient_train(fn.make_neuron, [0.98, -0.08, 0.27, 0.01], *fn.rectangles(1000))
     >>> [round(weight, 4) for weight in result.weights]
     [0.25, 0.25, 0.25, 0.25]
     """
-    descend = partial(gradient_descent, learning_rate=learning_rate, tolerance=tolerance)
-    result: Fit = pipe(
-        objective(model, inputs, targets, loss),
-        partial(descend_from, weights, descend, max_steps, dx, gradient),
-        partial(as_fit, model, examples(inputs, targets)),
+    start, unravel = ravel(weights)
+    descend = partial(
+        with_history(gradient_descent),
+        start=start,
+        learning_rate=learning_rate,
+        tolerance=tolerance,
+        max_steps=max_steps,
+        dx=dx,
+        gradient=on_vectors(gradient, unravel),
     )
-    return result
+    return pipe(
+        compose_left(unravel, objective(model, inputs, targets, loss)),
+        partial(sped_up, example=start, calls=2 * len(start) * max_steps),
+        descend,
+        partial(to_fit, model, inputs, targets, unravel),
+    )
+
+
+def to_fit(
+    model: Model, inputs: Any, targets: Any, unravel: Callable[[Array], Tree], history: History
+) -> Fit:
+    found = Found(unravel(history.best), history.losses, history.steps)
+    return as_fit(model, examples(inputs, targets), found)

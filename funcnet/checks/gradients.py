@@ -1,0 +1,53 @@
+"""The verdict of `check_gradient`: how far a claimed slope may lie from a secant, and where."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from funcnet.checks.descent import flat_slopes
+from funcnet.checks.options import real_number
+from funcnet.checks.secants import Secant
+from funcnet.symbolic.numbers import ravel
+from funcnet.symbolic.trees import Tree, leaves, paths, structure_of
+
+
+@dataclass(frozen=True)
+class GradientCheck:
+    """A place is an index; or, in anything deeper than a vector, a tuple of keys and indices."""
+
+    ok: bool
+    numeric: Any  # in the structure of the point
+    gap: float
+    worst: Any
+    kinks: list[Any]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def verdict(
+    v: Tree, claimed: Tree, slopes: Sequence[float], best: Sequence[Secant], tolerance: float
+) -> GradientCheck:
+    """Hold `claimed` against `slopes`, whose own error is judged from the `best` secants."""
+    tolerance, numeric = real_number("tolerance", tolerance), np.array(slopes, float)
+    exact, bend, _, error, kink = np.array(best, float).reshape(-1, len(Secant._fields)).T
+    gaps = abs(flat_slopes(v, claimed) - numeric)
+    own_error = 4 * np.nan_to_num(error, posinf=0) + abs(numeric - exact) + kink * abs(bend) / 2
+    allowed = tolerance * (abs(numeric) + kink * abs(bend)) + own_error
+    failed, places = ~(gaps <= allowed), _places(v)
+    ranking = np.where(failed if failed.any() else kink == 0, np.nan_to_num(gaps, nan=np.inf), -1)
+    return GradientCheck(
+        ok=not failed.any(),
+        numeric=ravel(v)[1](numeric),
+        gap=float(gaps.max(initial=0)),
+        worst=places[ranking.argmax()] if places else None,
+        kinks=[places[i] for i in np.flatnonzero(kink)],
+    )
+
+
+def _places(v: Tree) -> list[Any]:
+    pairs = zip(paths(structure_of(v)), leaves(v), strict=True)
+    places = [path + index for path, leaf in pairs for index in np.ndindex(np.shape(leaf))]
+    return [place[0] if len(place) == 1 else place for place in places]

@@ -1,0 +1,121 @@
+"""The guards round class labels, which are whole numbers from 0, of any type."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from funcnet.checks.guards import guarding
+from funcnet.checks.options import whole_number
+from funcnet.checks.targets import alike, as_vector
+from funcnet.symbolic.expression.lookup import position, position_value
+from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.numbers import as_floats
+from funcnet.symbolic.tracing.trace import current, lift
+from funcnet.symbolic.tracing.tracer import Tracer, is_traced
+
+_MOST_CLASSES = 1 << 53  # where nothing says how many there are: all that floats tell apart
+
+
+class GuardedOneHot(Protocol):
+    def __call__(self, labels: ArrayLike, classes: int) -> Array: ...
+
+
+class GuardedAccuracy(Protocol):
+    def __call__(self, predicted: ArrayLike, expected: ArrayLike) -> float: ...
+
+
+def guard_one_hot(formula: Callable[[Array, int], Array]) -> GuardedOneHot:
+    def guarded(labels: ArrayLike, classes: int) -> Array:
+        classes = whole_number("classes", classes)
+        if not is_traced(labels):
+            return formula(_labels(as_floats(labels), classes), classes)
+        checked = Tracer(position(lift(labels), classes, label=True))
+        return formula(as_floats(checked, current().precision), classes)
+
+    guarding(formula)(guarded)
+    return guarded
+
+
+def guard_accuracy(formula: Callable[[Array, Array], float]) -> GuardedAccuracy:
+    """Turns both sides into labels. A prediction with a NaN in it becomes -1, which is wrong."""
+
+    def guarded(predicted: ArrayLike, expected: ArrayLike) -> float:
+        predicted, expected = as_vector(as_floats(predicted)), as_floats(expected)
+        if _are_labels(predicted, expected):
+            return formula(*_from_labels(predicted, as_vector(expected)))
+        if predicted.ndim <= 1 and (expected.ndim or not predicted.ndim):
+            return formula(*_from_one_output(*alike(predicted, expected)))
+        return formula(*_from_probabilities(*class_rows(predicted, expected)))
+
+    guarding(formula)(guarded)
+    return guarded
+
+
+def class_rows(predicted: ArrayLike, expected: ArrayLike) -> tuple[Array, Array]:
+    """Rows of class probabilities; and for each, a row of the same length or a label."""
+    predicted, expected = as_floats(predicted), as_floats(expected)
+    if predicted.shape[-1:] <= (1,) or not predicted.size:
+        raise ValueError(
+            f"Expected rows of two or more class probabilities, but got shape {predicted.shape}. "
+            "For a single output, use sigmoid and binary_cross_entropy."
+        )
+    if expected.shape in (predicted.shape[:-1], (*predicted.shape[:-1], 1)):
+        return predicted, expected.reshape(predicted.shape[:-1])
+    if expected.shape != predicted.shape:
+        raise ValueError(
+            f"Expected a label or a one-hot row for each row of {predicted.shape} predictions, but "
+            f"got shape {expected.shape}. The order is (predicted, expected)."
+        )
+    return predicted, expected
+
+
+def _labels(values: Array, classes: int) -> Array:
+    return np.asarray(position_value(values, classes, label=True))
+
+
+def _are_labels(predicted: Array, expected: Array) -> bool:
+    """Whether the predictions are whole numbers from 0, and can't be a row for each target."""
+    if predicted.ndim > expected.ndim or not predicted.size or not expected.size:
+        return False
+    if predicted.ndim == expected.ndim > 1:  # either maps of labels, or rows against one-hot rows
+        if predicted.shape != expected.shape or max(predicted.max(), expected.max()) <= 1:
+            return False
+        if expected.max() <= 1 and (abs(expected.sum(axis=-1) - 1) <= 0.01).all():
+            return False
+    return bool(
+        np.all(np.isfinite(predicted) & (predicted >= 0) & (predicted == predicted.round()))
+    )
+
+
+def _from_labels(predicted: Array, expected: Array) -> tuple[Array, Array]:
+    if expected.ndim and expected.shape[:-1] == predicted.shape and expected.shape[-1] > 1:
+        return _labels(predicted, expected.shape[-1]), _hot_places(expected)
+    predicted, expected = alike(predicted, expected)
+    return predicted, _labels(expected, _MOST_CLASSES)
+
+
+def _from_one_output(predicted: Array, expected: Array) -> tuple[Array, Array]:
+    if expected.max() > 1:
+        raise ValueError(
+            f"Expected labels 0 and 1 for a single output, but one is {expected.max():g}. "
+            "For more classes, pass a label or a row of probabilities for each example."
+        )
+    return np.where(np.isnan(predicted), -1, predicted >= 0.5), _labels(expected, 2)
+
+
+def _from_probabilities(predicted: Array, expected: Array) -> tuple[Array, Array]:
+    likeliest = np.where(np.isnan(predicted).any(axis=-1), -1, predicted.argmax(axis=-1))
+    if expected.shape == predicted.shape:
+        return likeliest, _hot_places(expected)
+    return likeliest, _labels(expected, predicted.shape[-1])
+
+
+def _hot_places(rows: Array) -> Any:
+    if not (abs(rows.sum(axis=-1) - 1) <= 0.01).all():
+        raise ValueError(
+            "Expected labels or one-hot rows, but the targets' rows don't add up to 1. If a row "
+            "can have several classes, judge each output alone: accuracy(p.ravel(), y.ravel())."
+        )
+    return rows.argmax(axis=-1)

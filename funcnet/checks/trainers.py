@@ -1,0 +1,92 @@
+"""The guards round `backprop_step` and the two trainers, and the losses that a trainer reports."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from funcnet.checks.data import checked_weights, examples
+from funcnet.checks.descent import Logged, check_descent, flat_slopes
+from funcnet.checks.guards import Formula, Function, guarding
+from funcnet.checks.options import real_number
+from funcnet.checks.search import check_search
+from funcnet.checks.shapes import check_last_layer, check_model
+from funcnet.native.objectives import History
+from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.trees import Tree, leaves
+
+
+def guard_backprop(formula: Formula) -> Formula:
+    """Gives the formula matrices and rows of one type of float."""
+
+    @guarding(formula)
+    def guarded(
+        weights: Any,
+        inputs: Any,
+        targets: Any,
+        *,
+        activations: Sequence[Function],
+        learning_rate: float,
+        **others: Any,
+    ) -> Any:
+        real_number("learning_rate", learning_rate)
+        given = tuple(map(np.asarray, getattr(weights, "weights", weights)))
+        matrices = tuple(leaves(checked_weights(given)))
+        check_last_layer(matrices, activations)
+        x, y = (rows.astype(matrices[0].dtype) for rows in examples(inputs, targets)[:2])
+        options = {"activations": activations, "learning_rate": learning_rate, **others}
+        return formula(matrices, x[:, None] if x.ndim == 1 else x, y, **options)
+
+    return guarded
+
+
+def guard_trainer(check_options: Callable[..., None]) -> Callable[[Formula], Formula]:
+    """Checks the options, the model and the starting weights, which may come as a `Fit`."""
+
+    def guard(formula: Formula) -> Formula:
+        @guarding(formula)
+        def guarded(
+            model: Function, weights: Any, inputs: Any, targets: Any, **options: Any
+        ) -> Any:
+            check_options(**(formula.__kwdefaults__ or {}) | options)
+            weights = checked_weights(weights)
+            check_model(model, weights)
+            return formula(model, weights, inputs, targets, **options)
+
+        return guarded
+
+    return guard
+
+
+def search_options(
+    threshold: float, max_tries: int, seed: int, bounds: tuple[float, float], **_: Any
+) -> None:
+    check_search(threshold, max_tries, seed)
+    if np.shape(bounds) != (2,):
+        raise ValueError(f"Expected bounds as (low, high), not {bounds!r}.")
+    low = real_number("the lower of the bounds", bounds[0], least=-math.inf)
+    real_number("the upper of the bounds", bounds[1], least=low, strict=True)
+
+
+def descent_options(
+    learning_rate: float, gradient: Function | None, tolerance: float, max_steps: int, **_: Any
+) -> None:
+    check_descent(learning_rate, gradient, tolerance, max_steps)
+
+
+def with_history(descend: Callable[..., Array]) -> Callable[..., History]:
+    """`gradient_descent`, which also gives the loss at each point that it visited."""
+
+    def descend_and_log(f: Function, **options: Any) -> History:
+        best = descend(log := Logged(f), **options)
+        return History(best, log.values, len(log.values) - 1)
+
+    return descend_and_log
+
+
+def on_vectors(gradient: Function | None, unravel: Callable[[Array], Tree]) -> Function | None:
+    """A user's gradient of the weights, if any, as the gradient of all their numbers in a row."""
+    if gradient is None:
+        return None
+    return lambda v: flat_slopes(unravel(v), gradient(unravel(v)))
