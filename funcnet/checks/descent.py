@@ -83,7 +83,7 @@ def guard_descent(
             best: Best | None = None
             grad: Tree = None
 
-            def watched(v: Tree) -> Tree:
+            def watched(v: Tree) -> Any:
                 nonlocal best, grad
                 value = as_number(f(v))
                 best = _lowest(best, v, value)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.data import checked_weights, examples
+from funcnet.checks.data import checked_weights, examples, weights_of
 from funcnet.checks.descent import Logged, check_descent, flat_slopes
 from funcnet.checks.guards import Formula, Function, guarding
 from funcnet.checks.options import real_number
@@ -31,7 +31,7 @@ def guard_backprop(formula: Formula) -> Formula:
         **others: Any,
     ) -> Any:
         real_number("learning_rate", learning_rate)
-        given = tuple(map(np.asarray, getattr(weights, "weights", weights)))
+        given = tuple(map(np.asarray, weights_of(weights)))
         matrices = tuple(leaves(checked_weights(given)))
         check_last_layer(matrices, activations)
         x, y = (rows.astype(matrices[0].dtype) for rows in examples(inputs, targets)[:2])
@@ -42,7 +42,7 @@ def guard_backprop(formula: Formula) -> Formula:
 
 
 def guard_trainer(check_options: Callable[..., None]) -> Callable[[Formula], Formula]:
-    """Checks the options, the model and the starting weights, which may come as a `Fit`."""
+    """Checks the options and the model."""
 
     def guard(formula: Formula) -> Formula:
         @guarding(formula)
@@ -50,8 +50,7 @@ def guard_trainer(check_options: Callable[..., None]) -> Callable[[Formula], For
             model: Function, weights: Any, inputs: Any, targets: Any, **options: Any
         ) -> Any:
             check_options(**(formula.__kwdefaults__ or {}) | options)
-            weights = checked_weights(weights)
-            check_model(model, weights)
+            check_model(model, weights_of(weights))
             return formula(model, weights, inputs, targets, **options)
 
         return guarded

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.losses import paired
 from funcnet.checks.trainers import guard_backprop
 from funcnet.learn.descent import update_parameters
-from funcnet.learn.objective import objective
+from funcnet.learn.objective import loss_of, objective
 from funcnet.nets.activations import Activation, softmax, tanh
 from funcnet.nets.losses import Loss, cross_entropy
 from funcnet.nets.neurons import network, with_ones
@@ -82,7 +81,8 @@ def backprop_step(
         return mapcar(activations[k], with_ones(A) @ W[k])
 
     def loss_of_scores(scores: Array) -> Array:
-        return paired(loss, mapcar(activations[-1], scores), targets)
+        outputs: Any = mapcar(activations[-1], scores)
+        return loss_of(loss, outputs, targets)
 
     def backward(D: Array, k: int) -> Any:
         return through(activations[k], Z[k], D @ W[k + 1][:-1].T)

@@ -1,7 +1,7 @@
 """Gradient descent: step against the slope, until the ground is flat."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -58,7 +58,7 @@ def gradient_descent(
     """
     slope = gradient or partial(approx_gradient, f, dx=dx)
 
-    def descend(v: Nest, steps: int) -> Any:
+    def descend(v: Nest, steps: int) -> Nest | Callable[[], Any]:
         grad = slope(v)
         if vector_length(grad) <= tolerance or steps >= max_steps:
             return v
@@ -68,7 +68,7 @@ def gradient_descent(
     return trampoline(descend(start, 0))
 
 
-def trampoline(result: Any) -> Any:
+def trampoline(result: Nest | Callable[[], Any]) -> Nest:
     """Python has no tail calls. Each one comes back as a thunk, and is made here."""
     while callable(result):
         result = result()
@@ -93,4 +93,4 @@ def descent(
     [8.0, 4.0, 2.0]
     """
     slope = gradient or partial(approx_gradient, f, dx=dx)
-    return iterate(lambda v: update_parameters(v, slope(v), learning_rate), start)
+    yield from iterate(lambda v: update_parameters(v, slope(v), learning_rate), start)

@@ -9,7 +9,7 @@ from typing import Any
 
 from toolz import compose_left, pipe
 
-from funcnet.checks.data import examples
+from funcnet.checks.data import checked_weights, examples
 from funcnet.checks.trainers import (
     descent_options,
     guard_trainer,
@@ -54,7 +54,7 @@ def randomised_train(
     >>> round(result.weights[0], 1)
     0.5
     """
-    start, unravel = ravel(weights)
+    start, unravel = ravel(checked_weights(weights))
     search = partial(
         in_blocks(random_search),
         start=start,
@@ -63,11 +63,12 @@ def randomised_train(
         max_tries=max_tries,
         seed=seed,
     )
-    return pipe(
+    result: Fit = pipe(
         compose_left(unravel, objective(model, inputs, targets, loss)),
         search,
         partial(to_fit, model, inputs, targets, unravel),
     )
+    return result
 
 
 @guard_trainer(descent_options)
@@ -96,7 +97,7 @@ def gradient_train(
     >>> [round(weight, 4) for weight in result.weights]
     [0.25, 0.25, 0.25, 0.25]
     """
-    start, unravel = ravel(weights)
+    start, unravel = ravel(checked_weights(weights))
     descend = partial(
         with_history(gradient_descent),
         start=start,
@@ -106,12 +107,13 @@ def gradient_train(
         dx=dx,
         gradient=on_vectors(gradient, unravel),
     )
-    return pipe(
+    result: Fit = pipe(
         compose_left(unravel, objective(model, inputs, targets, loss)),
         partial(sped_up, example=start, calls=2 * len(start) * max_steps),
         descend,
         partial(to_fit, model, inputs, targets, unravel),
     )
+    return result
 
 
 def to_fit(

@@ -1,7 +1,7 @@
 """Activations: what a neuron does to its score. Any NumPy function will serve as another."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.trees import Nest
 
 Activation: TypeAlias = Callable[[Array], Array]
+Floats: TypeAlias = Array | Any  # or one NumPy float, or the tracer that stands in for either
 
 
 def identity(z: Nest) -> Nest:
@@ -22,7 +23,7 @@ def identity(z: Nest) -> Nest:
 
 
 @guard_activation
-def tanh(z: Array) -> Array:
+def tanh(z: Array) -> Floats:
     """Squash to between -1 and 1.
 
     >>> tanh([-100, 0, 100])
@@ -32,7 +33,7 @@ def tanh(z: Array) -> Array:
 
 
 @guard_activation
-def relu(z: Array) -> Array:
+def relu(z: Array) -> Floats:
     """Keep what is positive, and make the rest 0.
 
     >>> relu([-2, 0, 3])
@@ -42,7 +43,7 @@ def relu(z: Array) -> Array:
 
 
 @guard_activation
-def leaky_relu(z: Array) -> Array:
+def leaky_relu(z: Array) -> Floats:
     """Keep what is positive, and a hundredth of the rest.
 
     >>> leaky_relu([-100, 3])
@@ -53,7 +54,7 @@ def leaky_relu(z: Array) -> Array:
 
 @guard_activation
 @np.errstate(over="ignore")
-def sigmoid(z: Array) -> Array:
+def sigmoid(z: Array) -> Floats:
     """Squash to a probability, between 0 and 1.
 
     >>> sigmoid([-800, 0, 800])
@@ -63,7 +64,7 @@ def sigmoid(z: Array) -> Array:
 
 
 @guard_activation
-def softplus(z: Array) -> Array:
+def softplus(z: Array) -> Floats:
     """A smooth `relu`: log(1 + exp(z)).
 
     >>> softplus([-800, 800])
@@ -73,7 +74,7 @@ def softplus(z: Array) -> Array:
 
 
 @guard_activation
-def gelu(z: Array) -> Array:
+def gelu(z: Array) -> Floats:
     """A smooth `relu` with a dip below 0, in its usual tanh form.
 
     >>> gelu([-1, 0, 1]).round(4)
@@ -83,7 +84,7 @@ def gelu(z: Array) -> Array:
 
 
 @guard_softmax
-def softmax(z: Array) -> Array:
+def softmax(z: Array) -> Floats:
     """Turn scores into probabilities that add up to 1, along the last axis.
 
     >>> softmax([0, np.log(3)])

@@ -1,7 +1,7 @@
 """Dropout: silence some numbers at random while training, so that none is relied on."""
 
 from funcnet.checks.options import real_number
-from funcnet.nets.activations import Activation
+from funcnet.nets.activations import Activation, Floats
 from funcnet.symbolic.expression.nodes import Array, make
 from funcnet.symbolic.tracing.trace import active, floating
 from funcnet.symbolic.tracing.tracer import Tracer
@@ -17,7 +17,7 @@ def dropout(rate: float) -> Activation:
     """
     rate = real_number("rate", rate, below=1)
 
-    def drop(values: Array) -> Array:
+    def drop(values: Array) -> Floats:
         trace = active.get()
         if trace is None or not trace.training or not rate:
             return values

@@ -1,5 +1,7 @@
 """Images of shape (height, width, channels). A convolution is a layer applied to `windows`."""
 
+from typing import Any
+
 import numpy as np
 
 from funcnet.checks.activations import guard_pool, guard_windows
@@ -36,9 +38,9 @@ def max_pool(size: int) -> Closure:
     array([[5., 7.]])
     """
 
-    def pool(image: Array) -> Array:
+    def pool(image: Array) -> Any:
         height, width = (n // size for n in image.shape[:2])
         blocks = image[: height * size, : width * size].reshape(height, size, width, size, -1)
-        return np.max(blocks, axis=(1, 3))
+        return blocks.max(axis=(1, 3))
 
     return pool
