@@ -2,21 +2,29 @@
 
 import subprocess
 import sys
-import warnings
 from functools import partial
 
 import numpy as np
 
 import funcnet as fn
-from tests.benchmarks import fit_options, real_work
-from tests.benchmarks.timing import Call, call, from_cold, repeated
-from tests.data import fashion
+from tests.benchmarks import with_funcnet, workloads
+from tests.benchmarks.rows import Entry, call, close, from_cold, learnt
+from tests.benchmarks.training import enter_peer
+from tests.benchmarks.with_peers import jitted
 
 START = [0.98, -0.08, 0.27, 0.01]
 
 
-def process(code):
-    return lambda: repeated(partial(subprocess.run, [sys.executable, "-c", code], check=True), 1)
+def process(who, programs):
+    """Each program leaves an array in `answer`."""
+    code = programs[who] + "\nprint(answer.dtype, *answer)"
+
+    def answer(printed):
+        dtype, *numbers = printed.split()
+        return np.array(numbers, dtype)
+
+    run = partial(subprocess.check_output, [sys.executable, "-c", code], text=True)
+    return Entry(run, answer=answer, prepare=lambda: None)
 
 
 SPIRAL = """
@@ -24,32 +32,42 @@ import numpy as np
 arm, t = np.repeat([0, 1, 2], 100), np.tile(np.linspace(0, 1, 100), 3)
 z = (0.1 + 0.9 * t) * np.exp(1j * (2.1 * arm + 5.5 * t))
 x = np.column_stack([z.real, z.imag]).astype("float32")
+rng, pairs = np.random.default_rng(0), [(2, 32), (32, 32), (32, 3)]
+p = [(rng.normal(0, (2 / n) ** 0.5, (n, m)).astype("f"), np.zeros(m, "f")) for n, m in pairs]
 """
 COLD = {
     "funcnet": """
 import funcnet as fn
-start = fn.random_weights([2, 32, 32, 3], dtype="float32")
-net = fn.network(fn.tanh, fn.tanh, fn.softmax)
-fn.fit(net, start, x, arm, loss=fn.cross_entropy, epochs=1000, batch_size=None)
+net, start = fn.network(fn.tanh, fn.tanh, fn.softmax), [np.vstack(layer) for layer in p]
+result = fn.fit(net, start, x, arm, loss=fn.cross_entropy, epochs=1000, batch_size=None)
+answer = result.losses[[0, -1]].astype(result.weights[0].dtype)
 """,
-    "jax": """
+    "JAX": """
 import jax, optax
-rng, adam = np.random.default_rng(0), optax.adam(0.001)
-p = [(rng.normal(0, (2 / n) ** 0.5, (n, m)), np.zeros(m)) for n, m in [(2, 32), (32, 32), (32, 3)]]
+adam = optax.adam(0.001)
 def loss(p, h=x):
     for w, b in p[:-1]:
         h = jax.numpy.tanh(h @ w + b)
     return optax.softmax_cross_entropy_with_integer_labels(h @ p[-1][0] + p[-1][1], arm).mean()
 def step(carried, _):
-    change, memory = adam.update(jax.grad(loss)(carried[0]), carried[1])
-    return (optax.apply_updates(carried[0], change), memory), None
-jax.block_until_ready(jax.jit(lambda p: jax.lax.scan(step, (p, adam.init(p)), length=1000))(p))
+    value, slopes = jax.value_and_grad(loss)(carried[0])
+    change, memory = adam.update(slopes, carried[1])
+    return (optax.apply_updates(carried[0], change), memory), value
+_, losses = jax.jit(lambda p: jax.lax.scan(step, (p, adam.init(p)), length=1000))(p)
+answer = np.asarray(losses)[[0, -1]]
 """,
-    "sklearn": """
+    "scikit-learn": """
 import warnings; warnings.simplefilter("ignore")
 from sklearn.neural_network import MLPClassifier
-MLPClassifier((32, 32), "tanh", batch_size=300, max_iter=1000, n_iter_no_change=1000).fit(x, arm)
+net = MLPClassifier((32, 32), "tanh", alpha=0, batch_size=300, max_iter=1, warm_start=True)
+net.fit(x, arm).coefs_, net.intercepts_ = map(list, zip(*p))
+net.set_params(max_iter=1000, n_iter_no_change=1000).fit(x, arm)
+answer = np.array(net.loss_curve_, net.coefs_[0].dtype)[[1, -1]]
 """,
+}
+IMPORTS = {
+    "funcnet": "import funcnet; answer = funcnet.tanh([0.5])",
+    "NumPy": "import numpy; answer = numpy.tanh([0.5])",
 }
 
 
@@ -57,107 +75,133 @@ def rosenbrock(v):
     return (100 * (v[1:] - v[:-1] ** 2) ** 2 + (1 - v[:-1]) ** 2).sum()
 
 
-def slope(who, n):
+def slope(who, n, compiled):
     v = np.linspace(-1, 1, n)
-    if who == "jax":
+    if who == "JAX":
         import jax
 
         jax.config.update("jax_enable_x64", True)
-        jitted, held = jax.jit(jax.grad(rosenbrock)), jax.device_put(v)
-        return repeated(lambda: jitted(held).block_until_ready(), 10_000)
-    if who == "torch":
+        f, held = jax.jit(jax.grad(rosenbrock)), jax.device_put(v)
+        return Entry(lambda: f(held).block_until_ready())
+    if who == "PyTorch":
         import torch
 
         held = torch.tensor(v, requires_grad=True)
-        return repeated(lambda: torch.autograd.grad(rosenbrock(held), held), 1000)
+        return Entry(lambda: torch.autograd.grad(rosenbrock(held), held))
     if who == "autograd":
         import autograd
 
-        return repeated(partial(autograd.grad(rosenbrock), v), 1000)
-    if who == "compiled":
-        return repeated(partial(fn.compiled(fn.gradient(rosenbrock), v), v), 10_000)
-    return repeated(partial(fn.gradient(rosenbrock), v), 1000)
+        return Entry(partial(autograd.grad(rosenbrock), v))
+    f = fn.gradient(rosenbrock)
+    return Entry(partial(fn.compiled(f, v) if compiled else f, v))
 
 
 def predict(who, rows):
-    x, y = fashion("t10k")
-    weights, count = fn.random_weights([784, 128, 10], dtype="float32"), 2000 if rows == 1 else 10
+    """All have the same weights: funcnet's `Fit` comes from a step of size 0."""
+    x, y = workloads.cached_fashion("t10k")
+    weights = fn.random_weights([784, 128, 10], dtype="float32")
     (w1, b1), (w2, b2) = ((matrix[:-1], matrix[-1]) for matrix in weights)
     if who == "funcnet":
-        net = fn.network(fn.relu, fn.softmax)
-        trained = fn.fit(net, weights, x, y, loss=fn.cross_entropy, epochs=1)
-        return repeated(partial(trained.predict, x[0] if rows == 1 else x), count)
-    if who == "sklearn":
+        net, options = fn.network(fn.relu, fn.softmax), {"optimizer": fn.sgd(0), "epochs": 1}
+        trained = fn.fit(net, weights, x[:32], y[:32], loss=fn.cross_entropy, **options)
+        return Entry(partial(trained.predict, x[0] if rows == 1 else x[:rows]))
+    if who == "scikit-learn":
         from sklearn.neural_network import MLPClassifier
 
-        trained = MLPClassifier((128,)).partial_fit(x, y, classes=range(10))
-        return repeated(partial(trained.predict_proba, x[:rows]), count)
-    if who == "jax":
-        import jax
+        trained = MLPClassifier((128,)).partial_fit(x[:32], y[:32], classes=range(10))
+        trained.coefs_, trained.intercepts_ = [w1, w2], [b1, b2]
+        return Entry(partial(trained.predict_proba, x[:rows]))
+    if who == "JAX":
+        from jax import nn
 
-        net = jax.jit(lambda x: jax.nn.softmax(jax.nn.relu(x @ w1 + b1) @ w2 + b2))
-        held = jax.device_put(x)
-        return repeated(lambda: net(held).block_until_ready(), count)
+        prepare, run = jitted(lambda x: nn.softmax(nn.relu(x @ w1 + b1) @ w2 + b2), [x[:rows]])
+        return Entry(run, prepare=prepare)
     import torch
 
-    x, w1, b1, w2, b2 = map(torch.from_numpy, (x, w1, b1, w2, b2))
-    return repeated(lambda: b2.addmm(b1.addmm(x, w1).relu_(), w2).softmax(-1), count)
+    x, w1, b1, w2, b2 = map(torch.from_numpy, (x[:rows], w1, b1, w2, b2))
+    return Entry(lambda: b2.addmm(b1.addmm(x, w1).relu_(), w2).softmax(-1))
 
 
-def guessing(who):
-    (x, y), rng, tries = fn.rectangles(1000), np.random.default_rng(0), 2_000_000
-    if who == "numpy":
-        return repeated(lambda: np.mean((x @ rng.random(4) - y) ** 2) <= 0, 30_000)
-    warnings.simplefilter("ignore")
-    options = {"threshold": 0, "max_tries": tries}
-    return partial(fn.randomised_train, fn.make_neuron, START, x, y, **options), tries
+def guessing(who, tries=500_000, block=100):
+    """The same draws on both sides. NumPy takes them in blocks whose errors stay in the cache."""
+    x, y = fn.rectangles(1000)
+
+    def own(tries):
+        found = fn.randomised_train(fn.make_neuron, START, x, y, threshold=0, max_tries=tries + 1)
+        return found.weights
+
+    def plain(tries):
+        rng, columns, errors = np.random.default_rng(0), x.T.copy(), np.empty((block, len(x)))
+        least, best = np.inf, None
+        for draws in rng.random((tries // block, block, len(START))):
+            np.subtract(np.matmul(draws, columns, out=errors), y, out=errors)
+            sums = np.vecdot(errors, errors)
+            if sums[i := sums.argmin()] < least:
+                least, best = sums[i], draws[i]
+        return best
+
+    if who == "funcnet":
+        return Entry(partial(own, tries), tries, shortened=own)
+    return Entry(partial(plain, tries // 5), tries // 5)
 
 
 def descending(who):
-    from scipy.optimize import approx_fprime
-
     x, y = fn.rectangles(1000)
 
     def plain():
-        v, error = np.array(START), lambda v: np.mean((x @ v - y) ** 2)
+        v, shifts = np.array(START), 1e-4 * np.vstack([np.zeros(4), np.eye(4)])
+        columns = x.T.copy()
         for _ in range(1000):
-            if np.linalg.norm(grad := approx_fprime(v, error, 1e-4)) <= 1e-6:
+            errors = (v + shifts) @ columns - y  # the point and its four neighbours as one block
+            losses = np.vecdot(errors, errors) / len(y)
+            if np.linalg.norm(grad := (losses[1:] - losses[0]) / 1e-4) <= 1e-6:
                 break
             v = v - 0.1 * grad
+        return v
 
-    own = partial(fn.gradient_train, fn.make_neuron, START, x, y, dx=1e-4)
-    return (plain if who == "numpy" else from_cold(own)), 1
+    def own():
+        return fn.gradient_train(fn.make_neuron, START, x, y, dx=1e-4).weights
+
+    return Entry(from_cold(own) if who == "funcnet" else plain)
 
 
-CALLS = {
-    "cold": Call(
+def short_fit(who):
+    w = workloads.SHORT
+    return with_funcnet.enter(w) if who == "funcnet" else enter_peer(who, w)
+
+
+ROWS = [
+    call(
+        "cold",
         "a new process, to a spiral trained for 1,000 steps",
-        {who: process(SPIRAL + code) for who, code in COLD.items()},
-        {"jax": 2, "sklearn": 2},
+        process,
+        {"JAX": 2, "scikit-learn": 2},
+        learnt,
+        {who: SPIRAL + code for who, code in COLD.items()},
     ),
-    "import": Call(
-        "a new process that imports it",
-        {who: process(f"import {who}") for who in ("funcnet", "numpy")},
-        {"numpy": 0.67},
-    ),
-    **{
-        f"compiled{n}": call(
-            f"a compiled gradient, Rosenbrock in {n}", slope, {"jax": 2}, own="compiled", args=[n]
-        )
+    call("import", "a new process that imports it", process, {"NumPy": 0.67}, close(1e-9), IMPORTS),
+    *[
+        call(f"{name}{n}", f"{title}, Rosenbrock in {n:,}", slope, peers, close(1e-9), n, native)
+        for name, title, peers, native in [
+            ("compiled", "a compiled gradient", {"JAX": 2}, True),
+            ("gradient", "a plain gradient", {"autograd": 2, "PyTorch": 1}, False),
+        ]
         for n in (10, 1000)
-    },
-    **{
-        f"gradient{n}": call(
-            f"a plain gradient, Rosenbrock in {n}", slope, {"autograd": 2, "torch": 1}, args=[n]
-        )
-        for n in (10, 1000)
-    },
-    "predict1": call("one row of the fashion net", predict, {"sklearn": 5}, args=[1]),
-    "predict10000": call(
-        "10,000 rows", predict, {"sklearn": 1, "jax": 1, "torch": 1}, args=[10_000]
+    ],
+    call("predict1", "`predict`, one Fashion row", predict, {"scikit-learn": 5}, close(1e-4), 1),
+    call(
+        "predict10000",
+        "`predict`, 10,000 rows",
+        predict,
+        dict.fromkeys(["JAX", "PyTorch", "scikit-learn"], 1.3),
+        close(1e-4),
+        10_000,
     ),
-    "randomised_train": call("one draw, on 1,000 rectangles", guessing, {"numpy": 20}),
-    "gradient_train": call("1,000 rectangles, compiling included", descending, {"numpy": 1}),
-    **fit_options.CALLS,
-    **real_work.CALLS,
-}
+    call(
+        "short", "a step of `fit`, 100 epochs of 32 rows", short_fit, {"scikit-learn": 10}, learnt
+    ),
+    call("randomised_train", "a draw, on 1,000 rectangles", guessing, {"NumPy": 4}, close(1e-9)),
+    call(
+        "gradient_train", "1,000 rectangles, with compiling", descending, {"NumPy": 1}, close(1e-3)
+    ),
+]

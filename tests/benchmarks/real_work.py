@@ -1,18 +1,18 @@
-"""Estimators, curves, storage and a cluster."""
+"""Estimators, storage and a cluster."""
 
 import os
-import warnings
 from functools import partial
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 import funcnet as fn
-from tests.benchmarks.timing import call, from_cold, repeated
+from tests.benchmarks.rows import Entry, against_itself, call, close, from_cold, scored
 from tests.data import table
 
 
 def estimator(who, name, folds):
+    """The estimators train in float32, and scikit-learn does so only if the data is."""
     from sklearn.model_selection import KFold, cross_val_score
     from sklearn.neural_network import MLPClassifier, MLPRegressor
     from sklearn.pipeline import make_pipeline
@@ -20,56 +20,55 @@ def estimator(who, name, folds):
 
     from funcnet.estimators import NetClassifier, NetRegressor
 
-    warnings.simplefilter("ignore")
     own, peer = (NetRegressor, MLPRegressor) if name == "wine" else (NetClassifier, MLPClassifier)
-    scaled, data = make_pipeline(StandardScaler(), peer(random_state=0)), table(name)
+    scaled, (x, y) = make_pipeline(StandardScaler(), peer(random_state=0)), table(name)
     chosen = own(random_state=0) if who == "funcnet" else scaled
+    data = x.astype(np.float32), y.astype(np.float32) if name == "wine" else y
     if not folds:
-        return repeated(partial(chosen.fit, *data), 3)
+        return Entry(partial(chosen.fit, *data), answer=lambda fit: np.array([fit.score(*data)]))
     cv = KFold(folds, shuffle=True, random_state=0)
-    return from_cold(partial(cross_val_score, chosen, *data, cv=cv)), 1
+    run = from_cold(partial(cross_val_score, chosen, *data, cv=cv, error_score="raise"))
+    return Entry(run, prepare=lambda: None)
 
 
 def streaming(who):
+    from sklearn.base import clone
     from sklearn.neural_network import MLPClassifier
 
     from funcnet.estimators import NetClassifier
 
-    (x, y), chosen = table("digits"), NetClassifier() if who == "funcnet" else MLPClassifier()
-    return repeated(partial(chosen.partial_fit, x[:200] / 16, y[:200], classes=range(10)), 200)
+    x, y = (rows[:200] for rows in table("digits"))
+    x = (x / 16).astype(np.float32)
+    chosen = (NetClassifier if who == "funcnet" else MLPClassifier)(random_state=0)
 
+    def answer(_):
+        anew = clone(chosen)
+        for _ in range(100):
+            anew.partial_fit(x, y, classes=range(10))
+        return np.array([anew.score(x, y)])
 
-def curve(who, rows):
-    from scipy.optimize import curve_fit
-
-    def peak(t, height, middle, width, ground):
-        return ground + height * np.exp(-(((t - middle) / width) ** 2))
-
-    t, start = np.linspace(0, 10, rows), [1, 4, 1, 0]
-    y = peak(t, 5, 5, 2, 1) + np.random.default_rng(0).normal(0, 0.1, rows)
-    if who == "scipy":
-        tight = {"method": "trf", "x_scale": "jac", "ftol": 1e-15, "xtol": 1e-15, "gtol": None}
-        return repeated(partial(curve_fit, peak, t, y, start, **tight), 3)
-    return repeated(partial(fn.least_squares, lambda w: lambda t: peak(t, *w), start, t, y), 3)
+    return Entry(partial(chosen.partial_fit, x, y, classes=range(10)), answer=answer)
 
 
 def storing(who):
     weights, folder = fn.random_weights([784, 512, 512, 10]), TemporaryDirectory()
+    path = os.path.join(folder.name, "weights.npz")
 
     def there_and_back():
-        path = os.path.join(folder.name, "weights.npz")
         if who == "funcnet":
-            return fn.save(path, weights) or fn.load(path)
+            fn.save(path, weights)
+            return fn.load(path)
         with open(path, "wb") as file:
             np.savez(file, *weights)
             file.flush()
             os.fsync(file.fileno())
-        return dict(np.load(path))
+        with np.load(path) as stored:
+            return list(stored.values())
 
-    return repeated(there_and_back, 10)
+    return Entry(there_and_back, close=folder.cleanup)
 
 
-def searching(who):
+def searching(on_cluster, tries=16):
     from dask.distributed import Client
 
     x, y = fn.spiral(300)
@@ -79,27 +78,36 @@ def searching(who):
         options = {"loss": fn.cross_entropy, "optimizer": fn.adam(rate), "epochs": 2000}
         return fn.fit(net, start, x, y, **options).losses[-1]
 
-    warnings.simplefilter("ignore")
-    cluster = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    mapper = Client(**cluster).get_executor().map if who == "funcnet" else map
-    options = {"threshold": 0, "max_tries": 64, "map": mapper}
-    return partial(fn.random_search, final_loss, lambda rng: rng.random() / 50, **options), 64
+    def search(mapper):
+        options = {"threshold": 0, "max_tries": tries, "map": mapper}
+        return fn.random_search(final_loss, lambda rng: rng.random() / 50, **options)
+
+    if not on_cluster:
+        return Entry(partial(search, map), tries)
+    client = Client(host="127.0.0.1", dashboard_address="127.0.0.1:0", threads_per_worker=1)
+    return Entry(partial(search, client.get_executor().map), tries, close=client.close)
 
 
-CALLS = {
-    **{
-        f"{row}-{name}": call(title, estimator, {"sklearn": target}, args=[name, folds])
-        for row, title, folds, target in [
-            ("estimator", "fit with defaults, once compiled", 0, 10),
-            ("folds", "five folds, compiling included", 5, 3),
+ESTIMATORS = [
+    *[
+        call(
+            f"{row}-{name}", f"{name}, {title}", estimator, {"scikit-learn": goal}, scored, name, k
+        )
+        for row, title, k, goal in [
+            ("estimator", "`fit` with defaults, once compiled", 0, 10),
+            ("folds", "five folds, with compiling", 5, 4),
         ]
         for name in ("digits", "penguins", "wine")
-    },
-    "partial_fit": call("200 digits", streaming, {"sklearn": None}),
-    **{
-        f"curve{n}": call(f"least_squares, a peak in {n} rows", curve, {"scipy": None}, args=[n])
-        for n in (100, 100_000)
-    },
-    "storage": call("save and load the wide net", storing, {"numpy": None}),
-    "cluster": call("one fit of a search, on a worker for each core", searching, {"serial": None}),
-}
+    ],
+    call("partial_fit", "`partial_fit` on 200 digits", streaming, {"scikit-learn": 3}, scored),
+]
+STORAGE = call("storage", "`save` and `load`, the wide net", storing, {"NumPy": None}, close(0))
+CLUSTER = against_itself(
+    "cluster",
+    "one fit of a search, on a Dask worker for each core",
+    partial(searching, True),
+    "serial",
+    partial(searching, False),
+    None,
+    close(1e-9),
+)

@@ -6,16 +6,18 @@ import numpy as np
 from toolz import compose_left
 
 import funcnet as fn
-from tests.benchmarks.workloads import own_activation, own_loss, own_update
+from tests.benchmarks.rows import Entry
+from tests.benchmarks.workloads import data_of, own_activation, own_loss, own_update, weights_of
 
 
 def model_of(w):
-    hidden = getattr(fn, w.activation, partial(own_activation, np))
+    written = {"own": partial(own_activation, np), "sin": np.sin}
+    hidden = written.get(w.activation) or getattr(fn, w.activation)
     last = fn.softmax if w.loss == "cross_entropy" else fn.identity
 
     def recurrent(p):
         cell, readout = fn.make_layer(p[0], fn.tanh), fn.make_layer(p[1], last)
-        start = np.zeros(w.sizes[1])
+        start = np.zeros(w.sizes[1], w.dtype)
         return lambda xs: readout(reduce(lambda h, x: cell(np.concatenate([x, h])), xs, start))
 
     def attention(p):
@@ -41,11 +43,20 @@ def options_of(w):
     return {"loss": loss, "optimizer": optimizer, "batch_size": w.batch}
 
 
-def trainer(w, weights, x, y, variant):
-    model, options = model_of(w), options_of(w)
-    return lambda: fn.fit(model, weights, x, y, epochs=w.epochs, **options).weights
+def enter(w):
+    model, options, weights, (x, y) = model_of(w), options_of(w), weights_of(w), data_of(w)
+
+    def train(steps):
+        return fn.fit(model, weights, x, y, epochs=steps * w.epochs // w.steps, **options).weights
+
+    return Entry(partial(train, w.steps), w.steps, judge(w, x, y), shortened=train)
 
 
-def final_loss(w, weights, x, y):
-    """Every contender's weights are judged by this one function."""
-    return float(fn.objective(model_of(w), x[:2000], y[:2000], options_of(w)["loss"])(weights))
+def judge(w, x, y):
+    """Every contender's weights are judged by this: the loss at the start, and with them."""
+
+    def losses(weights):
+        loss = fn.objective(model_of(w), x[:1000], y[:1000], options_of(w)["loss"])
+        return np.array([loss(weights_of(w)), loss(list(weights))], weights[0].dtype)
+
+    return losses

@@ -3,8 +3,7 @@
 The peers keep weights and biases apart, and JAX is handed its shuffled order for nothing.
 """
 
-import warnings
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -21,7 +20,8 @@ def scores(w, xp, tools, p, x):
     elif w.kind == "images":
         x = tools["convolve"](tools["convolve"](x, *p[0]), *p[1]).reshape(len(x), -1)
     else:
-        hidden = {"own": partial(own_activation, xp), "tanh": xp.tanh, "relu": tools["relu"]}
+        hidden = {"own": partial(own_activation, xp), "relu": tools["relu"]}
+        hidden |= {"tanh": xp.tanh, "sin": xp.sin}
         for layer in p[:-1]:
             x = hidden[w.activation](tools["linear"](x, *layer))
     return tools["linear"](x, *p[-1])
@@ -40,17 +40,32 @@ def order_of(w):
     return np.reshape(orders, (-1, w.batch)).astype(np.int32)
 
 
-def jax_trainer(w, weights, x, y, variant):
+def jitted(f, args):
+    """Compiling apart from running: `(prepare, run)`. The arguments are on the device already."""
+    import jax
+
+    held = jax.device_put(args)
+    prepare = cache(lambda: jax.jit(f).lower(*held).compile())
+    return prepare, lambda: jax.block_until_ready(prepare()(*held))
+
+
+def unroll_of(option):
+    return int(option.removeprefix("unroll ")) if option.startswith("unroll") else 1
+
+
+def jax_trainer(w, weights, x, y, option):
     import jax
     import jax.numpy as jnp
     import optax
     from jax import lax
 
     jax.config.update("jax_enable_x64", w.dtype == "float64")
+    unroll = unroll_of(option)
 
     def recur(cell, xs, layer):
         driven = jnp.swapaxes(xs, 0, 1) @ layer[0][: w.sizes[0]] + layer[1]
-        return lax.scan(lambda h, v: (cell(h, v), None), jnp.zeros_like(driven[0]), driven)[0]
+        start = jnp.zeros_like(driven[0])
+        return lax.scan(lambda h, v: (cell(h, v), None), start, driven, unroll=unroll)[0]
 
     def convolve(x, matrix, bias):
         kernel, order = matrix.reshape(3, 3, x.shape[-1], -1), ("NHWC", "HWIO", "NHWC")
@@ -64,7 +79,6 @@ def jax_trainer(w, weights, x, y, variant):
     optimizer = own if w.optimizer == "own" else getattr(optax, w.optimizer)(w.rate)
     whole = w.batch == w.rows
 
-    @jax.jit
     def train(p, x, y, order):
         def step(carried, rows):
             p, memory = carried
@@ -73,14 +87,15 @@ def jax_trainer(w, weights, x, y, variant):
             change, memory = optimizer.update(slopes, memory)
             return (optax.apply_updates(p, change), memory), loss
 
-        return lax.scan(step, (p, optimizer.init(p)), order, length=w.steps)
+        outer = 1 if w.kind == "recurrent" else unroll  # the innermost loop is unrolled
+        return lax.scan(step, (p, optimizer.init(p)), order, length=w.steps, unroll=outer)
 
     start = [(matrix[:-1], matrix[-1]) for matrix in weights]
-    given = jax.device_put((start, x, y, None if whole else order_of(w)))
-    return lambda: [np.vstack(layer) for layer in train(*given)[0][0]]
+    prepare, run = jitted(train, (start, x, y, None if whole else order_of(w)))
+    return prepare, lambda: [np.vstack(layer) for layer in run()[0][0]]
 
 
-def torch_trainer(w, weights, x, y, variant):
+def torch_trainer(w, weights, x, y, option):
     import torch
     from torch.nn import functional
 
@@ -101,10 +116,12 @@ def torch_trainer(w, weights, x, y, variant):
     tools |= {"softmax": partial(torch.softmax, dim=-1), "cross_entropy": functional.cross_entropy}
     tools["linear"] = lambda x, matrix, bias: functional.linear(x, matrix.T, bias)
     loss = partial(loss_of, w, torch, tools)
-    loss = torch.compile(loss) if variant == "compiled" else loss
+    if option == "compiled":
+        torch.compiler.reset()  # after a few shapes it would stop compiling
+        loss = torch.compile(loss, dynamic=False)
     x, y, order = torch.from_numpy(x), torch.from_numpy(y), torch.from_numpy(order_of(w)).long()
 
-    def train():
+    def train(order):
         p = [[torch.tensor(a, requires_grad=True) for a in (m[:-1], m[-1])] for m in weights]
         flat = [array for layer in p for array in layer]
         optimizer = {
@@ -118,26 +135,44 @@ def torch_trainer(w, weights, x, y, variant):
             optimizer.step()
         return [np.vstack([array.detach().numpy() for array in layer]) for layer in p]
 
-    return train
+    return partial(train, order[:3]), partial(train, order)
 
 
 def sklearn_can(w):
-    return w.kind == "dense" and "own" not in (w.activation, w.loss, w.optimizer)
+    return w.kind == "dense" and not {"own", "sin"} & {w.activation, w.loss, w.optimizer}
 
 
-def sklearn_trainer(w, weights, x, y, variant):
+def sklearn_trainer(w, weights, x, y):
     from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-    warnings.simplefilter("ignore")
-    estimator = (MLPClassifier if w.loss == "cross_entropy" else MLPRegressor)(
+    classifies = w.loss == "cross_entropy"
+    binary = classifies and w.sizes[-1] == 2  # it has one output then, for the difference of two
+    start = [*weights[:-1], np.diff(weights[-1]) if binary else weights[-1]]
+    # It halves the squared error, and its gradient is that of a sum over the outputs.
+    rate = w.rate * (2 / w.sizes[-1] if w.optimizer == "sgd" and not classifies else 1)
+    estimator = (MLPClassifier if classifies else MLPRegressor)(
         hidden_layer_sizes=w.sizes[1:-1],
         activation=w.activation,
         solver=w.optimizer,
         batch_size=w.batch,
-        learning_rate_init=w.rate,
-        max_iter=w.epochs,
-        n_iter_no_change=w.epochs,
+        learning_rate_init=rate,
+        max_iter=1,
+        n_iter_no_change=np.inf,
         alpha=0,
         momentum=0,
+        warm_start=True,
+        random_state=0,
     )
-    return lambda: estimator.fit(x, y) and None  # it starts from its own weights, so isn't judged
+
+    def prepare():
+        few = np.unique(y, return_index=True)[1] if classifies else slice(2)
+        estimator.fit(x[few], y[few]).set_params(max_iter=w.epochs)
+
+    def train():
+        estimator.coefs_ = [matrix[:-1].copy() for matrix in start]
+        estimator.intercepts_ = [matrix[-1].copy() for matrix in start]
+        estimator.fit(x, y)
+        *hidden, last = map(np.vstack, zip(estimator.coefs_, estimator.intercepts_, strict=True))
+        return [*hidden, np.hstack([np.zeros_like(last), last]) if binary else last]
+
+    return prepare, train

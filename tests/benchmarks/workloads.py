@@ -1,6 +1,7 @@
-"""What is trained: the six fixed workloads, a convolutional one, and those drawn from a seed."""
+"""What is trained: the fixed workloads, and those drawn from a seed."""
 
 import random
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -39,19 +40,23 @@ class Workload(NamedTuple):
 
     def __str__(self):
         sizes = "-".join(map(str, self.sizes))
-        words = self.kind, sizes, self.activation, self.loss, self.optimizer, self.dtype
-        return f"{self.name}: {' '.join(words)}, {self.rows} rows in {self.batch}s"
+        activation = {"recurrent": "tanh", "attention": "softmax"}.get(self.kind, self.activation)
+        words = activation, f"{self.loss.replace('_', ' ')} loss", self.optimizer, self.dtype
+        return f"{self.kind} {sizes}, {', '.join(words)}, {self.rows:,} rows in {self.batch}s"
 
 
 FIXED = [
-    Workload("six", (2, 4, 3), "tanh", 6, 6, 100_000, 10, "sgd"),
-    Workload("spiral", (2, 32, 32, 3), "tanh", 300, 300, 4000, 2.5),
-    Workload("digits", (64, 64, 10), "relu", 1797, 32, 200, 2.5),
-    Workload("table", (8, 64, 64, 2), "relu", 20_000, 128, 30, 2),
-    Workload("fashion", (784, 128, 10), "relu", 60_000, 64, 3, 2),
-    Workload("wide", (784, 512, 512, 10), "relu", 60_000, 256, 1, 1.2),
-    Workload("images", (16, 32, 10), "relu", 12_800, 64, 1, 2, kind="images"),
+    Workload("six", (2, 4, 3), "tanh", 6, 6, 400_000, 10, "sgd"),
+    Workload("spiral", (2, 32, 32, 3), "tanh", 300, 300, 8000, 3.5),
+    Workload("digits", (64, 64, 10), "relu", 1797, 32, 400, 3.5),
+    Workload("table", (8, 64, 64, 2), "relu", 20_000, 128, 50, 2.5),
+    Workload("fashion", (784, 128, 10), "relu", 60_000, 64, 3, 2.2),
+    Workload("wide", (784, 512, 512, 10), "relu", 60_000, 256, 1, 1.25),
+    Workload("images", (16, 32, 10), "relu", 1280, 64, 6, 3, kind="images"),
+    Workload("sine", (2, 64, 64, 1), "sin", 4096, 128, 200, 2.5, loss="mean_squared_error"),
 ]
+NAMED = {w.name: w for w in FIXED}
+SHORT = Workload("short", (4, 16, 3), "relu", 32, 32, 100, 10)
 SEQUENCE, VOCABULARY = 20, 50
 
 
@@ -79,9 +84,12 @@ def drawn(seed, count=10):
         )
         size = sum(n * m for n, m in pairwise(drawn.sizes)) * (1 if kind == "dense" else SEQUENCE)
         seconds = drawn.steps * (4e-6 + size * (drawn.batch + 8) * 1e-10)
-        return drawn._replace(epochs=max(1, round(0.3 / seconds)))
+        return drawn._replace(epochs=max(1, round(0.25 / seconds)))
 
     return [one(i) for i in range(count)]
+
+
+cached_fashion = cache(fashion)
 
 
 def data_of(w):
@@ -92,7 +100,7 @@ def data_of(w):
         x, y = table("digits")
         x = x / 16
     elif w.name in ("fashion", "wide", "images"):
-        x, y = (rows[: w.rows] for rows in fashion("train"))
+        x, y = (rows[: w.rows] for rows in cached_fashion("train"))
         x = x.reshape(-1, 28, 28, 1) if w.kind == "images" else x
     else:
         if w.kind == "attention":
