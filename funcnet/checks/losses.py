@@ -23,7 +23,7 @@ _AT_A_TIME = 1 << 16  # numbers
 _SAMPLED = 8  # rows
 
 
-def paired(loss: Loss, predicted: Array, expected: Array, *, trusted: bool) -> Array:
+def paired(loss: Loss, predicted: Array, expected: Array, *, trusted: bool = False) -> Array:
     """The loss of all the rows, with a single column as a vector. A `trusted` one is our own."""
     predicted, expected = as_vector(as_floats(predicted)), as_vector(expected)
     if not trusted:
