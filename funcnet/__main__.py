@@ -7,7 +7,6 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from funcnet.checks.extras import optional
 from funcnet.demos.talk import Talk, say
 
 DEMOS = ("average", "backprop", "spiral", "digits")
@@ -33,8 +32,6 @@ def parsed(arguments: list[str] | None) -> argparse.Namespace:
 def run(options: argparse.Namespace) -> None:
     names = options.demos or DEMOS
     if options.out:
-        if set(names) != {"backprop"}:
-            optional("matplotlib", "--out")
         options.out.mkdir(parents=True, exist_ok=True)
     talk = Talk(options.pause, options.seed, options.out, options.data)
     for name in names:

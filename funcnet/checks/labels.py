@@ -15,8 +15,6 @@ from funcnet.symbolic.numbers import as_floats
 from funcnet.symbolic.tracing.trace import current, lift
 from funcnet.symbolic.tracing.tracer import Tracer, is_traced
 
-_MOST_CLASSES = 1 << 53  # where nothing says how many there are: all that floats tell apart
-
 
 class GuardedOneHot(Protocol):
     def __call__(self, labels: ArrayLike, classes: int) -> Array: ...
@@ -84,16 +82,23 @@ def _are_labels(predicted: Array, expected: Array) -> bool:
             return False
         if expected.max() <= 1 and (abs(expected.sum(axis=-1) - 1) <= 0.01).all():
             return False
-    return bool(
-        np.all(np.isfinite(predicted) & (predicted >= 0) & (predicted == predicted.round()))
-    )
+    return bool(np.all(_is_label(predicted)))
+
+
+def _is_label(values: Array) -> Array:
+    return np.asarray(np.isfinite(values) & (values >= 0) & (values == values.round()))
 
 
 def _from_labels(predicted: Array, expected: Array) -> tuple[Array, Array]:
     if expected.ndim and expected.shape[:-1] == predicted.shape and expected.shape[-1] > 1:
         return _labels(predicted, expected.shape[-1]), _hot_places(expected)
     predicted, expected = alike(predicted, expected)
-    return predicted, _labels(expected, _MOST_CLASSES)
+    if (odd := np.extract(~_is_label(expected), expected)).size:
+        raise ValueError(
+            f"Expected labels as the targets, but one is {odd[0]:g}. "
+            "Number the classes from 0, in whole numbers."
+        )
+    return predicted, expected
 
 
 def _from_one_output(predicted: Array, expected: Array) -> tuple[Array, Array]:

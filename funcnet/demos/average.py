@@ -5,9 +5,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from toolz import iterate, pipe, take
 
 import funcnet as fn
 from funcnet.demos.talk import Talk
+from funcnet.learn.descent import trampoline
 
 INPUT_LAYER = (0.2, 0.5, 0.4, 0.7)
 HIDDEN_WEIGHTS = (0.98, -0.08, 0.27, 0.01)
@@ -22,27 +24,21 @@ MAX_STEPS = 1000
 def one_neuron() -> None:
     average = fn.make_neuron(AVERAGE_WEIGHTS)
     print(f"The average of {INPUT_LAYER} is {average(INPUT_LAYER):.2f}")
+    print(average)
 
 
 def make_data(seed: int) -> Any:
     rectangles, averages = fn.rectangles(1000, seed=seed)
-    for greys, average in zip(rectangles[:3], averages, strict=False):
+    for greys, average in take(3, zip(rectangles, averages, strict=True)):
         print(f"{greys.round(2)} -> {average:.4f}")
     print(f"... {len(rectangles):,} in all")
     return rectangles, averages
 
 
-def model(rectangle: Any, weights: Any) -> Any:
-    return np.dot(rectangle, weights)
-
-
-def train(rectangles: Any, weights: Any) -> Any:
-    return fn.mapcar(partial(model, weights=weights), rectangles)
-
-
 def bad_weights(rectangles: Any, averages: Any) -> Any:
     def error(weights: Any) -> Any:
-        return fn.mean_squared_error(train(rectangles, weights), averages)
+        predicted: Any = fn.mapcar(fn.make_neuron(weights), rectangles)
+        return fn.mean_squared_error(predicted, averages)
 
     print(f"{HIDDEN_WEIGHTS} has error {error(HIDDEN_WEIGHTS):.6f}")
     return error
@@ -64,13 +60,27 @@ def guess(data: Any) -> fn.Fit:
 
 
 def guess_well(data: Any) -> None:
-    found = guess(data)
+    found: Any = guess(data)
     print(f"{np.round(found.weights, 4)} has error {found.losses[-1]:.6f}")
     print(f"That is under {THRESHOLD:.5f}, after {found.steps:,} tries.")
 
 
 def slopes(error: Any) -> None:
+    def by_first_weight(w: float) -> Any:
+        return error((w, *HIDDEN_WEIGHTS[1:]))
+
+    w = HIDDEN_WEIGHTS[0]
+    print(round(fn.secant_slope(by_first_weight, w - DX, w + DX), 4))
     print(np.round(fn.approx_gradient(error, HIDDEN_WEIGHTS, DX), 4))
+
+
+def first_steps(error: Any) -> None:
+    def step(weights: Any) -> Any:
+        grad = fn.approx_gradient(error, weights, DX)
+        return fn.update_parameters(weights, grad, LEARNING_RATE)
+
+    for weights in take(4, iterate(step, HIDDEN_WEIGHTS)):
+        print(f"{np.round(weights, 4)} has error {error(weights):.6f}")
 
 
 def descend(error: Any) -> None:
@@ -85,50 +95,83 @@ def descend(error: Any) -> None:
     print(f"{np.round(weights, 6)} has error {error(weights):.1e}")
 
 
-def race(data: Any) -> fn.Fit:
+def race(data: Any) -> None:
     problem = (fn.make_neuron, HIDDEN_WEIGHTS, data[0], data[1])
-    trainers = {
+    for name, trainer in {
         "randomised_train": partial(guess, data),
         "gradient_train": partial(fn.gradient_train, *problem, dx=DX),
         "fit": partial(fn.fit, *problem, epochs=30, optimizer=fn.sgd()),
-    }
-    print(f"{'':18}{'seconds':>8}{'tries or steps':>17}{'error':>10}")
-    for name, trainer in trainers.items():
+    }.items():
         started = time.perf_counter()
         result = trainer()
-        spent = time.perf_counter() - started
+        seconds = time.perf_counter() - started
         error = fn.mean_squared_error(result.predict(data[0]), data[1])
-        print(f"{name:18}{spent:8.3f}{result.steps:17,}{error:10.1e}")
+        print(f"{name:17}{seconds:6.3f} s{result.steps:11,}{error:9.1e}")
+
+
+def relay(x: Any, y: Any) -> Any:
+    model = fn.make_neuron
+    result = pipe(
+        HIDDEN_WEIGHTS,
+        lambda w: fn.randomised_train(model, w, x, y, threshold=0.005),
+        lambda w: fn.gradient_train(model, w, x, y, tolerance=0.001),
+        lambda w: fn.fit(model, w, x, y, epochs=30, optimizer=fn.sgd()),
+    )
+    print(np.round(result.weights, 6))
     return result
+
+
+def by_guessing(talk: Talk, data: Any, error: Any) -> None:
+    words = """Random search is the simplest way to learn: guess weights until
+        the error is under a threshold."""
+    shown = [fn.random_search, random_layer]
+    talk.step(words, guess_roughly, error, using=shown)
+    words = """A threshold a hundred times as strict takes millions of guesses,
+        so randomised_train runs the same search, and scores its guesses in
+        blocks, as compiled code."""
+    talk.step(words, guess_well, data, using=[guess])
+
+
+def by_descending(talk: Talk, error: Any) -> None:
+    words = """A secant slope is rise over run: how the error changes if we
+        nudge a weight. The gradient is one such slope for each weight, and
+        approx_gradient takes them all."""
+    talk.step(words, slopes, error, using=[fn.secant_slope])
+    words = """To go downhill, step against the gradient, by a small multiple
+        called the learning rate. iterate is the endless stream of such
+        steps."""
+    talk.step(words, first_steps, error, using=[fn.update_parameters])
+    words = """Gradient descent recurs until the ground is flat: until the
+        gradient's vector_length is next to nothing. Python has no tail calls,
+        so each comes back as a closure, for a trampoline to call."""
+    talk.show(words, fn.gradient_descent, trampoline)
+    words = """From the bad weights, it finds the average."""
+    talk.step(words, descend, error)
 
 
 def run(talk: Talk) -> None:
     words = """A neuron is a closure: it remembers some numbers, its weights,
-        and multiplies each input by one of them before adding up."""
+        and multiplies each input by one of them before adding up. Its bias and
+        activation can wait: 0 and the identity change nothing."""
     talk.step(words, one_neuron, using=[fn.make_neuron])
     words = """To learn the weights in place of being told them, it needs
         examples: rectangles of four grey squares, each with its average."""
     data = talk.step(words, make_data, talk.seed)
     words = """The error, or loss, is one number for how wrong some weights
-        are: the mean of the squared misses over all the examples."""
-    error = talk.step(words, bad_weights, *data, using=[model, train])
-    words = """Random search is the simplest way to learn: guess weights until
-        the error is under a threshold."""
-    talk.step(words, guess_roughly, error, using=[random_layer])
-    words = """A threshold a hundred times as strict takes millions of guesses,
-        so this makes the same draws as compiled code."""
-    talk.step(words, guess_well, data, using=[guess])
-    words = """A secant slope is rise over run, and the gradient is one such
-        slope for each weight: how the error changes if we nudge it."""
-    talk.step(words, slopes, error, using=[fn.secant_slope])
-    words = """Gradient descent steps against the gradient, by a small multiple
-        called the learning rate, and recurs until the ground is flat."""
-    talk.step(words, descend, error, using=[fn.gradient_descent])
-    words = """A third trainer, fit, gets exact slopes from the closure's own
-        formula, in passes over the examples called epochs."""
-    talk.plot(
-        "average-losses.png", fn.plot_losses, talk.step(words, race, data)
-    )
+        are: mapcar runs the neuron on every example, and we take the mean of
+        the squared misses."""
+    error = talk.step(words, bad_weights, *data, using=[fn.mean_squared_error])
+    by_guessing(talk, data, error)
+    by_descending(talk, error)
+    words = """gradient_train is that descent. A third trainer, fit, gets exact
+        slopes from the closure's own formula, and steps by sgd, on a few
+        examples at a time. Here are each one's time, steps and error."""
+    talk.step(words, race, data)
+    words = """Each trainer goes on from another's result, so the three are one
+        pipe: guess roughly, descend a while, and finish with 30 epochs, or
+        passes over the examples."""
+    result = talk.step(words, relay, *data)
+    talk.plot("average-losses.png", fn.plot_losses, result)
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from funcnet.present.terminal import side_by_side, table
 
 LEARNING_RATE = 0.5
 DX = 1e-5
+PAGE_STEPS = 1000  # enough to get every point right
 
 
 def show(**arrays: Any) -> None:
@@ -95,7 +96,7 @@ def run(talk: Talk) -> None:
         data, and gradient rewrites that into the same formulas."""
     talk.step(words, as_lisp, loss, W)
     page = partial(fn.explain, W, X, Y, learning_rate=LEARNING_RATE)
-    talk.page("backprop.html", page)
+    talk.page("backprop.html", partial(page, steps=PAGE_STEPS))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+from toolz import take
+
 import funcnet as fn
 from funcnet.demos.talk import Talk
 from funcnet.present.terminal import region_map
@@ -19,14 +21,12 @@ def make_network(seed: int) -> Any:
 
 def watch(net: Any, weights: Any, points: Any, arms: Any) -> None:
     states = fn.training(net, weights, points, arms, loss=fn.cross_entropy)
-    for state in states:
+    for state in take(400, states):
         if state.epoch in (1, 80, 400):
             predict = net(state.weights)
             right = fn.accuracy(predict(points), arms)
             print(f"epoch {state.epoch}: {right:.1%} right")
             print(region_map(predict, points, arms), flush=True)
-        if state.epoch == 400:
-            break
 
 
 def examine(net: Any, weights: Any, points: Any, arms: Any) -> fn.Fit:

@@ -59,7 +59,11 @@ def network(*activations: Activation) -> Model:
     >>> net([[[1], [0]], [[10], [5]]])([-2])
     array([25.])
     """
-    return lambda matrices: compose_left(*map(make_layer, matrices, activations))
+
+    def model(matrices: Sequence[ArrayLike]) -> Any:
+        return compose_left(*map(make_layer, matrices, activations))
+
+    return model
 
 
 @guard_sizes

@@ -1,7 +1,6 @@
 import io
 import re
 import shutil
-import subprocess
 import sys
 
 import numpy as np
@@ -10,16 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import funcnet as fn
 from funcnet.__main__ import main
-from funcnet.demos import average
-from funcnet.demos.files import SHIPPED
+from funcnet.demos import average, backprop
+from funcnet.demos.files import SHIPPED, read_problem
 from tests.data import SHARED
-
-
-@pytest.fixture(scope="module")
-def everything():
-    done = subprocess.run([sys.executable, "-m", "funcnet"], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
 
 
 @pytest.fixture
@@ -127,6 +119,25 @@ def test_pause_waits_before_each_step_and_the_seed_varies_the_data(demo, monkeyp
     assert not np.array_equal(array("X", text), array("X", demo("backprop")))
 
 
-def test_out_writes_plots_and_a_page(demo, tmp_path):
-    demo("backprop", "digits", "--out", tmp_path / "new")
-    assert {x.name for x in (tmp_path / "new").iterdir()} == {"backprop.html", "digits-losses.png"}
+def test_out_writes_plots(demo, tmp_path):
+    demo("digits", "--out", tmp_path / "new")
+    assert {x.name for x in (tmp_path / "new").iterdir()} == {"digits-losses.png"}
+
+
+def test_without_matplotlib_out_still_writes_the_pages(demo, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.setattr(backprop, "PAGE_STEPS", 2)
+    assert "pip install matplotlib" in demo("digits", "backprop", "--out", tmp_path)
+    assert {x.name for x in tmp_path.iterdir()} == {"backprop.html"}
+
+
+def test_the_backprop_page_ends_with_every_point_right(demo, tmp_path, monkeypatch):
+    asked, explain = {}, fn.explain
+    monkeypatch.setattr(fn, "explain", lambda *a, **k: asked.update(k) or explain(*a, steps=1))
+    demo("backprop", "--out", tmp_path)
+    points, arms, weights = read_problem(SHIPPED)
+    options = {"loss": fn.cross_entropy, "optimizer": fn.sgd(asked["learning_rate"])}
+    net = fn.network(fn.tanh, fn.softmax)
+    result = fn.fit(net, weights, points, arms, epochs=asked["steps"], **options)
+    assert fn.accuracy(result.predict(points), arms) == 1
+    assert result.losses[-1] < 0.1

@@ -42,3 +42,15 @@ def test_iterated_it_is_fit_with_sgd(activations, outputs, loss, targets):
     assert_allclose(result.losses[-1], step.loss)
     for a, b in zip(weights, result.weights, strict=True):
         assert_allclose(a, b, atol=1e-12)
+
+
+@pytest.mark.parametrize("activations", [fn.relu, np.tanh, "relu", lambda z: z])
+def test_one_activation_for_all_layers_is_shown_the_right_call(activations):
+    with pytest.raises(TypeError, match=r"activations=\(relu, softmax\)"):
+        fn.backprop_step(fn.random_weights([2, 4, 3]), X, Y, activations=activations)
+
+
+@pytest.mark.parametrize("loss", [fn.cross_entropy, fn.mean_squared_error])
+def test_a_softmax_over_one_output_is_told_to_be_a_sigmoid(loss):
+    with pytest.raises(ValueError, match="Use sigmoid"):
+        fn.backprop_step(fn.random_weights([2, 4, 1]), X, Y > 0, loss=loss)

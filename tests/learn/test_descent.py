@@ -100,3 +100,22 @@ def test_a_model_that_cannot_be_quoted_gets_the_same_weights(train, options):
 def test_options_out_of_range_are_named(train, option, value):
     with pytest.raises(ValueError, match=option):
         train(fn.make_neuron, START, *fn.rectangles(5), **{option: value})
+
+
+def test_a_descent_that_arrives_on_its_last_step_has_not_run_out(recwarn):
+    options = {"learning_rate": 1, "max_steps": 3, "gradient": lambda x: float(x > 0)}
+    assert fn.gradient_descent(abs, 3, **options) == 0
+    assert not recwarn
+
+
+def test_the_stream_raises_where_it_diverges():
+    with pytest.raises(fn.DivergenceError, match="step 4"):
+        list(take(9, fn.descent(lambda w: w * w, 1.0, learning_rate=10)))
+
+
+@pytest.mark.parametrize("map_", [map, lambda f, draws: [f(x) for x in draws]])
+def test_a_guess_at_the_threshold_is_good_enough_even_if_it_is_none(map_, recwarn):
+    guesses = iter([1, 2, None, 3, 4])
+    options = {"threshold": 0, "max_tries": 5, "map": map_}
+    assert fn.random_search(lambda x: x or 0, lambda _: next(guesses), **options) is None
+    assert not recwarn

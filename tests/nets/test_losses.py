@@ -90,3 +90,61 @@ def test_accuracy_judges_one_output_at_a_half():
 def test_accuracy_refuses_rows_with_several_classes():
     with pytest.raises(ValueError, match="ravel"):
         fn.accuracy([[0.9, 0.1], [0.9, 0.8]], [[1, 1], [0, 0]])
+
+
+PROBABILITIES = np.random.default_rng(0).dirichlet(np.ones(3), 40)
+LABELS = np.random.default_rng(1).integers(3, size=40)
+
+
+@pytest.mark.parametrize("expected", [LABELS, LABELS % 2, LABELS * 0])
+@pytest.mark.parametrize("form", [list, np.float32, lambda x: x[:, None]])
+def test_accuracy_takes_predicted_labels(expected, form):
+    guesses = PROBABILITIES.argmax(1)
+    right = sum(guesses == expected) / 40
+    assert fn.accuracy(form(guesses), expected) == fn.accuracy(PROBABILITIES, expected) == right
+    assert fn.accuracy(form(guesses), form(expected)) == right
+    assert fn.accuracy(form(guesses), np.eye(3)[expected]) == right
+
+
+def test_accuracy_takes_one_label_and_maps_of_labels():
+    assert (fn.accuracy(2, 2), fn.accuracy(2, 1)) == (1, 0)
+    assert fn.accuracy([[0, 2], [1, 1]], [[0, 2], [2, 1]]) == 0.75
+    assert fn.accuracy([[7, 2], [9, 1]], [[1, 0], [0, 1]]) == 0.5  # votes, and one-hot rows
+
+
+@pytest.mark.parametrize(
+    ("predicted", "expected"), [([0, 2], [0, 1, 2]), ([0, 2], [0, 1.5]), ([0.5, 2], [0, 2])]
+)
+def test_accuracy_refuses_what_are_not_labels_of_the_same_rows(predicted, expected):
+    with pytest.raises(ValueError, match="Expected"):
+        fn.accuracy(predicted, expected)
+
+
+@pytest.mark.parametrize(
+    "judge",
+    [
+        fn.mean_squared_error,
+        fn.mean_absolute_error,
+        fn.huber,
+        fn.cross_entropy,
+        fn.binary_cross_entropy,
+        fn.accuracy,
+    ],
+)
+def test_hidden_entries_of_a_masked_array_are_never_used(judge):
+    p, y, mask = np.array([[0.2, 0.8], [0.6, 0.4]]), np.eye(2), [[0, 0], [0, 1]]
+    hidden = np.ma.array(y, mask=mask)
+    for pair in [(np.ma.array(p, mask=mask), y), (p, hidden), (p, list(hidden))]:
+        with pytest.raises(ValueError, match="masked"):
+            judge(*pair)
+
+
+def test_no_loss_of_a_masked_array_is_traced(run):
+    hidden = np.ma.array([1, 3, -999], mask=[0, 0, 1])
+    with pytest.raises((ValueError, TypeError), match=r"(?i)masked"):
+        run(lambda p: fn.mean_squared_error(p, hidden), np.ones(3))
+
+
+def test_the_softmax_of_one_score_is_one(run):
+    """As in attention over one token."""
+    assert run(fn.softmax, np.array([[3.0], [-2.0]])).tolist() == [[1], [1]]

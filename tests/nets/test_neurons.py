@@ -1,3 +1,6 @@
+import pickle
+
+import cloudpickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -69,3 +72,29 @@ def test_the_spiral_follows_its_formula():
 def test_options_out_of_range_are_refused(call):
     with pytest.raises(ValueError, match="Expected"):
         call()
+
+
+def test_closures_print_what_they_close_over():
+    assert repr(fn.make_neuron([1, 2.5], -1, fn.relu)) == "make_neuron([1, 2.5], -1, relu)"
+    assert repr(fn.make_layer([[1, 2], [3, 4]], np.sin)) == "make_layer([[1, 2], [3, 4]], sin)"
+    net = fn.network(fn.tanh, fn.softmax)
+    assert repr(net) == "network(tanh, softmax)"
+    assert repr(net(fn.random_weights([64, 9, 10]))) == (
+        "compose_left(make_layer(<65 x 9 weights>, tanh), make_layer(<10 x 10 weights>, softmax))"
+    )
+
+
+@pytest.mark.parametrize(
+    ("pickler", "activation"), [(pickle, fn.relu), (cloudpickle, lambda z: -z)]
+)
+def test_closures_pickle(pickler, activation):
+    net, weights = fn.network(activation, fn.tanh), fn.random_weights([2, 3, 1], dtype=np.float32)
+    closures = fn.make_neuron([1, 2], 3, activation), fn.make_layer(weights[0]), net(weights)
+    for closure in closures:
+        copy = pickle.loads(pickler.dumps(closure))
+        assert_array_equal(copy([1, 2]), closure([1, 2]), strict=True)
+    assert_array_equal(pickle.loads(pickler.dumps(net))(weights)([1, 2]), net(weights)([1, 2]))
+
+
+def test_a_quoted_neuron_names_its_inputs():
+    assert repr(fn.quote(fn.make_neuron([1, 2]), np.ones(2))).startswith("(lambda (inputs)")

@@ -1,0 +1,58 @@
+"""The first demo fits a screen, and shows nothing that the room hasn't met."""
+
+import ast
+import builtins
+import re
+import textwrap
+
+import pytest
+
+# What a room of functional programmers knows on arrival, besides Python's own names.
+KNOWN = {*dir(builtins), "np", "fn", "time", "partial", "take"}
+
+
+@pytest.fixture(scope="module")
+def steps(everything):
+    output = re.search(r"(?s)= average =+\n(.*?)\n=+ \w+ =", everything)[1]
+    return [step.strip("\n") for step in re.split(r"(?m)^(?=-{80}$)", output)[1:]]
+
+
+def listing_of(step):
+    return ast.parse(textwrap.dedent("\n".join(re.findall(r"(?m)^    .*", step))))
+
+
+def names_read(definition):
+    """Those that it takes from outside, with `fn.name` as `name`."""
+    nodes = list(ast.walk(definition))
+    names = [x for x in nodes if isinstance(x, ast.Name)]
+    own = {x.id for x in names if isinstance(x.ctx, ast.Store)}
+    own |= {x.arg for x in nodes if isinstance(x, ast.arg)}
+    own |= {x.name for x in nodes if isinstance(x, ast.FunctionDef)}
+    dotted = [x for x in nodes if isinstance(x, ast.Attribute) and ast.unparse(x.value) == "fn"]
+    return ({x.id for x in names} - own) | {x.attr for x in dotted}
+
+
+def test_no_step_is_longer_than_a_screen(steps):
+    assert len(steps) == 11
+    assert max(len(step.splitlines()) for step in steps) <= 24
+
+
+def test_each_name_in_a_listing_has_been_shown_or_said(steps):
+    met = set(KNOWN)
+    for step in steps:
+        words, listing = step.partition("\n\n")[0], listing_of(step).body
+        met |= set(re.findall(r"\w+", words))
+        met |= {x.name if isinstance(x, ast.FunctionDef) else x.targets[0].id for x in listing}
+        assert set().union(*map(names_read, listing)) <= met, step
+
+
+def test_the_core_is_on_the_slides(steps):
+    shown = {getattr(x, "name", None) for step in steps for x in listing_of(step).body}
+    assert shown >= {
+        "make_neuron",
+        "mean_squared_error",
+        "random_search",
+        "secant_slope",
+        "update_parameters",
+        "gradient_descent",
+    }
