@@ -3,12 +3,14 @@
 import linecache
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from itertools import takewhile
 from types import FrameType
 
 _OWN = ("symbolic", "native", "checks", "nets", "learn", "fitting")
 _LIBRARIES = (*(f"funcnet.{folder}" for folder in _OWN), "numpy", "toolz", "contextlib")
+UNTRACEABLE = ("scipy", "pandas", "polars", "sklearn", "statsmodels", "xarray", "torch", "jax")
 
 RULE_ADVICE = (
     "Write it with the operations that it covers, or use approx_gradient or gradient_train, "
@@ -38,10 +40,32 @@ def is_users(frame: FrameType) -> bool:
     return not f"{frame.f_globals.get('__name__')}.".startswith(tuple(f"{x}." for x in _LIBRARIES))
 
 
+def _is_untraceable(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in UNTRACEABLE
+
+
+def _public_name(frame: FrameType) -> str | None:
+    """Such as `scipy.stats.norm.logpdf`. A decorator's frame has none."""
+    name, module = frame.f_code.co_name, frame.f_globals["__name__"].partition("._")[0]
+    if "<locals>" in frame.f_code.co_qualname or (name[0] in "_<" and not name.endswith("__")):
+        return None
+    owner = getattr(frame.f_locals.get("self"), "__dict__", {}).get("name")
+    return (
+        f"{module}.{owner}.{name}"
+        if isinstance(owner, str)
+        else f"{module}.{frame.f_code.co_qualname}"
+    )
+
+
 def refusal(message: str, frames: Iterable[tuple[FrameType, int]] | None = None) -> TraceError:
     """The error for `message`, naming the innermost line that the user wrote."""
+    entered = None
     for frame, number in frames or traceback.walk_stack(sys._getframe()):
-        if is_users(frame):
+        if _is_untraceable(frame):
+            entered = _public_name(frame) or entered
+        elif is_users(frame):
+            if entered:
+                message = f"funcnet has no rule for {entered}. {RULE_ADVICE}"
             name = frame.f_code.co_filename
             source = linecache.getline(name, number, frame.f_globals).strip()
             message = f'{message}\n  File "{name}", line {number}\n    {source}'.rstrip()
@@ -56,13 +80,27 @@ def no_rule(name: str) -> TraceError:
     return refusal(f"funcnet has no rule for {name}. {RULE_ADVICE}")
 
 
-def explained(error: Exception) -> Exception:
+def no_out(name: str) -> TraceError:
+    return refusal(f"{name} can't write traced values into out=. Leave it out, and use the result.")
+
+
+def explained(error: Exception, is_traced: Callable[[object], bool]) -> Exception:
     """The `TraceError` behind an error that NumPy raised over a traced value, if there is one."""
     if isinstance(error.__cause__, TraceError):
         return error.__cause__
     frames = list(traceback.walk_tb(error.__traceback__))[::-1]
     if isinstance(error, TraceError) and isinstance(error, AttributeError):
         return refusal(str(error), frames)
+    inside = takewhile(lambda x: _is_untraceable(x) or not is_users(x), (x for x, _ in frames))
+    held = (value for x in inside if _is_untraceable(x) for value in x.f_locals.values())
+    if not isinstance(error, TraceError) and any(map(is_traced, held)):
+        return refusal(f"This fails on traced values: {error}. {RULE_ADVICE}", frames)
+    if isinstance(error, ValueError) and "read-only" in str(error):
+        return refusal(
+            f"This writes into a view of a traced array, or a read-only one ({error}). "
+            "Write into a copy, from np.array(x), and use that.",
+            frames,
+        )
     if isinstance(error, IndexError) and ("as indices" in str(error) or "valid ind" in str(error)):
         return refusal(
             "NumPy can't index a plain array by a traced value. Make the array a weight, or "

@@ -8,8 +8,9 @@ from funcnet.symbolic.expression.derive import batch, pull_back
 from funcnet.symbolic.expression.lookup import arange
 from funcnet.symbolic.expression.nodes import Node, Nodes, apply, cast, literal, substitute
 from funcnet.symbolic.expression.simplify import simplify
+from funcnet.symbolic.expression.singular import doubt_curvature, doubt_slopes
 from funcnet.symbolic.expression.views import full, reshape, transpose
-from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.numbers import as_floats, check_arguments, precision_of
 from funcnet.symbolic.tracing.calls import Returned, Scope, call, tracers
 from funcnet.symbolic.tracing.trace import floating
 from funcnet.symbolic.trees import Structure, Tree, assemble_tree, describe, leaves, structure_of
@@ -54,18 +55,19 @@ def jacobian(f: Function) -> Function:
     """
 
     def finish(scope: Scope, structure: Structure, variables: Nodes, returned: Returned) -> Tree:
-        outputs = simplify(tuple(map(floating, returned.outputs)), scope.first)
+        outputs = _prepared(tuple(map(floating, returned.outputs)), scope.first)
         blocks = tuple(block for y in outputs for block in _jacobian(scope, y, variables))
-        found = iter(scope.results(simplify(blocks, scope.first)))
+        found = iter(scope.results(_finished(blocks, scope.first)))
         return assemble_tree(returned.structure, [assemble_tree(structure, found) for _ in outputs])
 
     return _by_first_argument(f, finish)
 
 
-def _by_first_argument(f: Function, finish: Function) -> Function:
+def _by_first_argument(f: Function, finish: Callable[..., Tree]) -> Function:
     def derivative(v: Tree, /, *args: Any, **options: Any) -> Tree:
         structure, precision = structure_of(v), precision_of(v)
-        with Scope(precision) as scope:
+        check_arguments(v)
+        with Scope() as scope:
             variables = tuple([scope.variable(as_floats(x, precision)) for x in leaves(v)])
             returned = call(f, tracers(structure, variables), *args, **options)
             return finish(scope, structure, variables, returned)
@@ -90,10 +92,22 @@ def _check_one_number(returned: Returned) -> None:
 
 @lru_cache(maxsize=64)
 def _derived(output: Node, variables: Nodes) -> Nodes:
-    """Simplifying comes first too, so that the stable form is the one differentiated."""
     since = variables[0].newest if variables else 0
-    (value,) = simplify((reshape(output, ()),), since)
-    return simplify((value, *pull_back(value, literal(1, value.dtype), variables)), since)
+    (value,) = _prepared((reshape(output, ()),), since)
+    return _finished((value, *pull_back(value, literal(1, value.dtype), variables)), since)
+
+
+@lru_cache(maxsize=64)
+def _prepared(outputs: Nodes, since: int) -> Nodes:
+    """Simplifying comes first too, so that the stable form is the one differentiated."""
+    return doubt_curvature(simplify(outputs, since), since)
+
+
+@lru_cache(maxsize=64)
+def _finished(slopes: Nodes, since: int) -> Nodes:
+    simple = simplify(slopes, since)
+    doubted = doubt_slopes(simple, since)
+    return simple if doubted == simple else simplify(doubted, since)
 
 
 def _jacobian(scope: Scope, output: Node, variables: Nodes) -> list[Node]:

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Array, DType
-from funcnet.symbolic.tracing.tracer import as_array
+from funcnet.symbolic.tracing.foreign import has_own_arithmetic, own_arithmetic_message
+from funcnet.symbolic.tracing.trace import current
+from funcnet.symbolic.tracing.tracer import as_array, is_traced
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, structure_of
 
 
@@ -26,8 +28,17 @@ def as_floats(value: Any, dtype: DType | None = None) -> Array:
             f"Expected real numbers, but got {reprlib.repr(value)}. "
             "Pass a number, an array, or a list of them."
         )
+    if dtype is None and array.dtype.kind != "f" and is_traced(array):
+        dtype = current().precision
     dtype = dtype or (SINGLE if array.dtype == SINGLE else DOUBLE)
     return array if array.dtype == dtype else array.astype(dtype)
+
+
+def check_arguments(arguments: Tree) -> None:
+    """A traced function is handed plain arrays, so it must not be expecting any other kind."""
+    for leaf in leaves(arguments):
+        if not is_traced(leaf) and has_own_arithmetic(leaf):
+            raise TypeError(own_arithmetic_message(leaf))
 
 
 def ravel(tree: Tree) -> tuple[Array, Callable[[Array], Tree]]:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from funcnet.symbolic.expression.evaluate import as_result, evaluate
+from funcnet.symbolic.expression.exact import check_exact
 from funcnet.symbolic.expression.nodes import (
     BOOL,
+    DOUBLE,
     Array,
     DType,
     Node,
@@ -20,11 +22,12 @@ from funcnet.symbolic.expression.nodes import (
 )
 from funcnet.symbolic.expression.printer import lisp
 from funcnet.symbolic.expression.simplify import simplify
-from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.numbers import as_floats, check_arguments, precision_of
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
+from funcnet.symbolic.tracing.foreign import plain_array
 from funcnet.symbolic.tracing.randomness import drawing_error, same_expression, watch_generators
-from funcnet.symbolic.tracing.trace import Trace
-from funcnet.symbolic.tracing.tracer import example_of
+from funcnet.symbolic.tracing.trace import Trace, Traced, current, lift
+from funcnet.symbolic.tracing.tracer import as_array, example_of, traced
 from funcnet.symbolic.trees import (
     Branch,
     Structure,
@@ -36,6 +39,8 @@ from funcnet.symbolic.trees import (
     paths,
     structure_of,
 )
+
+_RETRACES = 20  # of a function that may make its own generator, seeded or not
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,26 +55,42 @@ class Expression:
     captured: dict[Node, Array]
 
     def __call__(self, *args: Tree) -> Tree:
-        known = dict(zip(self.variables, self.checked(args), strict=True))
+        arrays = self.checked(args)
+        if any(isinstance(x, Traced) for x in arrays):
+            return assemble_tree(self.result, map(traced, self._applied_to(arrays)))
+        known = dict(zip(self.variables, arrays, strict=True))
         values = evaluate(self.outputs, known | self.captured)
         return assemble_tree(self.result, map(as_result, values))
+
+    def _applied_to(self, arrays: list[Array]) -> Nodes:
+        """The outputs as a part of the running trace."""
+        known = dict(zip(self.variables, arrays, strict=True)) | self.captured
+        nodes = {
+            node: lift(x) if isinstance(x, Traced) else current().capture(x, node.dtype)
+            for node, x in known.items()
+        }
+        return substitute(self.outputs, nodes)
 
     def checked(self, args: tuple[Tree, ...]) -> list[Array]:
         """The leaves of `args`, as arrays of the quoted types and shapes."""
         if len(args) != len(self.names):
             raise TypeError(f"Expected the arguments {self.names}, but got {len(args)} of them.")
-        arrays = []
+        arrays, whole = [], []
         for i, leaf in enumerate(leaves_like(self.arguments, args)):
-            node = self.variables[i]
-            truths = node.dtype == BOOL and np.asarray(leaf).dtype == BOOL
-            array = np.asarray(leaf) if truths else as_floats(leaf, node.dtype)
-            if array.shape != node.shape or (node.dtype == BOOL and not truths):
+            node, given = self.variables[i], as_array(leaf)
+            array = given if node.dtype in (BOOL, given.dtype) else as_floats(given, node.dtype)
+            if array.shape != node.shape or array.dtype != node.dtype:
                 raise ValueError(
                     f"Expected {self.leaf_names()[i]} as {node.dtype} of shape {node.shape}, but "
-                    f"got {np.asarray(leaf).dtype} of shape {array.shape}. "
+                    f"got {given.dtype} of shape {array.shape}. "
                     "Quote or compile the function again, with an example like this one."
                 )
             arrays.append(array)
+            if array is not given and given.dtype.kind in "iuO" and node.dtype.kind == "f":
+                whole.append(node)
+        if whole and not any(isinstance(x, Traced) for x in arrays):
+            known = dict(zip(self.variables, arrays, strict=True))
+            check_exact(self.outputs, tuple(whole), known | self.captured)
         return arrays
 
     def given(self, first: Tree) -> "Expression":
@@ -132,22 +153,40 @@ def quote(f: Callable[..., Any], *example_args: Tree) -> Expression:
     >>> print(quote(lambda x, k: np.exp(-k * x) + 1, 2.0, 0.5))
     (lambda (x k) (+ (exp (* (- k) x)) 1))
     """
-    return quoted(f, example_args)
+    check_arguments(example_args)
+    precision = precision_of(example_args[:1])
+
+    def example(leaf: Any) -> Array | float:
+        if type(leaf) in (int, float):
+            return float(leaf)
+        plain = np.asarray(example_of(leaf))
+        short = plain.dtype.kind != "f" and plain.itemsize <= 2  # float32 holds all of these
+        return plain if plain.dtype == BOOL else as_floats(plain, precision if short else None)
+
+    return _simplified(record(f, _examples(example, example_args), DOUBLE))
 
 
 def quoted(f: Callable[..., Any], example_args: tuple[Tree, ...], **mode: bool) -> Expression:
+    """`quote` for trainers: data and captured arrays take the precision of the first argument."""
     precision = precision_of(example_args[:1])
 
     def example(leaf: Any) -> Array:
-        plain = np.asarray(example_of(leaf))
+        plain = plain_array(example_of(leaf))
         return plain if plain.dtype == BOOL else as_floats(plain, precision)
 
-    expression = record(f, map_leaves(example, example_args), precision, **mode)
+    return _simplified(record(f, _examples(example, example_args), precision, **mode))
+
+
+def _examples(example: Callable[[Any], Tree], args: tuple[Tree, ...]) -> tuple[Tree, ...]:
+    return tuple(map_leaves(example, each) for each in args)
+
+
+def _simplified(expression: Expression) -> Expression:
     return _with_outputs(expression, simplify(expression.outputs), expression.captured)
 
 
 def simplified_value(f: Callable[..., Any], *args: Tree) -> Tree:
-    """`f(*args)`, by way of its simplified expression."""
+    """`f(*args)`, by way of its simplified expression, in the precision of `args[0]`."""
     precision = precision_of(args[0])
     with Scope(precision) as scope:
         variables = [scope.variable(as_floats(x, precision), example=True) for x in leaves(args)]
@@ -160,6 +199,7 @@ def record(
 ) -> Expression:
     """`f` just as it is written, for arrays of just these types.
 
+    A `precision` of float32 makes the trace narrowing; float64 promotes as NumPy does.
     Training code is traced `blind`. A product of example values would wake the threads of BLAS,
     which then spin for a tenth of a second on the cores that training needs.
     """
@@ -168,14 +208,20 @@ def record(
 
     def once() -> tuple[Expression, Trace]:
         with Scope(precision, Trace(precision, True, **mode)) as scope:
-            variables = tuple(scope.variable(leaf, example=True) for leaf in leaves(examples))
-            returned = call(f, *tracers(arguments, variables))
+            given = leaves(examples)
+            variables = tuple(scope.variable(as_array(leaf), example=True) for leaf in given)
+            stand_ins = tracers(arguments, variables)
+            for tracer, leaf in zip(leaves(stand_ins), given, strict=True):
+                tracer.weak = type(leaf) is float
+            returned = call(f, *stand_ins)
         return Expression(names, arguments, variables, *returned, {}), scope.trace
 
-    names, drawn = _parameter_names(f, len(examples)), watch_generators(f)
-    (first, trace), (second, other) = once(), once()
-    if drawn() or not same_expression(first.outputs, trace, second.outputs, other):
-        raise drawing_error()
+    names, watch = _parameter_names(f, len(examples)), watch_generators(f)
+    first, trace = once()
+    for _ in range(1 if watch.complete else _RETRACES):
+        again, other = once()
+        if watch.drawn() or not same_expression(first.outputs, trace, again.outputs, other):
+            raise drawing_error()
     return _with_outputs(first, first.outputs, trace.values)
 
 

@@ -38,7 +38,7 @@ def leaves(tree: Tree) -> list[Any]:
     return [] if tree is None else [tree]
 
 
-def leaves_like(structure: Structure, tree: Tree) -> list[Any]:
+def leaves_like(structure: Structure, tree: Any) -> list[Any]:
     """What `tree` holds where `structure` has leaves. Dicts are matched by key."""
     if structure is None:
         return [tree]
@@ -52,7 +52,7 @@ def leaves_like(structure: Structure, tree: Tree) -> list[Any]:
     return [leaf for key, child in pairs for leaf in leaves_like(child, tree[key])]
 
 
-def _fits(branch: Branch, tree: Tree) -> bool:
+def _fits(branch: Branch, tree: Any) -> bool:
     if branch.kind is dict or isinstance(tree, dict):
         return branch.kind is dict and isinstance(tree, dict) and tree.keys() == set(branch.keys)
     if isinstance(tree, (tuple, list)) or getattr(tree, "shape", None):
@@ -75,7 +75,8 @@ def assemble_tree(structure: Structure, values: Iterable[Any]) -> Tree:
 
 def _grow(structure: Structure, values: Iterator[Any]) -> Tree:
     if structure is None:
-        return next(values)
+        leaf: Tree = next(values)
+        return leaf
     grown = [next(values) if x is None else _grow(x, values) for x in structure.children]
     return _container(structure, grown)
 

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 def as_written(program):
-    return record(program, tuple(program.args), program.args[0].dtype)
+    return record(program, tuple(program.args), np.dtype(float))
 
 
 @cases(500)

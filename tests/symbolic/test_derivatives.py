@@ -40,6 +40,15 @@ CASES = {
     "a base of 0": (lambda b: np.sum(A([0, 3]) ** b), 2.0, 9 * math.log(3)),
     "norm squared": (lambda v: np.linalg.norm(v) ** 2, A([0.0, 0]), [0, 0]),
     "x root x": (lambda x: x * np.sqrt(x), 0.0, 0),
+    "smooth in a norm": (lambda v: (1 + (r := np.linalg.norm(v))) * np.exp(-r), A([0.0, 0]), 0),
+    "smooth in a distance": (lambda v: (1 + (r := np.sqrt(v @ v))) * np.exp(-r), A([0.0, 0]), 0),
+    "x root x, further in": (lambda x: np.exp(x * np.sqrt(x)), 0.0, 0),
+    "discarded root": (lambda x: np.exp(np.where(x > 0, np.cos(np.sqrt(x)), 0)), 0.0, 0),
+    "a root of no data": (lambda w: np.sum(np.cos(np.sqrt(w * A([0.0, 0])))), 1.0, 0),
+    "plain base": (lambda b: np.sum(A([1.0, 3]) ** b), 2.0, 9 * math.log(3)),
+    "mean of a list": (lambda v: np.mean([v[0], 3 * v[1]]), A([1.0, 2]), [0.5, 1.5]),
+    "var of a list": (lambda v: np.var([v[0], v[1]]), A([1.0, 3]), [-1, 1]),
+    "std of a list": (lambda v: np.std([v[0], v[1]]), A([1.0, 3]), [-0.5, 0.5]),
     "one zero factor": (np.prod, A([4.0, 0, 5]), [0, 20, 0]),
     "two zero factors": (np.prod, A([4.0, 0, 0]), [0, 0, 0]),
     "repeated index": (lambda v: np.sum(v[[2, 2, 2, 0]]), np.ones(3), [1, 0, 3]),
@@ -69,6 +78,44 @@ def test_whole_numbers_and_lists_come_back_as_floats_in_the_same_structure(run):
 
 def test_float32_stays_float32(run):
     assert run(d(lambda v: np.sum(v * np.arange(2.0))), np.ones(2, np.float32)).dtype == np.float32
+
+
+NORM = np.linalg.norm
+CURVATURES = {
+    "norm squared": (lambda v: NORM(v) ** 2, 2),
+    "norm times norm": (lambda v: NORM(v) * NORM(v), 2),
+    "norms of rows": (lambda v: np.sum(np.square(NORM(v[:, None] * np.ones(2), axis=1))), 4),
+    "bell": (lambda v: np.exp(-(NORM(v) ** 2)), -2),
+    "abs squared": (lambda v: np.sum(abs(v) ** 2), 2),
+    "hypot squared": (lambda v: np.hypot(*v) ** 2, 2),
+    "discarded distance": (lambda v: np.sum(v * v) + np.where(v[0] > 1, np.cos(NORM(v)), 0), 2),
+}
+
+
+@pytest.mark.parametrize(("f", "curvature"), CURVATURES.values(), ids=CURVATURES)
+def test_second_derivatives_at_the_origin(run, f, curvature):
+    assert_allclose(run(fn.jacobian(d(f)), np.zeros(2)), curvature * np.eye(2))
+
+
+LIMITS = {
+    "cos of a root": (d(lambda w: np.cos(np.sqrt(w))), 0.0, -0.5),
+    "cos of a power": (d(lambda w: np.cos(w**0.5)), 0.0, -0.5),
+    "two roots": (d(lambda w: np.sqrt(w) * np.sqrt(4 * w)), 0.0, 2),
+    "cancelling": (d(lambda w: np.exp(np.sqrt(w)) - np.sqrt(w)), 0.0, 0.5),
+    "through a product": (d(lambda w: np.sum(np.cos(np.sqrt(w) @ np.eye(2)))), np.zeros(2), -0.5),
+    "exp of a log": (d(lambda w: np.exp(np.log(w))), 0.0, 1),
+    "arccos squared": (d(lambda w: np.arccos(w) ** 2), 1.0, -2),
+    "cos of abs": (d(d(lambda x: np.cos(abs(x)))), 0.0, -1),
+    "cos of a norm": (fn.jacobian(d(lambda v: np.cos(NORM(v)))), np.zeros(2), -np.eye(2)),
+    "cos of hypot": (fn.jacobian(d(lambda v: np.cos(np.hypot(*v)))), np.zeros(2), -np.eye(2)),
+    "scaled norm": (fn.jacobian(d(lambda v: (NORM(v) / 2) ** 2)), np.zeros(2), np.eye(2) / 2),
+}
+
+
+@pytest.mark.parametrize(("f", "at", "limit"), LIMITS.values(), ids=LIMITS)
+def test_a_slope_that_is_only_a_limit_is_right_or_nan(run, f, at, limit):
+    found = run(f, at)
+    assert np.all(np.isnan(found) | np.isclose(found, limit))
 
 
 def test_if_and_while_are_followed_afresh_on_each_call():

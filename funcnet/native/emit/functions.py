@@ -143,6 +143,16 @@ def _extreme(beats: Callable[[Value, Value], Value], a: Value, b: Value) -> Valu
     return b.differs(b).choose(b, beats(b, a).choose(b, a))
 
 
+def _floor_divide(a: Value, b: Value) -> Value:
+    """Of whole numbers. The processor traps on 0 and can on -1, so it divides by neither."""
+    safe = (b.equals(0) | b.equals(-1)).choose(1, b)
+    toward_zero = a.code.pure(f"sdiv {a}, {safe.name}", a.kind, a.lanes, a, safe)
+    lower = (toward_zero * safe).differs(a) & ((a ^ safe) < 0)
+    return b.equals(0).choose(
+        0, b.equals(-1).choose(-a, lower.choose(toward_zero - 1, toward_zero))
+    )
+
+
 def _noise(place: Value, key: Value) -> Value:
     bits = convert(place, "i32")
     for half in (key, key >> 32):
@@ -164,10 +174,11 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": operator.truediv,
+    "floor_divide": _floor_divide,
     "negative": operator.neg,
     "times": lambda a, b: (a.differs(0) & b.differs(0)).choose(a * b, 0),
     "absolute": lambda x: x.call("fabs") if x.kind in FLOATS else (x < 0).choose(-x, x),
-    "sign": lambda x: (x > 0).choose(1, (x < 0).choose(-1, x)),
+    "sign": lambda x: (x > 0).choose(1, (x < 0).choose(-1, x.equals(0).choose(0, x))),
     "maximum": partial(_extreme, operator.gt),
     "minimum": partial(_extreme, operator.lt),
     "relu": lambda x: (x < 0).choose(0, x),

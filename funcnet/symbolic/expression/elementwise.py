@@ -17,7 +17,7 @@ MIXERS = (0x9E3779B9, 0xB504F333)
 
 def times_value(a: Array, b: Array) -> Array:
     """The product in which 0 absorbs infinity and NaN: what has no effect has no gradient."""
-    product = a * b
+    product: Array = a * b
     if not np.isnan(product).any():
         return product
     return np.where((a == 0) | (b == 0), 0, product)
@@ -92,6 +92,7 @@ ELEMENTWISE: dict[str, Rule] = {
     "sign": Rule(np.sign),
     "floor": Rule(np.floor),
     "rint": Rule(np.rint),
+    "floor_divide": Rule(np.floor_divide),  # of whole numbers only
     "less": Rule(np.less),
     "less_equal": Rule(np.less_equal),
     "equal": Rule(np.equal),

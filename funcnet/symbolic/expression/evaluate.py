@@ -20,9 +20,9 @@ def _program(outputs: Nodes) -> Callable[[Mapping[Node, Array]], list[Array]]:
     last_user = {arg: node for node in order for arg in node.args} | dict.fromkeys(outputs)
     literals = {x: np.array(x.params[0], x.dtype) for x in order if x.op == "literal"}
     steps = [
-        (node, PRIMITIVES[node.op].value(node), node.args, _dying(node, last_user))
+        (node, _function_of(node), node.args, _dying(node, last_user))
         for node in order
-        if node.op in PRIMITIVES and node not in literals
+        if node.op not in ("variable", "captured", "literal")
     ]
 
     @np.errstate(all="ignore")
@@ -40,11 +40,20 @@ def _program(outputs: Nodes) -> Callable[[Mapping[Node, Array]], list[Array]]:
     return run
 
 
+def _function_of(node: Node) -> Callable[..., Array]:
+    if node.op not in PRIMITIVES:
+        raise ValueError(
+            f"Expected an operation that funcnet knows, but got {node.op!r}. "
+            "If a later version made this expression, upgrade funcnet."
+        )
+    return PRIMITIVES[node.op].value(node)
+
+
 def _dying(node: Node, last_user: Mapping[Node, Node | None]) -> Nodes:
     return tuple({x for x in node.args if last_user[x] is node and x.size > 1})
 
 
-def as_result(value: Array) -> Array:
+def as_result(value: Array) -> Array | float:
     """A value as users get it: an array of their own, or a plain number."""
     if value.ndim:
         return value.copy()

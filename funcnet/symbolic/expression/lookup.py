@@ -36,7 +36,8 @@ def position_value(x: Array, count: int, label: bool = False) -> Array:
     valid = (x >= (0 if label else -count)) & (x < count) & (x == np.floor(x))
     if not valid.all():
         raise position_error(x[~valid][0], count, label)
-    return x.astype(INT) % max(count, 1)
+    positions: Array = x.astype(INT) % max(count, 1)
+    return positions
 
 
 def take(table: Node, positions: Node) -> Node:

@@ -9,7 +9,7 @@ import numpy as np
 
 from funcnet.symbolic.expression import lookup, reductions, views
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE, times
-from funcnet.symbolic.expression.nodes import Array, Node, Primitive, cast, make
+from funcnet.symbolic.expression.nodes import Node, Primitive, cast, make
 from funcnet.symbolic.expression.reductions import flip, over, reduce, sum_to
 from funcnet.symbolic.expression.views import (
     assemble,
@@ -61,7 +61,7 @@ def _assemble_rows(node: Node, *args: Node) -> Node:
     return assemble((rows, *node.shape), [(range(rows), *at) for at in node.params], pieces)
 
 
-def _always(value: Any) -> Callable[..., Array]:
+def _always(value: Any) -> Callable[..., Any]:
     return lambda *_: value
 
 

@@ -1,29 +1,35 @@
-"""What the simplifier knows. Every rule keeps shapes, NaN and infinity; a zero may change sign.
+"""What the simplifier knows. Every rule keeps shapes, NaN and infinity.
 
 The stable forms are the exception that users want: they give the right number where the
 formula as written overflows.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
-from funcnet.symbolic.expression.elementwise import ELEMENTWISE
+from funcnet.symbolic.expression.elementwise import ELEMENTWISE, where
 from funcnet.symbolic.expression.evaluate import evaluate
-from funcnet.symbolic.expression.nodes import Node, apply, joint_shape, literal, make, with_args
+from funcnet.symbolic.expression.nodes import (
+    BOOL,
+    Node,
+    apply,
+    cast,
+    joint_shape,
+    literal,
+    make,
+    with_args,
+)
 from funcnet.symbolic.expression.reductions import over
+from funcnet.symbolic.expression.singular import is_squared
 from funcnet.symbolic.expression.views import VIEWS, broadcast, is_tiled, is_uniform, unbroadcast
 
 # A pattern, and what replaces it. Names match anything, but `n` only a finite number that isn't 0.
 ALGEBRA: list[tuple[Any, Any]] = [
-    (("add", "x", 0), "x"),
-    (("add", 0, "x"), "x"),
     (("add", "x", ("negative", "y")), ("subtract", "x", "y")),
     (("add", ("negative", "x"), "y"), ("subtract", "y", "x")),
-    (("subtract", "x", 0), "x"),
-    (("subtract", 0, "x"), ("negative", "x")),
     (("subtract", "x", ("negative", "y")), ("add", "x", "y")),
     (("negative", ("negative", "x")), "x"),
-    (("negative", ("subtract", "x", "y")), ("subtract", "y", "x")),
     (("multiply", "x", "n"), ("multiply", "n", "x")),
     (("multiply", 1, "x"), "x"),
     (("multiply", -1, "x"), ("negative", "x")),
@@ -33,7 +39,6 @@ ALGEBRA: list[tuple[Any, Any]] = [
     (("power", "x", 1), "x"),
     (("absolute", ("negative", "x")), ("absolute", "x")),
     (("where", ("not", "c"), "x", "y"), ("where", "c", "y", "x")),
-    (("where", ("less_equal", "x", 0), 0, "x"), ("relu", "x")),
     # `times` is the chain rule's product, in which 0 absorbs NaN and infinity.
     (("times", 0, "x"), 0),
     (("times", "x", 0), 0),
@@ -51,6 +56,15 @@ ALGEBRA: list[tuple[Any, Any]] = [
     (("log", ("add", 1, ("exp", "x"))), ("logaddexp", 0, "x")),
     (("log", ("add", ("exp", "x"), 1)), ("logaddexp", 0, "x")),
     (("log1p", ("exp", "x")), ("logaddexp", 0, "x")),
+]
+
+# These may change the sign of a zero, so they are kept from what divides or gives an angle.
+UNSIGNED_ALGEBRA: list[tuple[Any, Any]] = [
+    (("add", "x", 0), "x"),
+    (("add", 0, "x"), "x"),
+    (("subtract", "x", 0), "x"),
+    (("negative", ("subtract", "x", "y")), ("subtract", "y", "x")),
+    (("where", ("less_equal", "x", 0), 0, "x"), ("relu", "x")),
 ]
 
 POINTWISE = frozenset({*ELEMENTWISE, "cast"}) - {"kept"}
@@ -71,6 +85,36 @@ def broadcast_last(node: Node) -> Node | None:
     for arg in args:
         shape = joint_shape(shape, arg.shape)
     return broadcast(make(node.op, args, node.params, shape, node.dtype), node.shape)
+
+
+def cast_once(node: Node) -> Node | None:
+    """0 and 1 are the same in every type."""
+    (x,) = node.args
+    return cast(x.args[0], node.dtype) if x.op == "cast" and x.args[0].dtype == BOOL else None
+
+
+def square_of_size(node: Node) -> Node | None:
+    """The square of a root or of `abs` has no corner at 0, and so has second derivatives there."""
+    size, other = node.args
+    if node.op == "multiply":
+        return _square(size) if size is other else None
+    if other.op != "literal" or other.params[0] <= 0 or other.params[0] % 2:
+        return None
+    square = _square(size)
+    return square and square ** (other.params[0] / 2)
+
+
+def _square(size: Node) -> Node | None:
+    match size.op, size.args:
+        case ("absolute", (x,)):
+            return x * x
+        case ("hypot", (a, b)):
+            return where(apply("equal", size, math.inf), size, a * a + b * b)
+        case ("sqrt", (x,)):
+            return x if is_squared(x) else where(x < 0, size, x)
+        case ("reshape", (x,)) if square := _square(x):
+            return with_args(size, (square,))
+    return None
 
 
 def view_of_uniform(node: Node) -> Node | None:
@@ -139,6 +183,8 @@ def log_of_probability(node: Node) -> Node | None:
 STRUCTURE: list[tuple[frozenset[str] | set[str], Callable[[Node], Node | None]]] = [
     (POINTWISE, fold_literals),
     (POINTWISE, broadcast_last),
+    ({"cast"}, cast_once),
+    ({"multiply", "power"}, square_of_size),
     (VIEWS, view_of_uniform),
     ({"assemble"}, reassembled),
     ({"divide"}, recognise_softmax),

@@ -17,7 +17,9 @@ from funcnet.symbolic.expression.nodes import (
     walk,
     with_args,
 )
-from funcnet.symbolic.expression.rules import ALGEBRA, STRUCTURE
+from funcnet.symbolic.expression.rules import ALGEBRA, STRUCTURE, UNSIGNED_ALGEBRA
+
+_SIGNLESS = frozenset({"exp", "log", "cos", "cosh", "absolute", "hypot", "sigmoid", "softmax"})
 
 
 @lru_cache(maxsize=64)
@@ -26,15 +28,40 @@ def simplify(outputs: Nodes, since: int = -1) -> Nodes:
     skip = older_than(since)
     simple: dict[Node, Node] = {}
 
-    def settle(root: Node) -> Node:
+    signed = _signed(walk(outputs, skip))
+
+    def settle(root: Node, exactly: bool = False) -> Node:
         for node in walk([root], lambda x: x in simple or (skip(x) and x.newest >= 0)):
             new = _rebuild(node, tuple([simple.get(arg, arg) for arg in node.args]))
-            better = next(filter(None, (rule(new) for rule in _RULES.get(new.op, ()))), new)
-            simple[node] = new if better is new else settle(views.broadcast(better, node.shape))
+            exact = exactly or node in signed
+            rules = (_EXACT_RULES if exact else _RULES).get(new.op, ())
+            better = next(filter(None, (rule(new) for rule in rules)), new)
+            simple[node] = (
+                new if better is new else settle(views.broadcast(better, node.shape), exact)
+            )
             simple.setdefault(simple[node], simple[node])
         return simple.get(root, root)
 
     return tuple(map(settle, outputs))
+
+
+def _signed(order: list[Node]) -> set[Node]:
+    """The nodes in which the sign of a zero matters: it reaches an angle, or an infinity."""
+    signed: set[Node] = set()
+    for node in reversed(order):
+        if node.op == "arctan2" or (node in signed and _passes_sign(node)):
+            signed.update(node.args)
+        elif node.op == "divide":
+            signed.add(node.args[1])
+        elif node.op == "power" and (node.args[1].op != "literal" or node.args[1].params[0] < 0):
+            signed.add(node.args[0])
+    return signed
+
+
+def _passes_sign(node: Node) -> bool:
+    if node.op in ("add", "subtract"):
+        return not any(x.op == "literal" and x.params[0] for x in node.args)
+    return node.op not in _SIGNLESS and node.dtype.kind == "f"
 
 
 def _rebuild(node: Node, args: Nodes) -> Node:
@@ -74,14 +101,15 @@ def _replace(pattern: Any, template: Any, node: Node) -> Node | None:
     return _fill(template, found, node) if _matches(pattern, node, found) else None
 
 
-def _by_operation() -> dict[str, list[Callable[[Node], Node | None]]]:
+def _by_operation(algebra: list[tuple[Any, Any]]) -> dict[str, list[Callable[[Node], Node | None]]]:
     rules = defaultdict(list)
     for ops, rule in STRUCTURE:
         for op in ops:
             rules[op].append(rule)
-    for pattern, template in ALGEBRA:
+    for pattern, template in algebra:
         rules[pattern[0]].append(partial(_replace, pattern, template))
     return dict(rules)
 
 
-_RULES = _by_operation()
+_EXACT_RULES = _by_operation(ALGEBRA)
+_RULES = _by_operation(UNSIGNED_ALGEBRA + ALGEBRA)

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 from funcnet.symbolic.errors import explained, refusals
 from funcnet.symbolic.expression.evaluate import as_result, evaluate
-from funcnet.symbolic.expression.nodes import Array, DType, Node, Nodes, substitute
-from funcnet.symbolic.tracing.trace import Trace, Traced, active, lift
-from funcnet.symbolic.tracing.tracer import Tracer
+from funcnet.symbolic.expression.nodes import DOUBLE, Array, DType, Node, Nodes, substitute
+from funcnet.symbolic.tracing.trace import Trace, Traced, active, holds_tracer, lift
+from funcnet.symbolic.tracing.tracer import traced
 from funcnet.symbolic.trees import Structure, Tree, assemble_tree, leaves, structure_of
 
 
 class Scope:
     """One traced call. It joins the trace that is running, or else starts one."""
 
-    def __init__(self, precision: DType, trace: Trace | None = None) -> None:
+    def __init__(self, precision: DType = DOUBLE, trace: Trace | None = None) -> None:
         self.trace = trace or active.get() or Trace(precision)
         self.first = self.trace.numbered + 1  # variables from this number on are its own
         self.outer: dict[Node, Node] = {}  # what its variables stand for, where that is traced
@@ -37,12 +37,14 @@ class Scope:
         self.outer[node] = outer
         return node
 
-    def results(self, outputs: Nodes) -> list[Array]:
+    def results(self, outputs: Nodes) -> list[Any]:
         """Values for `outputs`; or tracers, if they depend on a variable of an outer call."""
         if not self.outer and all(node.oldest >= self.first for node in outputs):
             return [as_result(value) for value in evaluate(outputs, self.trace.values)]
-        constants = {node: lift(self.trace.values[node]) for node in self.plain}
-        return [Tracer(node) for node in substitute(outputs, self.outer | constants)]
+        constants = {
+            node: self.trace.capture(self.trace.values[node], node.dtype) for node in self.plain
+        }
+        return [traced(node) for node in substitute(outputs, self.outer | constants)]
 
 
 class Returned(NamedTuple):
@@ -56,7 +58,7 @@ def call(f: Callable[..., Any], *arguments: Tree, **options: Any) -> Returned:
     try:
         result = f(*arguments, **options)
     except (TypeError, ValueError, IndexError, AttributeError) as error:
-        if (clearer := explained(error)) is error:
+        if (clearer := explained(error, holds_tracer)) is error:
             raise
         raise clearer from None
     finally:
@@ -68,5 +70,5 @@ def call(f: Callable[..., Any], *arguments: Tree, **options: Any) -> Returned:
     return Returned(structure_of(result), tuple(map(lift, leaves(result))))
 
 
-def tracers(structure: Structure, variables: Sequence[Node]) -> Tree:
-    return assemble_tree(structure, map(Tracer, variables))
+def tracers(structure: Structure, variables: Sequence[Node]) -> Any:
+    return assemble_tree(structure, map(traced, variables))

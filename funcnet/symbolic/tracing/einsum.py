@@ -1,12 +1,25 @@
 """Every product of NumPy's, as contractions of two arrays."""
 
+import math
+import operator
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce as fold
+from itertools import pairwise
 from typing import Any
 
 from funcnet.symbolic.errors import no_rule
-from funcnet.symbolic.expression.nodes import DOUBLE, Node, Shape, apply, cast, joint_shape
+from funcnet.symbolic.expression.nodes import (
+    BOOL,
+    DOUBLE,
+    INT,
+    Node,
+    Shape,
+    apply,
+    cast,
+    joint_shape,
+)
 from funcnet.symbolic.expression.reductions import contract, reduce
 from funcnet.symbolic.expression.views import broadcast, cut, reshape, transpose
 from funcnet.symbolic.tracing.trace import promote
@@ -17,7 +30,7 @@ Term = tuple[Node, list[int]]
 def product(operands: Sequence[Any], labels: Sequence[Sequence[int]], out: Sequence[int]) -> Node:
     """Multiply labelled arrays, and add up over the labels that are not in `out`."""
     nodes = promote(*operands)
-    exact = [node if node.dtype.kind == "f" else cast(node, DOUBLE) for node in nodes]
+    exact = [cast(node, DOUBLE) if node.dtype == BOOL else node for node in nodes]
     terms = [_without_repeats(x, list(own)) for x, own in zip(exact, labels, strict=True)]
     sizes: dict[int, Shape] = {}
     for x, own in terms:
@@ -28,9 +41,33 @@ def product(operands: Sequence[Any], labels: Sequence[Sequence[int]], out: Seque
         summed = [k for k in dict.fromkeys(terms[0][1] + terms[1][1]) if k not in later]
         (a, left), (b, right) = (_stretched(term, summed, sizes) for term in terms[:2])
         made = [label for label in later if label in left or label in right]
-        terms[:2] = [(contract(a, left, b, right, made), made)]
+        multiply = _whole_contract if a.dtype == INT else contract
+        terms[:2] = [(multiply(a, left, b, right, made), made)]
     x, own = _only(terms[0], set(out))
     return cast(transpose(x, [own.index(label) for label in out]), nodes[0].dtype)
+
+
+def _whole_contract(
+    a: Node, left: Sequence[int], b: Node, right: Sequence[int], out: Sequence[int]
+) -> Node:
+    """Long multiplication, on digits so short that their products add up exactly in float64."""
+    terms = math.prod(n for label, n in zip(left, a.shape, strict=True) if label not in out)
+    bits = (53 - terms.bit_length()) // 2
+    base, count = 1 << bits, -(-64 // bits)
+
+    def digits(x: Node) -> list[Node]:
+        shifted = [x]
+        for _ in range(count):
+            shifted.append(apply("floor_divide", shifted[-1], base))
+        return [cast(low - high * base, DOUBLE) for low, high in pairwise(shifted)]
+
+    first, second = digits(a), digits(b)
+
+    def column(place: int) -> Node:
+        parts = (contract(first[i], left, second[place - i], right, out) for i in range(place + 1))
+        return fold(operator.add, (cast(part, INT) for part in parts))
+
+    return fold(lambda total, low: total * base + low, map(column, reversed(range(count))))
 
 
 def _stretched(term: Term, summed: list[int], sizes: dict[int, Shape]) -> Term:

@@ -10,6 +10,7 @@ import numpy as np
 from funcnet.symbolic.expression.lookup import position, position_value, take
 from funcnet.symbolic.expression.nodes import BOOL, Array, Node
 from funcnet.symbolic.expression.views import cut, reshape, transpose
+from funcnet.symbolic.tracing.foreign import plain_array
 from funcnet.symbolic.tracing.trace import holds_tracer, lift
 
 
@@ -53,7 +54,7 @@ def _entry(part: Any, value_of: Callable[[Node], Array]) -> Any:
     if holds_tracer(part):
         node = lift(part)
         return np.asarray(value_of(node)) if node.dtype == BOOL else node
-    return operator.index(part) if isinstance(part, np.integer) else np.asarray(part)
+    return operator.index(part) if isinstance(part, np.integer) else plain_array(part)
 
 
 def _one_for_each_axis(entries: list[Any], x: Node) -> list[Any]:

@@ -1,24 +1,21 @@
 """NumPy's functions on traced values, as macros over the primitives."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 
-from funcnet.symbolic.errors import no_rule
+from funcnet.symbolic.errors import no_out, no_rule
 from funcnet.symbolic.expression import views
-from funcnet.symbolic.expression.elementwise import sqrt
-from funcnet.symbolic.expression.lookup import arange, take
-from funcnet.symbolic.expression.nodes import BOOL, INT, Array, Node, apply, cast
-from funcnet.symbolic.expression.reductions import flip, over, reduce
-from funcnet.symbolic.expression.views import along, broadcast, cut, full, reshape, transpose
+from funcnet.symbolic.expression.lookup import take
+from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, Array, DType, Node, apply, cast
+from funcnet.symbolic.expression.reductions import flip
+from funcnet.symbolic.expression.views import broadcast, full, reshape, transpose
 from funcnet.symbolic.tracing import einsum
+from funcnet.symbolic.tracing.reducing import REDUCING_FUNCTIONS, axes_of, one_axis, part_along
 from funcnet.symbolic.tracing.trace import current, floating, lift, promote
 from funcnet.symbolic.tracing.ufuncs import UFUNCS
-
-Axes = tuple[int, ...]
 
 
 def _stand_in(a: Any) -> Array:
@@ -55,100 +52,12 @@ def _picking(f: Callable[..., Array]) -> Callable[..., Node]:
     return macro
 
 
-def _axes(x: Node, axis: Any) -> Axes:
-    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
-
-
-def _reducing(build: Callable[..., Node]) -> Callable[..., Node]:
-    def macro(a: Any, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Node:
-        x = lift(a)
-        axes = _axes(x, axis)
-        result = build(x, axes, **options)
-        shape = tuple(n for i, n in enumerate(x.shape) if i not in axes)
-        return result if keepdims else reshape(result, shape)
-
-    return macro
-
-
-def _count(x: Node, axes: Axes) -> int:
-    return math.prod(x.shape[axis] for axis in axes)
-
-
-def _sum(x: Node, axes: Axes) -> Node:
-    return reduce("sum", promote(x, least=INT)[0], axes)
-
-
-def _mean(x: Node, axes: Axes) -> Node:
-    return _sum(floating(x), axes) / _count(x, axes)
-
-
-def _var(x: Node, axes: Axes, ddof: float = 0) -> Node:
-    gap = floating(x) - _mean(x, axes)
-    return _sum(gap * gap, axes) / max(_count(x, axes) - ddof, 0)
-
-
-def _extreme(op: str, x: Node, axes: Axes) -> Node:
-    if not _count(x, axes):
-        raise ValueError(f"Expected at least one number for {op}, but the shape is {x.shape}.")
-    return cast(reduce(op, promote(x, least=INT)[0], axes), x.dtype)
-
-
-def _first_extreme(op: str, x: Node, axes: Axes) -> Node:
-    """The least position that holds the extreme. As in NumPy, a NaN is more extreme than all."""
-    x = promote(x, least=INT)[0]
-    found = apply("equal", x, _extreme(op, x, axes)) | apply("not_equal", x, x)
-    places = arange(tuple(n if axis in axes else 1 for axis, n in enumerate(x.shape)))
-    return reduce("min", apply("where", found, places, x.size), axes)
-
-
-def _prod(x: Node, axes: Axes) -> Node:
-    """Multiply halves together until one number is left: exact slopes, with zeros too."""
-    x = promote(x, least=INT)[0]
-    for axis in axes:
-        while (n := x.shape[axis]) != 1:
-            if n % 2 or not n:
-                one = full(1, (*x.shape[:axis], 1, *x.shape[axis + 1 :]), x.dtype)
-                x = views.concatenate([x, one], axis)
-            else:
-                x = _part(x, axis, slice(n // 2)) * _part(x, axis, slice(n // 2, None))
-    return x
-
-
-def _part(x: Node, axis: int, part: slice) -> Node:
-    return cut(x, along(x.shape, axis, range(x.shape[axis])[part]))
-
-
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:
-    def length(x: Node, axes: Axes) -> Node:
-        if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
-            return sqrt(_sum(x * x, axes))
-        if len(axes) != 1 or isinstance(ord, str) or ord <= 0:
-            raise no_rule(f"np.linalg.norm with ord={ord!r} over {len(axes)} axes")
-        sizes = apply("absolute", x)
-        return (
-            _extreme("max", sizes, axes) if ord == np.inf else _sum(sizes**ord, axes) ** (1 / ord)
-        )
-
-    return _reducing(length)(floating(x), axis, keepdims=keepdims)
-
-
-def _one_axis(x: Node, axis: int | None) -> tuple[Node, int]:
-    if axis is None:
-        return reshape(x, (x.size,)), 0
-    return x, normalize_axis_index(axis, x.ndim)
-
-
-def _cumsum(a: Any, axis: int | None = None) -> Node:
-    x, axis = _one_axis(promote(a, least=INT)[0], axis)
-    return over("cumsum", x, [axis]) if x.shape[axis] > 1 else x
-
-
 def _diff(a: Any, n: int = 1, axis: int = -1) -> Node:
     if n < 0:
         raise ValueError(f"Expected an order of 0 or more for diff, but got {n}.")
-    x, axis = _one_axis(lift(a), axis)
+    x, axis = one_axis(lift(a), axis)
     for _ in range(n):
-        x = UFUNCS[np.subtract](_part(x, axis, slice(1, None)), _part(x, axis, slice(-1)))
+        x = UFUNCS[np.subtract](part_along(x, axis, slice(1, None)), part_along(x, axis, slice(-1)))
     return x
 
 
@@ -162,7 +71,7 @@ def _clip(
 
 
 def _concatenate(arrays: Sequence[Any], axis: int | None = 0) -> Node:
-    pieces, axes = zip(*(_one_axis(x, axis) for x in promote(*arrays)), strict=True)
+    pieces, axes = zip(*(one_axis(x, axis) for x in promote(*arrays)), strict=True)
     if len({(x.ndim, x.shape[: axes[0]], x.shape[axes[0] + 1 :]) for x in pieces}) > 1:
         shapes = [x.shape for x in pieces]
         raise ValueError(f"Expected shapes that differ only on axis {axis}, but got {shapes}.")
@@ -185,9 +94,9 @@ def _hstack(tup: Sequence[Any]) -> Node:
 
 
 def _split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Node]:
-    x, axis = _one_axis(lift(ary), axis)
+    x, axis = one_axis(lift(ary), axis)
     parts = np.split(np.arange(x.shape[axis]), indices_or_sections)
-    return [_part(x, axis, slice(p[0], p[-1] + 1) if len(p) else slice(0)) for p in parts]
+    return [part_along(x, axis, slice(p[0], p[-1] + 1) if len(p) else slice(0)) for p in parts]
 
 
 def _pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> Node:
@@ -208,15 +117,31 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: An
 
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Node:
     x = lift(a)
-    dtype = x.dtype if dtype is None else current().dtype_for(np.dtype(dtype))
-    return broadcast(cast(lift(fill_value), dtype), x.shape)
+    dtype = x.dtype if dtype is None else _traced_type(dtype)
+    return broadcast(
+        promote(fill_value, least=dtype)[0] if dtype == DOUBLE else cast(lift(fill_value), dtype),
+        x.shape,
+    )
+
+
+def _traced_type(dtype: Any) -> DType:
+    dtype = np.dtype(dtype)
+    return DOUBLE if dtype == DOUBLE else current().dtype_for(dtype)
 
 
 def _astype(x: Any, dtype: Any, *, copy: bool = True) -> Node:
-    dtype = np.dtype(dtype)
-    if dtype.name not in ("bool", "int32", "int64", "float32", "float64"):
-        raise no_rule(f"astype({dtype})")
-    return cast(lift(x), current().dtype_for(dtype))
+    node = lift(x)
+    if np.dtype(dtype).name not in ("bool", "int32", "int64", "float32", "float64"):
+        raise no_rule(f"astype({np.dtype(dtype)})")
+    if dtype is float and node.dtype == BOOL:  # a mask asks for no more digits than the rest has
+        return cast(node, current().precision)
+    return cast(node, _traced_type(dtype))
+
+
+def _take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Node:
+    if out is not None:
+        raise no_out("np.take")
+    return _picking(np.take)(a, indices, axis, mode=mode)
 
 
 def _where(condition: Any, *branches: Any) -> Node:
@@ -227,7 +152,7 @@ def _where(condition: Any, *branches: Any) -> Node:
 
 def _flip(m: Any, axis: Any = None) -> Node:
     x = lift(m)
-    for each in _axes(x, axis):
+    for each in axes_of(x, axis):
         x = flip(x, each)
     return x
 
@@ -236,11 +161,13 @@ def _polyval(p: Any, x: Any) -> Node:
     p, x = promote(p, x, least=INT)
     total = full(0, x.shape, x.dtype)
     for i in range(p.shape[0]):
-        total = total * x + reshape(_part(p, 0, slice(i, i + 1)), p.shape[1:])
+        total = total * x + reshape(part_along(p, 0, slice(i, i + 1)), p.shape[1:])
     return total
 
 
 def _round(a: Any, decimals: int = 0) -> Node:
+    if decimals >= 0 and lift(a).dtype == INT:
+        return lift(a)
     x, scale = floating(a), 10.0 ** abs(decimals)
     rounded = (
         apply("rint", x * scale) / scale if decimals >= 0 else apply("rint", x / scale) * scale
@@ -256,30 +183,19 @@ VIEW_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.broadcast_to: lambda array, shape: broadcast(
         lift(array), np.broadcast_to(_stand_in(array), shape).shape
     ),
+    **{f: _picking(f) for f in (np.diag, np.diagonal)},
     np.split: _split,
     np.flip: _flip,
 }
 
 FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     **VIEW_FUNCTIONS,
-    np.sum: _reducing(_sum),
-    np.mean: _reducing(_mean),
-    np.prod: _reducing(_prod),
-    np.var: _reducing(_var),
-    np.std: _reducing(lambda x, axes, ddof=0: sqrt(_var(x, axes, ddof))),
-    **dict.fromkeys((np.max, np.amax), _reducing(lambda x, axes: _extreme("max", x, axes))),
-    **dict.fromkeys((np.min, np.amin), _reducing(lambda x, axes: _extreme("min", x, axes))),
-    np.argmax: _reducing(lambda x, axes: _first_extreme("max", x, axes)),
-    np.argmin: _reducing(lambda x, axes: _first_extreme("min", x, axes)),
-    np.any: _reducing(lambda x, axes: _sum(cast(x, BOOL), axes) > 0),
-    np.all: _reducing(lambda x, axes: _sum(cast(x, BOOL), axes) >= _count(x, axes)),
-    **{f: _picking(f) for f in (np.take, np.tile, np.repeat, np.roll, np.tril, np.triu)},
-    **{f: _picking(f) for f in (np.diag, np.diagonal)},
-    np.trace: lambda a, offset=0: _reducing(_sum)(_picking(np.diagonal)(a, offset), -1),
+    **REDUCING_FUNCTIONS,
+    **{f: _picking(f) for f in (np.tile, np.repeat, np.roll, np.tril, np.triu)},
+    np.take: _take,
+    np.trace: lambda a, offset=0: REDUCING_FUNCTIONS[np.sum](_picking(np.diagonal)(a, offset), -1),
     np.polyval: _polyval,
     np.round: _round,
-    np.linalg.norm: _norm,
-    np.cumsum: _cumsum,
     np.diff: _diff,
     np.clip: _clip,
     np.where: _where,
@@ -299,8 +215,17 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.zeros_like: lambda a, dtype=None: _full_like(a, 0, dtype),
     np.ones_like: lambda a, dtype=None: _full_like(a, 1, dtype),
     np.astype: _astype,
-    np.copy: lift,
+    np.copy: lambda a, order="K", subok=False: lift(a),
     np.shape: lambda a: lift(a).shape,
     np.ndim: lambda a: lift(a).ndim,
     np.size: lambda a, axis=None: np.size(_stand_in(a), axis),
 }
+
+
+def shares_memory(f: Callable[..., Any], args: Sequence[Any], options: dict[str, Any]) -> bool:
+    """Whether NumPy's result may be a view of the traced argument."""
+    if f is np.einsum:
+        return len(args) == 2
+    if f is np.diff:
+        return not options.get("n", args[1] if args[1:] else 1)
+    return f in VIEW_FUNCTIONS or (f is np.astype and not options.get("copy", True))

@@ -12,11 +12,16 @@ _known: dict[Any, Any] = {}
 
 def remembered(trace: Trace, build: Callable[..., Any], *args: Any) -> Any:
     """`build(*args)`. It is kept only if nodes and plain settings are all that it depends on."""
-    key = (build, trace.precision, *[x if type(x) is Node else _frozen(x) for x in args])
+    key = (
+        build,
+        trace.precision,
+        trace.training,
+        *[x if type(x) is Node else _frozen(x) for x in args],
+    )
     found = _known.get(key)
     if found is None:
         leaves, found = trace.numbered, build(*args)
-        if None not in key[2:] and trace.numbered == leaves:
+        if None not in key[3:] and trace.numbered == leaves:
             if len(_known) >= _MOST:
                 _known.clear()
             _known[key] = found

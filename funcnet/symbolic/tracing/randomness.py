@@ -1,16 +1,26 @@
 """Notice a function that draws random numbers, so that no draw is frozen into an expression."""
 
 import gc
+import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
-from funcnet.symbolic.errors import TraceError
+from funcnet.symbolic.errors import UNTRACEABLE, TraceError
 from funcnet.symbolic.expression.nodes import Nodes, walk
 from funcnet.symbolic.tracing.trace import Trace, same_array
 
-_MOST_OBJECTS = 500
+_MOST_OBJECTS, _MOST_ITEMS = 2000, 10_000
+_KNOWN = ("funcnet", "numpy", "toolz", "builtins", "math")  # they draw only where they are told to
+# Code that names one of these may make a generator as it runs, which nothing can watch.
+_SOURCES = {"default_rng", "RandomState", "Generator", "SeedSequence", "Random", "SystemRandom"}
+_SOURCES |= {"urandom", "secrets", "uuid4", "torch"}
+
+
+class Watch(NamedTuple):
+    drawn: Callable[[], bool]  # whether a generator has been drawn from since the watch began
+    complete: bool  # whether every generator that the function may use is watched
 
 
 def drawing_error() -> TraceError:
@@ -27,28 +37,36 @@ def same_expression(first: Nodes, trace: Trace, second: Nodes, other: Trace) -> 
     return first == second and all(same_array(trace.values[x], other.values[x]) for x in captured)
 
 
-def watch_generators(f: Callable[..., Any]) -> Callable[[], bool]:
-    """A test of whether any generator that `f` can reach has been drawn from since now.
-
-    Two traces alone would miss a coin that falls the same way twice.
-    """
-    readers = [reader for each in _reachable(f) if (reader := _state_reader(each))]
+def watch_generators(f: Callable[..., Any]) -> Watch:
+    """Watch all that `f` can reach. Two traces alone would miss a coin that falls the same way."""
+    found = _reachable(f)
+    readers = [reader for each in found if (reader := _state_reader(each))]
     before = [reader() for reader in readers]
-    return lambda: before != [reader() for reader in readers]
+    code = (x.__code__ for x in found if type(x) is FunctionType and _is_users(x))
+    makes = any(not _SOURCES.isdisjoint(_names(each)) for each in code)
+    hidden = any(_is_source(x) for x in found)
+    return Watch(lambda: before != [reader() for reader in readers], not (makes or hidden))
+
+
+def _is_source(each: Any) -> bool:
+    """Whether it draws from the operating system."""
+    return each is os.urandom or type(each).__name__ == "SystemRandom"
 
 
 def _state_reader(each: Any) -> Callable[[], Any] | None:
     random, numpy = sys.modules.get("random"), sys.modules.get("numpy.random")
-    if random and (each is random or type(each) is random.Random):
+    if random and (each is random or (isinstance(each, random.Random) and not _is_source(each))):
         return each.getstate  # type: ignore[no-any-return]
     if numpy and (each is numpy or isinstance(each, numpy.RandomState)):
         return lambda: [getattr(x, "tobytes", x.__repr__)() for x in each.get_state()]
+    if numpy and isinstance(each, numpy.BitGenerator):
+        return lambda: repr(each.state)
     if numpy and isinstance(each, numpy.Generator):
         return lambda: repr(each.bit_generator.state)
     return None
 
 
-def _reachable(f: Callable[..., Any]) -> Iterable[Any]:
+def _reachable(f: Callable[..., Any]) -> list[Any]:
     found, queue = {id(f): f}, [f]
     for each in queue:
         for other in _referents(each):
@@ -59,15 +77,46 @@ def _reachable(f: Callable[..., Any]) -> Iterable[Any]:
 
 
 def _referents(each: Any) -> list[Any]:
+    if isinstance(each, type):
+        return [*vars(each).values(), *each.__bases__] if _is_users(each) else []
     if not isinstance(each, FunctionType):
-        opaque = isinstance(each, (type, ModuleType)) or hasattr(type(each), "__array_ufunc__")
-        return [] if opaque else gc.get_referents(each)[:50]
+        if isinstance(each, ModuleType) or hasattr(type(each), "__array_ufunc__"):
+            return []
+        return list(filter(gc.is_tracked, gc.get_referents(each)[:_MOST_ITEMS]))
     held = [*(each.__closure__ or ()), each.__defaults__, each.__kwdefaults__]
-    if (each.__module__ or "").partition(".")[0] in ("funcnet", "numpy", "toolz"):
+    if _package(each) in _KNOWN:
         return held
+    shared = [sys.modules.get("numpy.random"), sys.modules.get("random")]
+    if not _is_users(each):  # another library may draw from the shared generators anywhere
+        return held + shared * (_package(each) in UNTRACEABLE)
     names = _names(each.__code__)
-    named = [each.__globals__[name] for name in names if name in each.__globals__]
-    return held + named + [sys.modules.get("numpy.random")] * ("random" in names)
+    named = [x for name in names for x in (each.__globals__.get(name), sys.modules.get(name))]
+    named += map(_content, each.__closure__ or ())
+    return held + _with_attributes(named, names) + shared * ("random" in names or "rvs" in names)
+
+
+def _content(cell: Any) -> Any:
+    return next(iter(gc.get_referents(cell)), None)
+
+
+def _with_attributes(named: list[Any], names: list[str]) -> list[Any]:
+    """Follow dotted names through modules, as in `scipy.stats.norm`."""
+    entered = set()
+    for each in named:
+        if isinstance(each, ModuleType) and each not in entered:
+            entered.add(each)
+            if each.__name__.partition(".")[0] not in _KNOWN:
+                named += map(vars(each).get, names)
+    return named
+
+
+def _package(each: Any) -> str:
+    return str(getattr(each, "__module__", "")).partition(".")[0]
+
+
+def _is_users(each: Any) -> bool:
+    package = _package(each)
+    return not (package in _KNOWN or package in UNTRACEABLE or package in sys.stdlib_module_names)
 
 
 def _names(code: CodeType) -> list[str]:

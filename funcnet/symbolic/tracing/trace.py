@@ -25,6 +25,7 @@ from funcnet.symbolic.expression.nodes import (
 )
 from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.expression.views import concatenate, reshape
+from funcnet.symbolic.tracing.foreign import has_own_arithmetic, own_arithmetic_message, plain_array
 
 MAX_OPERATIONS = 250_000
 MAX_BYTES = 4 << 30
@@ -35,9 +36,14 @@ Captured = dict[int, tuple[Node, Array]]
 
 @dataclass(eq=False, slots=True)
 class Trace:
-    """Nested calls of `gradient` and `mapcar` share the trace of the outermost."""
+    """Nested calls of `gradient` and `mapcar` share the trace of the outermost.
 
-    precision: DType
+    At a `precision` of float64, types are promoted as in NumPy. At float32 the trace is
+    `narrowing`, as training wants: plain arrays and whole numbers adapt to the traced floats
+    that they meet, and only `astype` leads to float64.
+    """
+
+    precision: DType = DOUBLE
     rechecked: bool = False  # whether the outermost function will be traced a second time
     training: bool = False  # whether dropout acts
     blind: bool = False  # whether what is computed from examples is left unknown, as NaN
@@ -48,6 +54,10 @@ class Trace:
     numbered: int = 0
     operations: int = 0
     held: int = 0
+
+    @property
+    def narrowing(self) -> bool:
+        return self.precision == SINGLE
 
     def number(self) -> int:
         self.numbered += 1
@@ -60,14 +70,16 @@ class Trace:
             self.examples.add(node)
         return node
 
-    def capture(self, given: Array) -> Node:
+    def capture(self, given: Array, dtype: DType | None = None) -> Node:
         """A plain array's node. It is copied now, since its owner may change it later."""
         if any(np.may_share_memory(given, stale) for stale in self.overwritten):
             raise refusal(
                 "This array was updated in place with a traced value, under another name. "
                 "Write h = h + ... in place of h += ..., and use the result."
             )
-        dtype = self.dtype_for(given.dtype)
+        dtype = dtype or self.dtype_for(given.dtype)
+        if given.dtype == np.uint64 and dtype == INT and given.max(initial=0) >= 2**63:
+            raise refusal("Expected whole numbers below 2**63. Convert these with astype(float).")
         if not given.ndim:
             return literal(given, dtype)
         node, _ = self.captured.get(id(given), (None, None))
@@ -118,13 +130,15 @@ class Traced:
     """A node, and the trace it belongs to.
 
     Views of one array share `writes`, so that an update in place is never missed by the others.
+    One that is `weak` stands for a Python number, which adapts to the array that it meets.
     """
 
-    __slots__ = ("node", "seen", "trace", "writes")
+    __slots__ = ("node", "seen", "trace", "weak", "writes")
 
     def __init__(self, node: Node, writes: list[int] | None = None) -> None:
         trace = self.trace = active.get() or current()
         self.node, self.writes, self.seen = node, writes or [0], writes[0] if writes else 0
+        self.weak = False
         trace.operations += 1
         if trace.operations > MAX_OPERATIONS or trace.held > MAX_BYTES:
             raise RunawayError(
@@ -164,10 +178,10 @@ def lift(value: Any) -> Node:
         return value.node
     if isinstance(value, Node):
         return value
-    if isinstance(value, np.ma.MaskedArray | np.matrix):
-        raise refusal(f"Expected a plain array, but got a {type(value).__name__}. Use np.asarray.")
+    if has_own_arithmetic(value):
+        raise refusal(own_arithmetic_message(value))
     if not holds_tracer(value):
-        return current().capture(np.asarray(value))
+        return current().capture(plain_array(value))
     if isinstance(value, np.ndarray):
         return reshape(lift(list(value.flat)), value.shape)
     pieces = promote(*value)
@@ -191,6 +205,7 @@ _WEAK = {bool: BOOL, int: INT, float: SINGLE}
 
 def promote(*values: Any, least: DType = BOOL) -> list[Node]:
     """Nodes of one type. Python's numbers adapt, and whole numbers become the trace's floats."""
+    trace = current()
     operands = [x if type(x) in _WEAK else lift(x) for x in values]
     dtype = BOOL
     for x in operands:
@@ -199,8 +214,25 @@ def promote(*values: Any, least: DType = BOOL) -> list[Node]:
         elif _RANK[x.dtype] > _RANK[dtype]:
             dtype = x.dtype
     if _RANK[least] > _RANK[dtype]:
-        dtype = current().precision if least == SINGLE else least
+        dtype = trace.precision if least == SINGLE else least
+    elif dtype == SINGLE and not trace.narrowing and any(map(_is_long, values, operands)):
+        dtype = DOUBLE
+    if dtype == DOUBLE and trace.narrowing:  # beside an `astype`, plain arrays keep their digits
+        operands = [
+            trace.capture(np.asarray(x), dtype) if _is_plain(x) else node
+            for x, node in zip(values, operands, strict=True)
+        ]
     return [cast(x, dtype) if isinstance(x, Node) else literal(x, dtype) for x in operands]
+
+
+def _is_plain(value: Any) -> bool:
+    return not (type(value) in _WEAK or isinstance(value, Node) or holds_tracer(value))
+
+
+def _is_long(value: Any, operand: Any) -> bool:
+    """Whether these are whole numbers of a type that float32 can't hold."""
+    whole = isinstance(operand, Node) and operand.dtype == INT
+    return whole and getattr(value, "dtype", INT).itemsize > 2
 
 
 def floating(value: Any) -> Node:

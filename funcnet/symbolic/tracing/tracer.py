@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import sys
+import typing
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NoReturn
@@ -11,11 +12,12 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from funcnet.symbolic.errors import RULE_ADVICE, STACK_ADVICE, TraceError, no_rule, refusal
+from funcnet.symbolic.errors import RULE_ADVICE, STACK_ADVICE, TraceError, no_out, no_rule, refusal
 from funcnet.symbolic.expression.elementwise import times_value
-from funcnet.symbolic.expression.nodes import SINGLE, Array, DType, Node, Shape, apply, cast
+from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Array, DType, Node, Shape, apply, cast
+from funcnet.symbolic.tracing.foreign import plain_array
 from funcnet.symbolic.tracing.indexing import index
-from funcnet.symbolic.tracing.macros import FUNCTIONS, VIEW_FUNCTIONS
+from funcnet.symbolic.tracing.macros import FUNCTIONS, shares_memory
 from funcnet.symbolic.tracing.memo import remembered
 from funcnet.symbolic.tracing.trace import Traced, active, current, holds_tracer, lift, promote
 from funcnet.symbolic.tracing.ufuncs import UFUNCS
@@ -23,13 +25,16 @@ from funcnet.symbolic.tracing.ufuncs import UFUNCS
 _METHODS = "sum mean prod max min var std cumsum argmax argmin any all clip dot ravel squeeze"
 _METHODS += " round take repeat diagonal trace"
 # NumPy applies a ufunc to an array of objects by calling each one's method of that name.
-_ATTRIBUTES = {name: getattr(np, name) for name in f"{_METHODS} swapaxes astype copy".split()} | {
+_ATTRIBUTES = {name: getattr(np, name) for name in f"{_METHODS} swapaxes copy".split()} | {
     ufunc.__name__: ufunc for ufunc in UFUNCS
 }
+_NUMPYS_MEANS = "numpy._core._methods"
 
 
 class Tracer(Traced, NDArrayOperatorsMixin):
     __slots__ = ()
+    # Other libraries' arrays leave an operator to the tracer, which then refuses them.
+    __array_priority__ = __pandas_priority__ = 10_000
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -50,20 +55,34 @@ class Tracer(Traced, NDArrayOperatorsMixin):
 
     @property
     def dtype(self) -> DType:
+        """NumPy's `mean` of a list ends with `total.dtype.type(...)`, which must keep a tracer."""
+        if not self.node.shape and sys._getframe(1).f_globals.get("__name__") == _NUMPYS_MEANS:
+            return np.dtype(object)
         return self.node.dtype
 
     @property
     def T(self) -> Array:
         return self.transpose()
 
-    def transpose(self: Array, *axes: Any) -> Array:
+    def transpose(self, *axes: Any) -> Array:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def reshape(self: Array, *shape: Any, **options: Any) -> Array:
+    def reshape(self, *shape: Any, **options: Any) -> Array:
         return np.reshape(self, shape[0] if len(shape) == 1 else shape, **options)
 
     def flatten(self, *order: Any, **options: Any) -> Array:
-        return self.ravel(*order, **options).copy()
+        return np.copy(np.ravel(self, *order, **options))
+
+    def astype(
+        self,
+        dtype: Any,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+    ) -> Array:
+        np.empty(0, self.dtype).astype(dtype, casting=casting)  # NumPy's own check
+        return np.astype(_as_typed(self), dtype, copy=copy)
 
     def __getattr__(self, name: str) -> Any:
         if name in _ATTRIBUTES:
@@ -77,24 +96,29 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         if method != "__call__" or options or ufunc not in UFUNCS:
             how = f".{method}" * (method != "__call__") + "".join(f" with {k}=" for k in options)
             raise no_rule("np." * hasattr(np, ufunc.__name__) + ufunc.__name__ + how)
-        operands = [lift(x) if type(x) is Tracer else x for x in inputs]
-        node = remembered(self.trace, UFUNCS[ufunc], *operands)
+        node = remembered(self.trace, UFUNCS[ufunc], *_operands(inputs))
         return Tracer(node) if out is None else _in_place(out[0], node)
 
     def __array_function__(self, f: Callable[..., Any], _: Any, args: Any, options: Any) -> Any:
         if f not in FUNCTIONS:
             raise no_rule(_name_of(f))
+        if options.get("out") is not None:
+            raise no_out(_name_of(f))
+        if f in (np.atleast_1d, np.atleast_2d) and len(args) > 1:
+            return tuple(map(f, args))
+        if f in (np.where, np.clip):
+            args = _operands(args)
+        given = {k: v for k, v in options.items() if not _is_default(k, v)}
         try:
             if options or args[0] is not self:
-                given = {k: v for k, v in options.items() if v is not None or k == "axis"}
                 result = FUNCTIONS[f](*args, **given)
             else:
                 result = remembered(self.trace, FUNCTIONS[f], lift(self), *args[1:])
         except TypeError as error:
             if isinstance(error, TraceError) or "argument" not in str(error):
                 raise
-            raise no_rule(f"{_name_of(f)} with these arguments ({', '.join(options)})") from error
-        wrap = partial(Tracer, writes=self.writes if f in VIEW_FUNCTIONS else None)
+            raise no_rule(f"{_name_of(f)} with these arguments ({', '.join(given)})") from error
+        wrap = partial(Tracer, writes=self.writes if shares_memory(f, args, options) else None)
         if isinstance(result, list):
             return list(map(wrap, result))
         return wrap(result) if isinstance(result, Node) else result
@@ -119,8 +143,13 @@ class Tracer(Traced, NDArrayOperatorsMixin):
     def __iter__(self) -> Iterator[Tracer]:
         return map(self.__getitem__, range(len(self)))
 
+    def __neg__(self) -> Tracer:
+        result = Tracer(remembered(self.trace, UFUNCS[np.negative], lift(self)))
+        result.weak = self.weak
+        return result
+
     def __round__(self, digits: int = 0) -> Array:
-        return self.round(digits)
+        return np.round(_as_typed(self), digits)
 
     def __bool__(self) -> bool:
         return bool(_decided(lift(self), "steer an `if`, `while`, `and`, `or`, `max` or `min`"))
@@ -150,8 +179,10 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         if dtype not in (None, object):
             self.__float__()
         parts = np.empty(self.size, object)
+        shared = self.ndim and not copy  # `np.asarray` gives the same memory, which this can't be
         for i, part in enumerate(self.ravel() if self.ndim else [self]):
-            parts[i] = part
+            parts[i] = Tracer(lift(part), self.writes) if shared else part
+        parts.flags.writeable = not shared
         return parts.reshape(self.shape)
 
     def __copy__(self) -> Tracer:
@@ -174,10 +205,27 @@ def _operator(ufunc: np.ufunc, mixed_in: Callable[..., Any], order: int) -> Call
     def operator(x: Tracer, other: Any) -> Any:
         if type(other) not in (Tracer, int, float):
             return mixed_in(x, other)
+        if x.weak or getattr(other, "weak", False):
+            result = Tracer(remembered(x.trace, build, *_operands((x, other)[::order])))
+            result.weak = x.weak and getattr(other, "weak", True)
+            return result
         pair = lift(x), lift(other) if type(other) is Tracer else other
         return Tracer(remembered(x.trace, build, *pair[::order]))
 
     return operator
+
+
+def _operands(inputs: tuple[Any, ...]) -> list[Any]:
+    """Nodes in place of tracers. One for a Python number takes the type of a float32 array."""
+    operands = [lift(x) if type(x) is Tracer else x for x in inputs]
+    weak = [type(x) is Tracer and x.weak for x in inputs]
+    if any(weak) and any(getattr(x, "dtype", DOUBLE) == SINGLE for x in inputs):
+        return [cast(x, SINGLE) if adapts else x for x, adapts in zip(operands, weak, strict=True)]
+    return operands
+
+
+def _is_default(option: str, value: Any) -> bool:
+    return value == "same_kind" if option == "casting" else value is None and option != "axis"
 
 
 _OPERATORS = dict(add=np.add, sub=np.subtract, mul=np.multiply, truediv=np.divide, pow=np.power)  # noqa: C408
@@ -236,13 +284,25 @@ def _in_place(target: Array, node: Node) -> Tracer:
     return Tracer(node)
 
 
+def _as_typed(tracer: Tracer) -> Array:
+    return typing.cast(Array, tracer)
+
+
+def traced(node: Node) -> Array:
+    """A tracer for `node`, as the array that it passes for."""
+    return _as_typed(Tracer(node))
+
+
 def is_traced(value: Any) -> bool:
     return isinstance(value, Traced) or (active.get() is not None and holds_tracer(value))
 
 
 def as_array(value: Any) -> Array:
     """`np.asarray`, but what holds traced numbers becomes one traced array."""
-    return Tracer(lift(value)) if is_traced(value) else np.asarray(value)
+    if not is_traced(value):
+        return plain_array(value)
+    node = lift(value)
+    return _as_typed(value) if type(value) is Tracer and not value.weak else traced(node)
 
 
 def example_of(value: Array) -> Array:
@@ -253,6 +313,6 @@ def example_of(value: Array) -> Array:
 def times(a: Array, b: Array) -> Array:
     """`a * b`, in which 0 absorbs infinity and NaN, so that 0 * log(0) is 0."""
     if isinstance(a, Traced) or isinstance(b, Traced):
-        return Tracer(apply("times", *promote(a, b, least=SINGLE)))
+        return traced(apply("times", *promote(a, b, least=SINGLE)))
     with np.errstate(invalid="ignore"):
         return times_value(a, b)

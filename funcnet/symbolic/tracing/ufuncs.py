@@ -8,9 +8,10 @@ import numpy as np
 
 from funcnet.symbolic.errors import refusal
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE, where
-from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, Node, apply, cast
+from funcnet.symbolic.expression.nodes import BOOL, INT, SINGLE, Node, apply, cast, walk
+from funcnet.symbolic.expression.views import full
 from funcnet.symbolic.tracing.einsum import matmul
-from funcnet.symbolic.tracing.trace import floating, lift, promote
+from funcnet.symbolic.tracing.trace import current, floating, lift, promote
 
 Macro = Callable[..., Node]
 
@@ -31,13 +32,10 @@ def _on_numbers(build: Macro) -> Macro:
     return macro
 
 
-def _dividing(build: Macro) -> Macro:
+def _dividing(whole: Macro, real: Macro) -> Macro:
     def macro(*values: Any) -> Node:
         nodes = promote(*values, least=INT)
-        if nodes[0].dtype != INT:
-            return build(*nodes)
-        a, b = (cast(node, DOUBLE) for node in nodes)
-        return cast(where(apply("equal", b, 0), 0, build(a, b)), INT)
+        return (whole if nodes[0].dtype == INT else real)(*nodes)
 
     return macro
 
@@ -60,15 +58,41 @@ def _logical(op: str, *, strict: str = "") -> Macro:
     return macro
 
 
+def _whole_remainder(a: Node, b: Node) -> Node:
+    return where(apply("equal", b, 0), 0, a - apply("floor_divide", a, b) * b)
+
+
+def _whole_fmod(a: Node, b: Node) -> Node:
+    rest = _whole_remainder(a, b)
+    return where(((rest < 0) & (a > 0)) | ((rest > 0) & (a < 0)), rest - b, rest)
+
+
 def _remainder(a: Node, b: Node) -> Node:
+    """It has the sign of `b`, even where it is 0."""
     rest = apply("fmod", a, b)
-    return where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, rest)
+    signed = where(b < 0, -(0 - rest), rest + 0)
+    return where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, signed)
 
 
 def _floor_divide(a: Node, b: Node) -> Node:
     rest = apply("fmod", a, b)
     lower = cast(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), a.dtype)
-    return where(apply("equal", b, 0), a / b, apply("rint", (a - rest) / b) - lower)
+    whole = apply("rint", (a - rest) / b) - lower
+    return where(apply("equal", b, 0), a / b, where(apply("equal", whole, 0), 0 * (a / b), whole))
+
+
+def _power(base: Any, exponent: Any) -> Node:
+    """Exact on whole numbers, but for a schedule's count of steps, which must never wrap."""
+    a, b = promote(base, exponent, least=INT)
+    if a.dtype == INT and not current().training:
+        if b.op == "literal" and b.params[0] >= 0:
+            result = full(1, a.shape, INT)
+            for bit in f"{b.params[0]:b}":
+                result = result * result * a if bit == "1" else result * result
+            return result
+        if any(x.op == "variable" and x.dtype == INT for x in walk([a, b])):
+            raise refusal("Expected a fixed power of whole numbers, from 0 up. Use astype(float).")
+    return apply("power", *promote(base, exponent, least=SINGLE))
 
 
 _WHOLE = ("add", "subtract", "multiply", "negative", "absolute", "sign", "maximum", "minimum")
@@ -88,8 +112,10 @@ UFUNCS: dict[np.ufunc, Macro] = {
     np.square: lambda x: (node := promote(x, least=INT)[0]) * node,
     np.floor: _rounding(partial(apply, "floor")),
     np.ceil: _rounding(lambda x: -apply("floor", -x)),
-    np.remainder: _dividing(_remainder),
-    np.floor_divide: _dividing(_floor_divide),
+    np.remainder: _dividing(_whole_remainder, _remainder),
+    np.fmod: _dividing(_whole_fmod, partial(apply, "fmod")),
+    np.power: _power,
+    np.floor_divide: _dividing(partial(apply, "floor_divide"), _floor_divide),
     np.isnan: lambda x: apply("not_equal", floating(x), floating(x)),
     np.isfinite: lambda x: apply("absolute", floating(x)) < np.inf,
     np.less: _comparing("less"),

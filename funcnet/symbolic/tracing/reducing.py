@@ -1,0 +1,124 @@
+"""NumPy's functions that combine numbers along axes, as macros over the primitives."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from funcnet.symbolic.errors import no_rule
+from funcnet.symbolic.expression import views
+from funcnet.symbolic.expression.elementwise import sqrt
+from funcnet.symbolic.expression.lookup import arange
+from funcnet.symbolic.expression.nodes import BOOL, INT, Node, apply, cast
+from funcnet.symbolic.expression.reductions import over, reduce
+from funcnet.symbolic.expression.views import along, cut, full, reshape
+from funcnet.symbolic.tracing.trace import floating, lift, promote
+
+Axes = tuple[int, ...]
+
+
+def axes_of(x: Node, axis: Any) -> Axes:
+    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+
+
+def _reducing(build: Callable[..., Node]) -> Callable[..., Node]:
+    def macro(a: Any, axis: Any = None, *, keepdims: bool = False, **options: Any) -> Node:
+        x = lift(a)
+        axes = axes_of(x, axis)
+        result = build(x, axes, **options)
+        shape = tuple(n for i, n in enumerate(x.shape) if i not in axes)
+        return result if keepdims else reshape(result, shape)
+
+    return macro
+
+
+def _count(x: Node, axes: Axes) -> int:
+    return math.prod(x.shape[axis] for axis in axes)
+
+
+def _sum(x: Node, axes: Axes) -> Node:
+    return reduce("sum", promote(x, least=INT)[0], axes)
+
+
+def _mean(x: Node, axes: Axes) -> Node:
+    return _sum(floating(x), axes) / _count(x, axes)
+
+
+def _var(x: Node, axes: Axes, ddof: float = 0) -> Node:
+    gap = floating(x) - _mean(x, axes)
+    return _sum(gap * gap, axes) / max(_count(x, axes) - ddof, 0)
+
+
+def _extreme(op: str, x: Node, axes: Axes) -> Node:
+    if not _count(x, axes):
+        raise ValueError(f"Expected at least one number for {op}, but the shape is {x.shape}.")
+    return cast(reduce(op, promote(x, least=INT)[0], axes), x.dtype)
+
+
+def _first_extreme(op: str, x: Node, axes: Axes) -> Node:
+    """The least position that holds the extreme. As in NumPy, a NaN is more extreme than all."""
+    x = promote(x, least=INT)[0]
+    found = apply("equal", x, _extreme(op, x, axes)) | apply("not_equal", x, x)
+    places = arange(tuple(n if axis in axes else 1 for axis, n in enumerate(x.shape)))
+    return reduce("min", apply("where", found, places, x.size), axes)
+
+
+def _prod(x: Node, axes: Axes) -> Node:
+    """Multiply halves together until one number is left: exact slopes, with zeros too."""
+    x = promote(x, least=INT)[0]
+    for axis in axes:
+        while (n := x.shape[axis]) != 1:
+            if n % 2 or not n:
+                one = full(1, (*x.shape[:axis], 1, *x.shape[axis + 1 :]), x.dtype)
+                x = views.concatenate([x, one], axis)
+            else:
+                x = part_along(x, axis, slice(n // 2)) * part_along(x, axis, slice(n // 2, None))
+    return x
+
+
+def part_along(x: Node, axis: int, part: slice) -> Node:
+    return cut(x, along(x.shape, axis, range(x.shape[axis])[part]))
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:
+    def length(x: Node, axes: Axes) -> Node:
+        if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
+            return sqrt(_sum(x * x, axes))
+        if len(axes) != 1 or isinstance(ord, str) or ord <= 0:
+            raise no_rule(f"np.linalg.norm with ord={ord!r} over {len(axes)} axes")
+        sizes = apply("absolute", x)
+        return (
+            _extreme("max", sizes, axes) if ord == np.inf else _sum(sizes**ord, axes) ** (1 / ord)
+        )
+
+    return _reducing(length)(floating(x), axis, keepdims=keepdims)
+
+
+def one_axis(x: Node, axis: int | None) -> tuple[Node, int]:
+    if axis is None:
+        return reshape(x, (x.size,)), 0
+    return x, normalize_axis_index(axis, x.ndim)
+
+
+def _cumsum(a: Any, axis: int | None = None) -> Node:
+    x, axis = one_axis(promote(a, least=INT)[0], axis)
+    return over("cumsum", x, [axis]) if x.shape[axis] > 1 else x
+
+
+REDUCING_FUNCTIONS: dict[Callable[..., Any], Callable[..., Node]] = {
+    np.sum: _reducing(_sum),
+    np.mean: _reducing(_mean),
+    np.prod: _reducing(_prod),
+    np.var: _reducing(_var),
+    np.std: _reducing(lambda x, axes, ddof=0: sqrt(_var(x, axes, ddof))),
+    **dict.fromkeys((np.max, np.amax), _reducing(lambda x, axes: _extreme("max", x, axes))),
+    **dict.fromkeys((np.min, np.amin), _reducing(lambda x, axes: _extreme("min", x, axes))),
+    np.argmax: _reducing(lambda x, axes: _first_extreme("max", x, axes)),
+    np.argmin: _reducing(lambda x, axes: _first_extreme("min", x, axes)),
+    np.any: _reducing(lambda x, axes: _sum(cast(x, BOOL), axes) > 0),
+    np.all: _reducing(lambda x, axes: _sum(cast(x, BOOL), axes) >= _count(x, axes)),
+    np.linalg.norm: _norm,
+    np.cumsum: _cumsum,
+}
