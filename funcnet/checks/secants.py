@@ -94,4 +94,6 @@ def _value_or_nan(f: Callable[[float], Any], x: float) -> float:
         value = f(x)
     except (ValueError, ArithmeticError):
         return math.nan
+    if type(value) is float:
+        return value
     return math.nan if isinstance(value, complex) else as_number(value)

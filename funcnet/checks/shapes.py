@@ -1,7 +1,7 @@
 """The guards round neurons, layers and networks."""
 
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -112,6 +112,11 @@ def check_layers(matrices: Sequence[ArrayLike], activations: Sequence[Function])
         )
     for activation in activations:
         function("each activation", activation, "tanh")
+    if isinstance(matrices, Mapping) or not isinstance(matrices, Sized):
+        raise TypeError(
+            f"Expected a list of matrices as the weights, but got {reprlib.repr(matrices)}. "
+            "See random_weights; of a Fit, take .weights."
+        )
     if len(matrices) != len(activations) or not len(activations):
         raise ValueError(
             f"Expected one matrix for each of {len(activations)} activations, but got "

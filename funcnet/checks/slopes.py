@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import numpy as np
+
 from funcnet.checks.guards import Formula, Function, guarding
 from funcnet.checks.options import real_number
 from funcnet.checks.secants import as_number
@@ -41,7 +43,8 @@ def guard_derivative(formula: Formula) -> Formula:
 def guard_gradient(formula: Callable[[Function, Array, float | None], Array]) -> GuardedGradient:
     def guarded(f: Function, v: Any, dx: float | None = None) -> Any:
         point, unravel = ravel(v)
-        return unravel(formula(lambda moved: f(unravel(moved)), point, dx))
+        is_flat = type(v) is np.ndarray and v.ndim == 1
+        return unravel(formula(f if is_flat else lambda moved: f(unravel(moved)), point, dx))
 
     guarding(formula)(guarded)
     return guarded

@@ -1,5 +1,7 @@
 """One step of backpropagation, with every array kept."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate

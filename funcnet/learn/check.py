@@ -1,5 +1,7 @@
 """Holding a claimed gradient against central differences."""
 
+from __future__ import annotations
+
 from toolz import compose_left
 
 from funcnet.checks.gradients import GradientCheck, verdict

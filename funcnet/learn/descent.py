@@ -1,5 +1,7 @@
 """Gradient descent: step against the slope, until the ground is flat."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

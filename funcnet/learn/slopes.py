@@ -1,5 +1,7 @@
 """Slopes from values alone. Any Python function will do: nothing here looks inside it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, TypeAlias
 

@@ -3,6 +3,8 @@
 Each is a pipe, from the objective of all the weights in one vector to a `Fit`.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,5 +1,7 @@
 """Activations: what a neuron does to its score. Any NumPy function will serve as another."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, TypeAlias
 

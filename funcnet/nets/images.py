@@ -1,5 +1,7 @@
 """Images of shape (height, width, channels). A convolution is a layer applied to `windows`."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Class labels: whole numbers from 0, of any type."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

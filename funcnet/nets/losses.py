@@ -3,6 +3,8 @@
 `times` is multiplication in which 0 times anything is 0, even the log of 0.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any, TypeAlias
 

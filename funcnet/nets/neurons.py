@@ -1,5 +1,7 @@
 """A neuron is a closure over its weights. So is a layer, and so is a network."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, TypeAlias

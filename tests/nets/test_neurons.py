@@ -98,3 +98,9 @@ def test_closures_pickle(pickler, activation):
 
 def test_a_quoted_neuron_names_its_inputs():
     assert repr(fn.quote(fn.make_neuron([1, 2]), np.ones(2))).startswith("(lambda (inputs)")
+
+
+@pytest.mark.parametrize("weights", [1.0, None, {"w": np.ones((2, 1))}])
+def test_a_network_takes_a_list_of_matrices(weights):
+    with pytest.raises(TypeError, match="list of matrices"):
+        fn.network(fn.tanh)(weights)
