@@ -1,13 +1,14 @@
-"""Three plots. Each draws on `ax`, or on matplotlib's current axes, and returns the axes."""
+"""Three plots. Each draws on `ax`, or else on axes of its own, and returns the axes."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from funcnet.checks.data import examples, numbers
 from funcnet.checks.extras import optional
 from funcnet.learn.results import is_predictor
+from funcnet.learn.state import State
 from funcnet.present.regions import COLOURS, classes_of, regions, window_round
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.mapcar import mapcar
@@ -15,32 +16,57 @@ from funcnet.symbolic.mapcar import mapcar
 _MARKERS = "os^DvP*X<>"
 
 
-def plot_losses(result: Any, *, ax: Any = None) -> Any:
-    """The loss curve of a `Fit`, with its validation curve if it has one; or of a list of losses.
+def plot_losses(result: Any, *, label: str | None = None, ax: Any = None) -> Any:
+    """The loss curve, with the validation loss dashed if there is one.
 
-    >>> plot_losses([1.0, 0.5, 0.3]).get_ylabel()
-    'loss'
+    `result` is a `Fit`, a fitted estimator, a list of states from `training`, or a list of losses.
+    `label` names the curve in a legend. `ax` is the matplotlib axes to draw on; without it, the
+    plot gets axes of its own. To compare runs, give one call's result to the next as `ax`.
+
+    >>> ax = plot_losses([1.0, 0.5, 0.3], label="slow")
+    >>> len(plot_losses([1.0, 0.2, 0.1], label="fast", ax=ax).lines)
+    2
     """
-    losses = getattr(result, "losses", getattr(result, "loss_curve_", result))
-    curves = {"training": numbers("losses", losses)}
-    if getattr(result, "validation_losses", None) is not None:
-        curves["validation"] = result.validation_losses
-    ax, state = _axes(ax), getattr(result, "state", None)
-    steps = np.arange(len(curves["training"]))
-    steps += state.epoch - len(steps) + 1 if state else 0
-    for (name, losses), style in zip(curves.items(), ("-", "--"), strict=False):
-        ax.plot(steps, losses, style, label=name, marker="o" if len(steps) == 1 else "")
-    both = np.concatenate(list(curves.values()))
-    wide = len(both) and 0 < 20 * both.min() < both.max()
-    ax.set(xlabel="epoch" if state else "step", ylabel="loss", yscale="log" if wide else "linear")
+    history, ax = _history(result), _axes(ax)
+    marker = "o" if len(history.times) == 1 else ""
+    (line,) = ax.plot(history.times, history.losses, label=label or "training", marker=marker)
+    if history.validation is not None:
+        look = {"label": f"{label}, validation", "color": line.get_color()} if label else {}
+        look = {"label": "validation", "marker": marker} | look
+        ax.plot(history.times, history.validation, "--", **look)
+    drawn = np.concatenate([each.get_ydata() for each in ax.lines])
+    wide = len(drawn) and 0 < 20 * drawn.min() < drawn.max()
+    ax.set(xlabel=history.unit, ylabel="loss", yscale="log" if wide else "linear")
     ax.locator_params("x", integer=True)
-    if len(curves) > 1:
+    if label or history.validation is not None:
         ax.legend()
     return ax
 
 
+class _History(NamedTuple):
+    unit: str
+    times: Array
+    losses: Array
+    validation: Array | None
+
+
+def _history(result: Any) -> _History:
+    if isinstance(result, (list, tuple)) and result and all(isinstance(x, State) for x in result):
+        epochs, losses = np.array([(state.epoch, state.loss) for state in result]).T
+        held_out = np.array([state.validation_loss for state in result], float)
+        return _History("epoch", epochs, losses, None if np.isnan(held_out).all() else held_out)
+    losses = numbers("losses", getattr(result, "losses", getattr(result, "loss_curve_", result)))
+    times, validation = np.arange(len(losses)), getattr(result, "validation_losses", None)
+    if state := getattr(result, "state", None):
+        return _History("epoch", times + state.epoch - len(times) + 1, losses, validation)
+    return _History("step", times, losses, validation)
+
+
 def plot_regions(predict: Any, inputs: Any, labels: Any, *, ax: Any = None) -> Any:
     """The class that a `Fit`, an estimator or a closure gives to each part of the plane.
+
+    `inputs` has two columns, and its rows are drawn as points, marked by their `labels`. `ax` is
+    the matplotlib axes to draw on; without it, the plot gets axes of its own.
 
     >>> ax = plot_regions(lambda point: point[0] > point[1], [[0, 1], [1, 0]], [0, 1])
     >>> ax.get_xlabel()
@@ -77,7 +103,10 @@ def _classes(labels: Any, known: Any) -> tuple[Array, Array]:
 
 
 def plot_curve(predict: Any, inputs: Any, targets: Any, *, ax: Any = None) -> Any:
-    """The curve of a `Fit` or a closure of one input, through the data.
+    """The curve of a `Fit`, an estimator or a closure of one input, through the data.
+
+    `inputs` and `targets` are drawn as points, and the curve spans the inputs. `ax` is the
+    matplotlib axes to draw on; without it, the plot gets axes of its own.
 
     >>> plot_curve(lambda t: 2 * t, [0, 1, 2], [0.1, 1.9, 4.2]).get_ylabel()
     'target'
@@ -96,7 +125,11 @@ def plot_curve(predict: Any, inputs: Any, targets: Any, *, ax: Any = None) -> An
 
 
 def _axes(ax: Any) -> Any:
-    return optional("matplotlib.pyplot", "Plotting").gca() if ax is None else ax
+    """`ax`; or the current axes, while they are empty; or those of a new figure."""
+    if ax is not None:
+        return ax
+    pyplot = optional("matplotlib.pyplot", "Plotting")
+    return pyplot.figure().gca() if pyplot.gca().has_data() else pyplot.gca()
 
 
 def _owner(predict: Any) -> Any:

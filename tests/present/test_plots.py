@@ -1,5 +1,7 @@
 import sys
+from itertools import islice
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,3 +76,23 @@ def test_regions_follow_named_columns_and_labels(ax, kind):
     given = trained if kind in ("fit", "estimator") else trained.predict
     picture = fn.plot_regions(given, points[["b", "a"]], labels, ax=ax).images[0].get_array()
     assert_allclose([picture[20, 0], picture[-20, -1]], [to_rgba(COLOURS[k]) for k in (1, 0)])
+
+
+def test_runs_are_compared_by_label_and_states_are_drawn_by_epoch(ax):
+    x, y = fn.rectangles(50)
+    states = list(islice(fn.training(fn.make_neuron, [0.0] * 4, x, y, validation=(x, y)), 1, 6, 2))
+    fn.plot_losses(states, label="adam", ax=ax)
+    fn.plot_losses([1e-3, 2e-3], label="flat", ax=ax)
+    assert_array_equal(ax.lines[0].get_data(), [[2, 4, 6], [state.loss for state in states]])
+    assert_array_equal(ax.lines[1].get_ydata(), [state.validation_loss for state in states])
+    names = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert (names, ax.get_yscale()) == (["adam", "adam, validation", "flat"], "log")
+
+
+def test_a_plot_takes_empty_current_axes_but_never_draws_over_another():
+    plt.switch_backend("agg")
+    plt.figure()
+    empty = plt.subplot(1, 2, 2)
+    first, second = fn.plot_losses([2, 1]), fn.plot_curve(abs, [0, 1], [0, 1])
+    plt.close("all")
+    assert first is empty and len(first.lines) == 1 and second.figure is not first.figure
