@@ -1,7 +1,7 @@
 """The formulas of a backpropagation step, and which cells each cell is computed from.
 
 A source is `(array, rows, columns)`. Each of the last two is "i" or "j" for the result's own row
-or column, "all", or "weights" for all but the bias row.
+or column, "all", "none", or "weights" for all but the bias row.
 """
 
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcnet.nets.activations import Activation, identity, relu, sigmoid, softmax, tanh
-from funcnet.nets.losses import Loss, cross_entropy
+from funcnet.nets.losses import (
+    Loss,
+    binary_cross_entropy,
+    cross_entropy,
+    huber,
+    mean_absolute_error,
+    mean_squared_error,
+)
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import walk
@@ -18,9 +25,21 @@ from funcnet.symbolic.quote import quote
 
 Source = tuple[str, str, str]
 
+DX = 1e-5
+
 # How the textbook writes these slopes. The numbers always come from the derivative rules.
-_SLOPES = [(tanh, "(1 - {H} * {H})"), (np.tanh, "(1 - {H} * {H})"), (sigmoid, "{H} * (1 - {H})")]
-_SLOPES += [(relu, "({H} > 0)"), (identity, "1")]
+_SLOPES: list[tuple[Activation, str]] = [
+    (tanh, "(1 - {H} * {H})"),
+    (np.tanh, "(1 - {H} * {H})"),
+    (sigmoid, "{H} * (1 - {H})"),
+    (relu, "({H} > 0)"),
+    (identity, "1"),
+]
+_ERRORS: list[tuple[Loss, str]] = [
+    (mean_squared_error, "2 * (P - Y)"),
+    (mean_absolute_error, "sign(P - Y)"),
+    (huber, "clip(P - Y, -1, 1)"),
+]
 
 
 class Formula(NamedTuple):
@@ -58,7 +77,7 @@ def formulas(
     layers = range(1, len(activations) + 1)
     return {
         "Forward": list(_forward(activations, spans, loss)),
-        "Backward": list(_backward(activations, spans, loss)),
+        "Backward": list(_backward(activations, spans, loss, widths[-1])),
         "Step": [_step(k, rate) for k in layers],
         "Check": [_check(k) for k in layers],
     }
@@ -77,32 +96,52 @@ def _forward(activations: Sequence[Activation], spans: list[str], loss: Loss) ->
     yield Formula("loss", f"{name_of(loss, 'loss')}(P, Y)", meaning, both)
 
 
-def _backward(activations: Sequence[Activation], spans: list[str], loss: Loss) -> Iterator[Formula]:
+def _backward(
+    activations: Sequence[Activation], spans: list[str], loss: Loss, width: int
+) -> Iterator[Formula]:
     depth, names = len(activations), output_names(len(activations))
     for k in range(depth, 0, -1):
         A, D = f"ones({names[k - 1]})", f"D{k}"
         if k < depth:
             yield _passed_back(k, activations[k - 1], names[k], spans[k - 1])
         else:
-            meaning = "Blame: how fast the loss grows with each score of the last layer."
-            usual = activations[-1] is softmax and loss is cross_entropy
-            text, span = ("(P - Y) / rows", "j") if usual else (f"d loss / d Z{k}", "all")
-            sources = [("P" if usual else f"Z{k}", "i", span), ("Y", "i", span)]
-            yield Formula(D, text, meaning, sources)
+            yield _first_blame(k, activations[-1], spans[-1], loss, width)
         meaning = (
             "The gradient: each weight's input times its neuron's blame, summed over the rows."
         )
         yield Formula(f"G{k}", f"{A}.T @ {D}", meaning, [(A, "all", "i"), (D, "all", "j")])
 
 
+def _first_blame(k: int, f: Activation, span: str, loss: Loss, width: int) -> Formula:
+    D, Z = f"D{k}", f"Z{k}"
+    meaning = "Blame: how fast the loss grows with each score of the last layer."
+    count = "rows" if width == 1 or loss is cross_entropy else "(rows * columns)"
+    own = [("P", "i", "j"), ("Y", "i", "j")]
+    if (f, loss) in ((softmax, cross_entropy), (sigmoid, binary_cross_entropy)):
+        return Formula(D, f"(P - Y) / {count}", meaning, own)
+    error = next((text for other, text in _ERRORS if other is loss), None)
+    if error and span == "j":
+        slope, read = _slope(k, f, "P")
+        text = f"{error} / {count}" + f" * {slope}" * (f is not identity)
+        return Formula(D, text, meaning, own + [(Z, "i", "j")] * (read == Z))
+    # A loss of the user's own may tie each row to every other.
+    rows = "i" if error or loss in (cross_entropy, binary_cross_entropy) else "all"
+    return Formula(D, f"d loss / d {Z}", meaning, [(Z, rows, "all"), ("Y", rows, "all")])
+
+
 def _passed_back(k: int, f: Activation, H: str, span: str) -> Formula:
-    D, W, Z, name = f"D{k + 1}", f"W{k + 1}", f"Z{k}", name_of(f, f"f{k}")
-    known = next((slope.format(H=H) for other, slope in _SLOPES if other is f), None)
-    slope = f"* {known or f'slope({name})({Z})'}" if span == "j" else f"@ jacobian({name})({Z})"
+    D, W, (slope, read) = f"D{k + 1}", f"W{k + 1}", _slope(k, f, H)
+    through = f"* {slope}" if span == "j" else f"@ jacobian({name_of(f, f'f{k}')})(Z{k})"
     rows = "j" if span == "j" else "weights"
-    sources = [(D, "i", "all"), (W, rows, "all"), (H if known else Z, "i", span)]
+    sources = [(D, "i", "all"), (W, rows, "all")] + [(read, "i", span)] * (f is not identity)
     meaning = "Blame goes back along the weights, and through the activation's slope."
-    return Formula(f"D{k}", f"({D} @ {W}[:-1].T) {slope}", meaning, sources[: 3 - (f is identity)])
+    return Formula(f"D{k}", f"({D} @ {W}[:-1].T) {through}", meaning, sources)
+
+
+def _slope(k: int, f: Activation, H: str) -> tuple[str, str]:
+    """The slope of an activation that acts on each score, and the array that it reads."""
+    known = next((slope.format(H=H) for other, slope in _SLOPES if other is f), None)
+    return (known, H) if known else (f"slope({name_of(f, f'f{k}')})(Z{k})", f"Z{k}")
 
 
 def _step(k: int, rate: float) -> Formula:
@@ -112,6 +151,9 @@ def _step(k: int, rate: float) -> Formula:
 
 
 def _check(k: int) -> Formula:
-    meaning = f"Finite differences: nudge one weight both ways, and watch the loss. Compare G{k}."
+    meaning = (
+        f"Finite differences: nudge one weight both ways, and watch the loss. Compare G{k}. "
+        f"dx is {DX:.5f}, times the weight's size if that is above 1."
+    )
     text = f"(loss(W{k} + dx) - loss(W{k} - dx)) / (2 * dx)"
-    return Formula(f"N{k}", text, meaning, [(f"G{k}", "", ""), (f"W{k}", "i", "j")])
+    return Formula(f"N{k}", text, meaning, [(f"G{k}", "none", "none"), (f"W{k}", "i", "j")])

@@ -1,88 +1,131 @@
-"""One training step as the page shows it: every number already as text, and every colour chosen."""
+"""A run of training as the page shows it: a frame for each step that there is room and time for."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import json
+import math
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet import Step, check_gradient
-from funcnet.nets.neurons import with_ones
-from funcnet.present.formulas import output_names
-from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.trees import leaves
+from funcnet import Step, TraceError, network, objective, quote
+from funcnet.native.compiled import fastest
+from funcnet.present.charts import Picture, loss_curve, picture_of
+from funcnet.present.differences import differences
+from funcnet.present.digits import FOUR_PLACES, enough_digits, number, told_apart
+from funcnet.present.problem import Problem, Weights, has_blown_up, has_risen, rounding_in
+from funcnet.present.sheets import Part, layout, named_arrays, part_of, sheet
 
-DX = 1e-5
-_HEATS = "abcdefghi"  # from the most negative number of an array, through 0, to the most positive
+_SIDE = 9  # rows and columns of an array that are shown
+_BYTES = 1_600_000  # for all the frames
+_WORK = 5e10  # multiply-adds for all the finite differences: a few seconds
+_CALL = 1e6  # what calling Python for one layer costs, in multiply-adds
+_CALLS = 8  # of the loss, to check one weight
+_FEW = 8  # frames, for whose sake a large network has fewer weights checked
 
-
-def number(x: float) -> str:
-    return f"{x:z.4f}" if x == 0 or 5e-5 <= abs(x) < 100 else f"{x:.1e}".replace("e-0", "e-")
-
-
-def sheet(array: Array, side: int, shape: Sequence[int] = ()) -> list[Any]:
-    """`[caption, columns, numbers, heats]` for the top left corner of a matrix of `shape`."""
-    corner, (rows, columns) = array[:side, :side], shape or array.shape
-    caption = f"{rows} \N{MULTIPLICATION SIGN} {columns}"
-    if corner.shape != (rows, columns):
-        caption += ", top left corner: {} \N{MULTIPLICATION SIGN} {}".format(*corner.shape)
-    finite = np.nan_to_num(corner, posinf=0, neginf=0)
-    levels = np.round(4 + 4 * finite / (abs(finite).max() or 1)).astype(int)
-    heats = "".join(_HEATS[level] for level in levels.flat)
-    return [caption, corner.shape[1], " ".join(map(number, corner.flat)), heats]
+Frame = dict[str, Any]
 
 
-def sheets(step: Step, weights: Sequence[Array], targets: Array, side: int) -> dict[str, list[Any]]:
-    names = output_names(len(weights))
-    arrays = {"Y": targets, "loss": np.array([[step.loss]])}
-    arrays |= {f"ones({name})": with_ones(x) for name, x in zip(names, step.inputs, strict=False)}
-    arrays |= dict(zip(names[1:], step.outputs, strict=True))
-    layered = weights, step.scores, step.deltas, step.gradients, step.new_weights
-    for letter, parts in zip("WZDGV", layered, strict=True):
-        arrays |= {f"{letter}{k}": part for k, part in enumerate(parts, 1)}
-    return {name: sheet(array, side) for name, array in arrays.items()}
+class Plan(NamedTuple):
+    """What all the frames have in common, and for how many there is time."""
+
+    parts: dict[str, Part]
+    error: Callable[[Weights], Any]
+    picture: Picture
+    most_frames: float
 
 
-def checked(
-    error: Callable[[Any], float], step: Step, weights: Sequence[Array], side: int
-) -> tuple[dict[str, list[Any]], str]:
-    """Finite differences for the top left corner of each matrix, and what they say."""
-    moved = [np.array(matrix, float) for matrix in weights]
-
-    def of_corners(corners: list[Array]) -> float:
-        for matrix, corner in zip(moved, corners, strict=True):
-            matrix[:side, :side] = corner
-        return error(moved)
-
-    corners, claimed = ([x[:side, :side] for x in part] for part in (weights, step.gradients))
-    try:
-        check = check_gradient(of_corners, corners, claimed, dx=DX)
-    except ValueError:
-        numeric, verdict = (
-            [x * np.nan for x in corners],
-            "The loss is not finite near these weights.",
-        )
-    else:
-        count, total = (sum(x.size for x in part) for part in (corners, weights))
-        which = f"all {total} weights" if count == total else f"{count} of the {total:,} weights"
-        numeric, verdict = (
-            leaves(check.numeric),
-            f"Largest gap: {check.gap:.1e}, over {which}. dx = {DX:g}.",
-        )
-        if check.kinks:
-            verdict += f" {len(check.kinks)} sit at a kink, where there is no one slope."
-    pairs = enumerate(zip(numeric, weights, strict=True), 1)
-    return {f"N{k}": sheet(x, side, matrix.shape) for k, (x, matrix) in pairs}, verdict
-
-
-def curve(losses: list[float]) -> dict[str, Any]:
-    """The loss curve, in a square of 100 with its origin at the top left."""
-    values = np.array(losses)
-    low, high = (f(values[np.isfinite(values)]) for f in (np.min, np.max))
-    heights = np.log(values / low) if (logarithmic := 0 < 50 * low < high) else values - low
-    top = np.max(heights[np.isfinite(heights)]) or 1
-    down = 100 - 100 * np.nan_to_num(heights / top, nan=1, posinf=1)
-    return {
-        "points": np.column_stack([np.linspace(0, 100, len(values)), down]).round(2).tolist(),
-        "rises": np.flatnonzero(~(values[1:] <= values[:-1])).tolist(),
-        "labels": [f"{high:.3g}", f"{low:.3g}", "Loss" + ", log scale" * bool(logarithmic)],
+def recorded(problem: Problem, weights: Weights, first: Step, steps: int) -> dict[str, Any]:
+    plan = _plan(problem, weights, first, steps)
+    frame = partial(_frame, problem, plan)
+    frames, losses, rises = [frame(1, weights, first, FOUR_PLACES)], [first.loss], []
+    room = int(max(2, min(plan.most_frames, _BYTES / _bytes(frames))))
+    for_rises = 0 if room >= steps else room // 3
+    spaced = set(np.linspace(1, steps, min(steps, room - for_rises)).round().tolist())
+    for count, (before, step) in enumerate(islice(_steps(problem, weights, first), steps), 1):
+        losses.append(step.new_loss)
+        if rose := has_risen(step, before):
+            rises.append(count)
+        is_shown = count in spaced or has_blown_up(step) or (rose and len(rises) <= for_rises)
+        if is_shown and count > 1:
+            frames.append(frame(count, before, step, frames[-1]["digits"]))
+    while len(frames) > 2 and _bytes(frames) > _BYTES:  # later frames may have longer numbers
+        frames = _thinned(frames)
+    return plan.picture.data | {
+        "layouts": {name: layout(part) for name, part in plan.parts.items()},
+        "frames": frames,
+        "curve": loss_curve(losses, rounding_in(first, weights)),
+        "rises": rises,
     }
+
+
+def _steps(problem: Problem, weights: Weights, step: Step) -> Iterator[tuple[Weights, Step]]:
+    yield weights, step
+    while not has_blown_up(step):
+        weights, step = step.new_weights, problem.step_from(step.new_weights)
+        yield weights, step
+
+
+def _plan(problem: Problem, weights: Weights, first: Step, steps: int) -> Plan:
+    x, y, activations, loss, _ = problem
+    depth, arrays = len(weights), named_arrays(first, weights, problem.expected(first))
+    each = _CALLS * (len(x) * sum(w.size for w in weights) + depth * _CALL / 2)
+    side = min(_SIDE, int(math.sqrt(_BYTES / 500 / depth)))
+    narrow = max(1, min(side, int(math.sqrt(_WORK / min(steps, _FEW) / each / depth))))
+    parts = {name: part_of(name, array.shape, side) for name, array in arrays.items()}
+    nudged = {f"N{k}": part_of("N", w.shape, narrow) for k, w in enumerate(weights, 1)}
+    count = sum(len(part.rows) * len(part.columns) for part in nudged.values())
+    most_frames = min(steps, _WORK / each / count)
+    error: Callable[[Weights], Any] = objective(network(*activations), first.inputs[0], y, loss)
+    with suppress(TraceError):
+        example = [np.asarray(matrix, float) for matrix in weights]
+        error = fastest(quote(error, example), _CALLS * count * most_frames)
+    return Plan(parts | nudged, error, picture_of(problem, first), most_frames)
+
+
+def _frame(
+    problem: Problem, plan: Plan, count: int, weights: Weights, step: Step, least_digits: int
+) -> Frame:
+    """A frame has no fewer digits than the last, so that the tables don't flicker."""
+    digits = enough_digits(problem, step, weights, least_digits)
+    arrays = named_arrays(step, weights, problem.expected(step))
+    cells = {name: array[plan.parts[name].cells()] for name, array in arrays.items()}
+    nudged = {name: part for name, part in plan.parts.items() if name not in arrays}
+    slopes, verdict = differences(plan.error, step, weights, list(nudged.values()))
+    cells |= zip(nudged, slopes, strict=True)
+    return {
+        "step": count,
+        "digits": digits,
+        "change": _change(step, weights, min(digits, 5)),
+        "warning": _warning(step, weights),
+        "sheets": {name: sheet(each, digits) for name, each in cells.items()},
+        "verdict": verdict,
+        "drawn": plan.picture.drawn(weights),
+    }
+
+
+def _change(step: Step, weights: Weights, digits: int) -> str:
+    old, new = number(step.loss, digits), number(step.new_loss, digits)
+    if has_risen(step, weights):
+        old, new = told_apart(step.loss, step.new_loss, digits)
+    elif step.new_loss > step.loss and old != new:
+        new += " (rounding)"
+    return f"loss {old} \N{RIGHTWARDS ARROW} {new}"
+
+
+def _warning(step: Step, weights: Weights) -> str:
+    if has_blown_up(step):
+        return "This step raised the loss beyond any number, so training ends. Try a smaller rate."
+    overshot = "This step raised the loss: it overshot. Try a smaller learning rate."
+    return overshot if has_risen(step, weights) else ""
+
+
+def _bytes(frames: list[Frame]) -> int:
+    return len(json.dumps(frames))
+
+
+def _thinned(frames: list[Frame]) -> list[Frame]:
+    """Without every fourth, but with the first and the last."""
+    return [frame for k, frame in enumerate(frames[:-1]) if k % 4 != 1] + frames[-1:]

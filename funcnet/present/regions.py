@@ -25,7 +25,8 @@ class Window(NamedTuple):
 
     def shares(self, points: Array) -> Array:
         """How far across and how far down each point lies, from 0 to 1."""
-        return np.asarray(abs([0, 1] - (points - self.low) / (self.high - self.low)))
+        across, up = ((points - self.low) / (self.high - self.low)).T
+        return np.column_stack([across, 1 - up])
 
 
 def window_round(points: Array) -> Window:
