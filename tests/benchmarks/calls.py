@@ -122,7 +122,7 @@ def predict(who, rows):
     return Entry(lambda: b2.addmm(b1.addmm(x, w1).relu_(), w2).softmax(-1))
 
 
-def guessing(who, tries=500_000, block=100):
+def guessing(who, tries=500_000, block=50):
     """The same draws on both sides. NumPy takes them in blocks whose errors stay in the cache."""
     x, y = fn.rectangles(1000)
 

@@ -4,10 +4,11 @@ import statistics
 from typing import NamedTuple
 
 import numpy as np
+from toolz import merge
 
 from tests.benchmarks.processes import Failure, Setting
 
-CLOSE = 1.15  # a second variant within this of the quickest peer is timed too
+CLOSE = 1.15  # a variant within this of the quickest peer may yet prove the quickest
 FAR = 2  # a peer beyond this of the quickest decides no ratio, and is timed for one round
 
 
@@ -36,43 +37,52 @@ def ask(workers, variant, request, *args):
         raise Failure(f"{variant.who} ({variant}): {failure}") from None
 
 
-def trials(workers, row, who, without):
-    """A brief run of each option on one core and on all, then of the best with malloc untuned."""
+def variants(row, who, without):
+    """Each option, on each number of cores. Tuned malloc comes first: it seldom does harm."""
     contender = row.contenders[who]
     options = [each for each in contender.options if each not in without] or [None]
-
-    def trial(variant):
-        return ask(workers, variant, "enter", row.name, who, variant.option)
-
     tuned = [Setting(contender.process, cores, malloc=True) for cores in contender.cores]
     settings = tuned if tuned and "tuning" not in without else [Setting(contender.process)]
-    tried = {v: trial(v) for v in (Variant(who, o, s) for s in settings for o in options)}
-    best = min(tried, key=lambda variant: tried[variant]["each"])
-    if best.setting.malloc:
-        untuned = best._replace(setting=best.setting._replace(malloc=False))
-        tried[untuned] = trial(untuned)
-    return dict(sorted(tried.items(), key=lambda item: item[1]["each"]))
+    return [Variant(who, option, setting) for setting in settings for option in options]
 
 
-def rounds_for(row, tried, rounds):
-    """How many rounds each variant that is still in the race gets."""
-    peers = [next(iter(tried[who].values()))["each"] for who in tried if who != "funcnet"]
-    quickest, shares = min(peers, default=0), {}
-    one_target = len(set(row.targets.values())) == 1
-    for who, variants in tried.items():
-        (best, trial), *others = variants.items()
-        idle = who != "funcnet" and one_target and trial["each"] > FAR * quickest
-        bar = CLOSE * (trial["each"] if who == "funcnet" else quickest)
-        shares[best] = 1 if idle else rounds
-        shares |= {variant: rounds for variant, second in others[:1] if second["each"] < bar}
-    return shares
+def ranked(tried, who):
+    return sorted((v for v in tried if v.who == who), key=lambda variant: tried[variant]["each"])
+
+
+def bar_for(row, tried, who):
+    """The time that a variant must come near to decide a ratio: its own best, or any peer's."""
+    together = who != "funcnet" and len(set(row.targets.values())) == 1
+    rivals = row.targets if together else [who]
+    return min(trial["each"] for variant, trial in tried.items() if variant.who in rivals)
+
+
+def trials(workers, row, names, without):
+    """A brief run of every variant, and of the leaders again with malloc as it comes."""
+
+    def trial(variant):
+        return ask(workers, variant, "enter", row.name, variant.who, variant.option)
+
+    tried = {variant: trial(variant) for who in names for variant in variants(row, who, without)}
+    for best in [ranked(tried, who)[0] for who in names]:
+        if best.setting.malloc and tried[best]["each"] <= CLOSE * bar_for(row, tried, best.who):
+            untuned = best._replace(setting=best.setting._replace(malloc=False))
+            tried[untuned] = trial(untuned)
+    return tried
+
+
+def rounds_for(row, tried, who, rounds):
+    """How many rounds a contender's best variant gets, and its second if that is close."""
+    (best, *others), bar = ranked(tried, who), bar_for(row, tried, who)
+    seconds = {variant: rounds for variant in others[:1] if tried[variant]["each"] < CLOSE * bar}
+    return {best: 1 if tried[best]["each"] > FAR * bar else rounds, **seconds}
 
 
 def race(workers, row, rounds, without):
     """Each contender's result, and what is wrong with the answers, if anything is."""
     names = [who for who in row.contenders if not {who, who.partition(",")[0]} & {*without}]
-    tried = {who: trials(workers, row, who, without) for who in names}
-    shares = rounds_for(row, tried, rounds)
+    tried = trials(workers, row, names, without)
+    shares = merge(rounds_for(row, tried, who, rounds) for who in names)
     times = {variant: [] for variant in shares}
     for turn in range(rounds):  # in turns, so that a slow spell of the machine falls on all
         for variant in (variant for variant in shares if turn < shares[variant]):
@@ -81,8 +91,8 @@ def race(workers, row, rounds, without):
     for who in names:
         medians = {v: statistics.median(runs) for v, runs in times.items() if v.who == who}
         best = min(medians, key=medians.get)
-        first = min(trial["first"] for trial in tried[who].values())
-        count, megabytes = tried[who][best]["count"], ask(workers, best, "megabytes")
+        first = min(tried[variant]["first"] for variant in ranked(tried, who))
+        count, megabytes = tried[best]["count"], ask(workers, best, "megabytes")
         results[who] = Result(medians[best], first, count, best, megabytes)
     return results, disagreement(workers, row, results)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 ONE_KERNEL = "JAX, one kernel"
+UNROLLING = "rolled", "unroll 4"  # at 16, XLA compiles far longer and runs no faster
 
 
 def flat(result):
@@ -54,11 +55,10 @@ def contender(who, enter, options=()):
     return Contender(enter, options, process=who if who in ("JAX", "PyTorch") else "NumPy")
 
 
-def looping_jax(enter):
+def looping_jax(enter, in_one_kernel=UNROLLING):
     """JAX as it comes, and told to make one kernel of any loop that it can, which uses one core."""
-    options = "rolled", "unroll 4"
-    whole = Contender(enter, options, cores=("one",), process=ONE_KERNEL)
-    return {"JAX": contender("JAX", enter, options), ONE_KERNEL: whole}
+    whole = Contender(enter, in_one_kernel, cores=("one",), process=ONE_KERNEL)
+    return {"JAX": contender("JAX", enter, UNROLLING), ONE_KERNEL: whole}
 
 
 def call(name, title, f, targets, agrees, *args):

@@ -68,7 +68,7 @@ def cells(outcome, peers, peak):
         return line
     if row.peak_seconds:
         line["Share of peak"] = f"{row.peak_seconds(peak) / own.each:.0%}"
-        line["Compiling"] = duration(max(0, own.first - own.each * own.count))
+        line["Compiling"] = f"{max(0, own.first - own.each * own.count):.2f} s"
     firsts = [peer.first for who, peer in outcome.peers.items() if who.startswith("JAX")]
     if row.first_result and firsts:
         line["First result"] = duration(own.first)

@@ -14,9 +14,8 @@ TRAINERS = {
 
 
 def enter_peer(who, w, *option):
-    """A peer keeps an even pace, so a slow one takes fewer epochs, though never part of one."""
-    most = 40_000 if who == "JAX" else 500
-    most = 1 if w.kind == "images" else most
+    """A peer keeps an even pace, so it takes fewer epochs, though never part of one."""
+    most = min(40_000, w.steps // 3) if who == "JAX" or w.kind == "images" else 500
     w = w._replace(epochs=max(1, min(w.epochs, most * w.epochs // w.steps)))
     x, y = data_of(w)
     prepare, run = TRAINERS[who](w, weights_of(w), x, y, *option)
@@ -25,7 +24,11 @@ def enter_peer(who, w, *option):
 
 def training_row(w):
     entered = {"funcnet": contender("funcnet", partial(with_funcnet.enter, w))}
-    entered |= looping_jax(partial(enter_peer, "JAX", w))
+    enter_jax = partial(enter_peer, "JAX", w)
+    if w.kind == "images":  # XLA's convolutions are many times slower inside a loop
+        entered["JAX"] = contender("JAX", enter_jax, ("step by step",))
+    else:
+        entered |= looping_jax(enter_jax, in_one_kernel=("rolled",))
     for who, options in [("PyTorch", ("eager", "compiled")), ("scikit-learn", ())]:
         if who == "PyTorch" or with_peers.sklearn_can(w):
             entered[who] = contender(who, partial(enter_peer, who, w), options)

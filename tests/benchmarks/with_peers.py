@@ -3,7 +3,7 @@
 The peers keep weights and biases apart, and JAX is handed its shuffled order for nothing.
 """
 
-from functools import cache, partial
+from functools import cache, partial, reduce
 
 import numpy as np
 
@@ -53,18 +53,14 @@ def unroll_of(option):
     return int(option.removeprefix("unroll ")) if option.startswith("unroll") else 1
 
 
-def jax_trainer(w, weights, x, y, option):
+def jax_tools(w, unroll):
     import jax
-    import jax.numpy as jnp
     import optax
     from jax import lax
 
-    jax.config.update("jax_enable_x64", w.dtype == "float64")
-    unroll = unroll_of(option)
-
     def recur(cell, xs, layer):
-        driven = jnp.swapaxes(xs, 0, 1) @ layer[0][: w.sizes[0]] + layer[1]
-        start = jnp.zeros_like(driven[0])
+        driven = xs.swapaxes(0, 1) @ layer[0][: w.sizes[0]] + layer[1]
+        start = jax.numpy.zeros_like(driven[0])
         return lax.scan(lambda h, v: (cell(h, v), None), start, driven, unroll=unroll)[0]
 
     def convolve(x, matrix, bias):
@@ -75,23 +71,36 @@ def jax_trainer(w, weights, x, y, option):
     tools = {"recur": recur, "convolve": convolve, "relu": jax.nn.relu, "softmax": jax.nn.softmax}
     tools["linear"] = lambda x, matrix, bias: x @ matrix + bias
     tools["cross_entropy"] = lambda *a: optax.softmax_cross_entropy_with_integer_labels(*a).mean()
+    return tools
+
+
+def jax_trainer(w, weights, x, y, option):
+    import jax
+    import optax
+
+    jax.config.update("jax_enable_x64", w.dtype == "float64")
+    loss = partial(loss_of, w, jax.numpy, jax_tools(w, unroll_of(option)))
     own = optax.rmsprop(0.001, 0.99, 1e-6, eps_in_sqrt=False)
     optimizer = own if w.optimizer == "own" else getattr(optax, w.optimizer)(w.rate)
     whole = w.batch == w.rows
 
-    def train(p, x, y, order):
-        def step(carried, rows):
-            p, memory = carried
-            batch = (x, y) if whole else (x[rows], y[rows])
-            loss, slopes = jax.value_and_grad(partial(loss_of, w, jnp, tools))(p, *batch)
-            change, memory = optimizer.update(slopes, memory)
-            return (optax.apply_updates(p, change), memory), loss
+    def step(x, y, carried, rows):
+        p, memory = carried
+        value, slopes = jax.value_and_grad(loss)(p, *((x, y) if whole else (x[rows], y[rows])))
+        change, memory = optimizer.update(slopes, memory)
+        return (optax.apply_updates(p, change), memory), value
 
-        outer = 1 if w.kind == "recurrent" else unroll  # the innermost loop is unrolled
-        return lax.scan(step, (p, optimizer.init(p)), order, length=w.steps, unroll=outer)
+    def train(x, y, start, order):
+        unroll = 1 if w.kind == "recurrent" else unroll_of(option)  # only the innermost loop
+        return jax.lax.scan(partial(step, x, y), start, order, length=w.steps, unroll=unroll)
 
-    start = [(matrix[:-1], matrix[-1]) for matrix in weights]
-    prepare, run = jitted(train, (start, x, y, None if whole else order_of(w)))
+    p, order = [(matrix[:-1], matrix[-1]) for matrix in weights], None if whole else order_of(w)
+    x, y, start = jax.device_put((x, y, (p, optimizer.init(p))))
+    if option == "step by step":
+        prepare = jitted(step, (x, y, start, order[0]))[0]
+        run = partial(reduce, lambda last, rows: prepare()(x, y, last[0], rows), order, [start])
+    else:
+        prepare, run = jitted(train, (x, y, start, order))
     return prepare, lambda: [np.vstack(layer) for layer in run()[0][0]]
 
 
