@@ -40,6 +40,7 @@ def test_iterated_it_is_fit_with_sgd(activations, outputs, loss, targets):
     options = {"loss": loss, "optimizer": fn.sgd(0.5), "batch_size": None, "epochs": 5}
     result = fn.fit(fn.network(*activations), start, X, targets, **options)
     assert_allclose(result.losses[-1], step.loss)
+    assert_allclose(step.new_loss, loss(result.predict(X), targets))
     for a, b in zip(weights, result.weights, strict=True):
         assert_allclose(a, b, atol=1e-12)
 

@@ -73,3 +73,7 @@ def test_a_kink_is_reported_and_hides_no_other_fault():
 )
 def test_the_tolerance_is_relative(f, x, claimed, ok):
     assert fn.check_gradient(f, x, claimed).ok == ok
+
+
+def test_a_check_takes_its_secants_with_the_step_given():
+    assert fn.check_gradient(lambda x: x**3, 2, 12, dx=0.5).numeric == 12.25

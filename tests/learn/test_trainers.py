@@ -102,3 +102,12 @@ def test_a_model_may_start_with_a_layer():
 def test_a_softmax_over_one_output_is_told_to_be_a_sigmoid(train):
     with pytest.raises(ValueError, match="Use sigmoid"):
         train(fn.network(fn.tanh, fn.softmax), fn.random_weights([4, 3, 1]), X, Y)
+
+
+@pytest.mark.parametrize(
+    ("train", "options"),
+    [(fn.randomised_train, {"threshold": 9}), (fn.gradient_train, {"tolerance": 9})],
+)
+def test_the_loss_is_the_one_given(train, options):
+    result = train(fn.make_neuron, START, X, Y, loss=fn.mean_absolute_error, **options)
+    assert_allclose(result.losses, [np.mean(abs(X @ START - Y))])

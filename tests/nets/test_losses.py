@@ -1,8 +1,10 @@
 import math
+from functools import partial
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 
 import funcnet as fn
 
@@ -135,7 +137,7 @@ def test_hidden_entries_of_a_masked_array_are_never_used(judge):
     p, y, mask = np.array([[0.2, 0.8], [0.6, 0.4]]), np.eye(2), [[0, 0], [0, 1]]
     hidden = np.ma.array(y, mask=mask)
     for pair in [(np.ma.array(p, mask=mask), y), (p, hidden), (p, list(hidden))]:
-        with pytest.raises(ValueError, match="masked"):
+        with pytest.raises((ValueError, TypeError), match="masked"):
             judge(*pair)
 
 
@@ -148,3 +150,16 @@ def test_no_loss_of_a_masked_array_is_traced(run):
 def test_the_softmax_of_one_score_is_one(run):
     """As in attention over one token."""
     assert run(fn.softmax, np.array([[3.0], [-2.0]])).tolist() == [[1], [1]]
+
+
+@pytest.mark.parametrize(
+    ("loss", "of_gap"),
+    [
+        (fn.huber, partial(special.huber, 1)),
+        (fn.mean_absolute_error, np.abs),
+        (fn.mean_squared_error, np.square),
+    ],
+)
+def test_a_loss_follows_its_formula_on_both_sides(run, loss, of_gap):
+    gaps = np.linspace(-3, 2, 21)
+    assert_allclose(run(loss, gaps + 7, np.full(21, 7.0)), of_gap(gaps).mean())

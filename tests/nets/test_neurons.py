@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import cloudpickle
 import numpy as np
@@ -104,3 +105,18 @@ def test_a_quoted_neuron_names_its_inputs():
 def test_a_network_takes_a_list_of_matrices(weights):
     with pytest.raises(TypeError, match="list of matrices"):
         fn.network(fn.tanh)(weights)
+
+
+def test_a_layer_and_a_bias_are_copied_too():
+    matrix, bias = np.ones((2, 1)), np.array(5.0)
+    layer, neuron = fn.make_layer(matrix), fn.make_neuron([1], bias)
+    matrix[...] = bias[...] = 0
+    assert (layer([2]).tolist(), neuron([2])) == ([3], 7)
+
+
+@pytest.mark.parametrize(
+    "draw", [partial(fn.random_weights, [2, 2]), partial(fn.spiral, 9), partial(fn.rectangles, 9)]
+)
+def test_the_seed_decides_the_draw(draw):
+    assert_array_equal(draw(seed=1)[0], draw(seed=1)[0])
+    assert not np.array_equal(draw(seed=1)[0], draw()[0])
