@@ -1,34 +1,27 @@
 """What both estimators do: check the rows, standardise them, train, and predict."""
 
 import pickle
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import cloudpickle
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from funcnet.estimators.parameters import Parameters, check_parameters, hidden_sizes
-from funcnet.estimators.recipes import Rate, glorot_weights, model_of, recipe_of
-from funcnet.estimators.scaling import (
-    Moments,
-    Scale,
-    folded,
-    moments_of,
-    scale_of,
-    unfolded,
-    unscaled,
-)
-from funcnet.estimators.solvers import Task, batch_size_of, by_epochs, by_lbfgs
+from funcnet.estimators.recipes import glorot_weights, model_of
+from funcnet.estimators.scaling import drawn_in, folded, unfolded, unscaled
+from funcnet.estimators.solvers import Task, batch_size_of, by_epochs, by_lbfgs, starting_point
+from funcnet.estimators.tables import check_no_times, check_unmasked, dense
 from funcnet.fitting.arguments import importance_of
-from funcnet.learn.state import State, starting_state
+from funcnet.fitting.scaling import Moments, Scale, check_size, moments_of, scale_of
+from funcnet.learn.state import State
 from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.trees import leaves
 
-_MOST_CELLS = 1 << 30  # of a sparse matrix, which is made dense
+ALL_IN_Y = object()  # as `classes`: just those that the targets hold
 _SETTLED = 200  # rows; until so many are seen, the scaling is too unsure to build into the weights
 
 
@@ -40,11 +33,18 @@ class Rows(NamedTuple):
     weights: Array | None
 
     def at(self, chosen: Array) -> "Rows":
-        return Rows(*(part if part is None else part[chosen] for part in self))
+        weights = None if self.weights is None else self.weights[chosen]
+        return Rows(self.x[chosen], self.y[chosen], weights)
 
 
 class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
     """Subclasses say how targets become numbers (`_encoded`) and are scaled (`_target_scale`)."""
+
+    _state: State
+    # Where the adaptive schedule stands, for `partial_fit` to go on from.
+    _rate_cuts = 0
+    _stale_epochs = 0
+    _unsettled = False  # whether the scaling rests on a few rows of a stream
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
@@ -53,13 +53,19 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         if X_val is not None and self.solver == "lbfgs":
             raise ValueError('lbfgs has no epochs to validate after. For X_val, use solver="adam".')
         fresh = not (self.warm_start and hasattr(self, "coefs_"))
-        rng, rows = check_random_state(self.random_state), self._rows(X, y, sample_weight, fresh)
-        start = self._afresh(rows, rng) if fresh else self._standard_weights()
+        rng = check_random_state(self.random_state)
+        rows = self._rows(X, y, sample_weight, fresh, classes=ALL_IN_Y)
+        if fresh:
+            self._afresh(rows, rng)
         held_out = None if X_val is None else self._rows(X_val, y_val, None, False)
         if self.early_stopping and held_out is None and self.solver != "lbfgs":
             rows, held_out = self._split(rows, rng)
-        if fresh:
-            self._observe(rows)
+        self._observe(rows)
+        start = leaves(self._state.weights) if fresh else self._standard_weights()
+        # A warm start keeps only the weights. The best loss may have been on other rows.
+        self._state, self._unsettled = State(start, []), False
+        self.best_loss_ = self.best_validation_score_ = None
+        self._rate_cuts = self._stale_epochs = 0
         return self._train(rows, start, held_out, int(rng.randint(2**31)), once=False)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
@@ -69,18 +75,24 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         rows = self._rows(X, y, sample_weight, fresh, classes)
         start = self._afresh(rows, rng) if fresh else self._standard_weights()
         self._observe(rows)
-        if self.t_ >= _SETTLED:  # the new scaling must leave what has been learnt as it is
+        self._unsettled = (fresh or self._unsettled) and self.t_ < _SETTLED
+        if not self._unsettled:  # the new scaling must change no prediction
             start = self._standard_weights()
         return self._train(rows, start, None, int(rng.randint(2**31)), once=True)
 
     def _rows(self, X: Any, y: Any, weights: Any, fresh: bool, classes: Any = None) -> Rows:
         check_parameters(self, self._LOSSES)
+        check_unmasked(X=X, y=y, sample_weight=weights)
+        check_no_times("X", X)
+        if not is_classifier(self):
+            check_no_times("y", y)
         options = {"multi_output": True, "y_numeric": not is_classifier(self), "reset": fresh}
         x, y = validate_data(self, X, y, accept_sparse="csr", dtype=(float, np.float32), **options)
         if weights is not None:
             weights = np.full(len(y), weights) if np.isscalar(weights) else np.asarray(weights)
             weights = importance_of(weights, y) * weights.mean(dtype=float)
-        return Rows(_dense(x), *self._encoded(_dense(y), weights, fresh, classes))
+        check_size("X", x := dense(x))
+        return Rows(x, *self._encoded(dense(y), weights, fresh, classes))
 
     def _split(self, rows: Rows, rng: Any) -> tuple[Rows, Rows]:
         binary = is_classifier(self) and rows.y.shape[1] == 1
@@ -96,18 +108,21 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         self.n_layers_, self.n_outputs_, self.t_ = len(sizes), sizes[-1], 0
         self.loss_curve_: list[float] = []
         self.validation_loss_curve_: list[float] = []
-        self.validation_scores_: list[float] = []
+        self.validation_scores_: list[float] | None = None
         self._loss_unit = 1.0
         self.best_loss_ = self.best_validation_score_ = None
         self._moments: list[Moments | None] = [None, None]
         self._scales = unscaled(sizes[0]), unscaled(sizes[-1])
-        self._state = State(glorot_weights(sizes, self.activation, rng), [])
-        return self._state.weights  # type: ignore[no-any-return]
+        self._rate_cuts = self._stale_epochs = 0
+        self._state = State(weights := glorot_weights(sizes, self.activation, rng), [])
+        return weights
 
     def _observe(self, rows: Rows) -> None:
         if self.standardize:
             x = moments_of(rows.x, rows.weights, self._moments[0])
-            y = None if is_classifier(self) else moments_of(rows.y, rows.weights, self._moments[1])
+            y = None
+            if not is_classifier(self):
+                y = moments_of(drawn_in(rows.y, rows.weights), rows.weights, self._moments[1])
             self._moments = [x, y]
             self._scales = scale_of(x), self._target_scale(y) if y else self._scales[1]
             if y and callable(self.loss):
@@ -118,7 +133,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
 
     def _standard_weights(self) -> list[Array]:
         """Training goes on from `coefs_`, which a user may have changed."""
-        return unfolded(self._raw_weights(), *self._scales, self._state.weights[0])
+        return unfolded(self._raw_weights(), *self._scales, leaves(self._state.weights)[0])
 
     def _keep(self, weights: list[Array]) -> None:
         matrices = folded(weights, *self._scales)
@@ -136,8 +151,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         if self.solver == "lbfgs":
             self._keep(by_lbfgs(self, task, kept))
             return self
-        state = starting_state(kept, recipe_of(self, None, Rate(0), np.inf).optimizer, seed)
-        state = replace(self._state, weights=kept) if once and self._state.step else state
+        state = starting_point(self, kept, seed)
         epochs = by_epochs(self, task, state, held_out and self._task(held_out, dtype), once)
         try:
             for self._state, kept in epochs:  # noqa: B007
@@ -150,8 +164,14 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
 
     def _outputs(self, X: Any) -> Array:
         check_is_fitted(self, "coefs_")
-        x = _dense(validate_data(self, X, accept_sparse="csr", reset=False))
-        return model_of(self.activation, self.out_activation_)(self._raw_weights())(x)
+        check_unmasked(X=X)
+        check_no_times("X", X)
+        x = dense(validate_data(self, X, accept_sparse="csr", reset=False))
+        with np.errstate(over="ignore", invalid="ignore"):
+            outputs: Array = model_of(self.activation, self.out_activation_)(self._raw_weights())(x)
+        if not np.isfinite(outputs).all():
+            check_size("X", x)
+        return outputs
 
     def _targets_and_loss(self, y: Array, scale: Scale) -> tuple[Array, Any]:
         return y, self.loss if callable(self.loss) else None
@@ -179,12 +199,3 @@ class _ByValue(NamedTuple):
 
 def can_go_by_epochs(estimator: NetEstimator) -> bool:
     return estimator.solver != "lbfgs"
-
-
-def _dense(rows: Any) -> Array:
-    if issparse(rows) and rows.shape[0] * rows.shape[1] > _MOST_CELLS:
-        raise ValueError(
-            f"Expected a sparse matrix of at most {_MOST_CELLS:,} cells, since it is made dense, "
-            f"but got shape {rows.shape}. Reduce it with TruncatedSVD, or pass it in parts."
-        )
-    return rows.toarray() if issparse(rows) else rows

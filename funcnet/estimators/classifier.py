@@ -9,12 +9,13 @@ from sklearn.utils import column_or_1d, compute_sample_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 
-from funcnet.estimators.base import NetEstimator, can_go_by_epochs
+from funcnet.estimators.base import ALL_IN_Y, NetEstimator, can_go_by_epochs
+from funcnet.estimators.tables import CheckedScore
 from funcnet.symbolic.expression.nodes import Array
 
 
 @dataclass(eq=False, repr=False)
-class NetClassifier(ClassifierMixin, NetEstimator):  # type: ignore[misc]
+class NetClassifier(CheckedScore, ClassifierMixin, NetEstimator):  # type: ignore[misc]
     """`MLPClassifier`, with `loss`, `class_weight`, `dropout` and `standardize` besides.
 
     >>> net = NetClassifier(solver="lbfgs", random_state=0)
@@ -58,16 +59,17 @@ class NetClassifier(ClassifierMixin, NetEstimator):  # type: ignore[misc]
         chosen = self._chosen(self._outputs(X))
         if chosen.ndim > 1:
             return chosen.astype(int)
-        return self.classes_[np.minimum(chosen, len(self.classes_) - 1)]
+        labels: Array = self.classes_[np.minimum(chosen, len(self.classes_) - 1)]
+        return labels
 
     def _chosen(self, outputs: Array) -> Array:
         if self.out_activation_ == "softmax":
-            return outputs.argmax(axis=1)
+            return np.asarray(outputs.argmax(axis=1))
         return outputs > 0.5 if outputs.shape[1] > 1 else (outputs[:, 0] > 0.5).astype(int)
 
-    def _score_of(self, outputs: Array, y: Array, weights: Array) -> Array:
+    def _score_of(self, outputs: Array, y: Array, weights: Array | None) -> float:
         right = (self._chosen(outputs) == self._chosen(y)).reshape(len(y), -1).all(axis=1)
-        return np.average(right, weights=weights)
+        return float(np.average(right, weights=weights))
 
     def _encoded(self, y: Array, weights: Array, fresh: bool, classes: Any) -> tuple[Array, Array]:
         y = column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
@@ -78,15 +80,23 @@ class NetClassifier(ClassifierMixin, NetEstimator):  # type: ignore[misc]
                 "and 1s for each label. For quantities, use NetRegressor."
             )
         found = np.arange(y.shape[1]) if y.ndim > 1 else np.unique(y)
-        given = found if classes is None or y.ndim > 1 else np.unique(classes)
+        given = (
+            found if classes is None or classes is ALL_IN_Y or y.ndim > 1 else np.unique(classes)
+        )
         if fresh:
             self.classes_ = given
             self.out_activation_ = "softmax" if y.ndim == 1 and len(given) > 2 else "logistic"
+        elif (y.ndim > 1) != (self.out_activation_ == "logistic" and self.n_outputs_ > 1):
+            raise ValueError(
+                f"Expected labels in the form that training began with, but got shape {y.shape}. "
+                "To change between one class a row and a column for each label, fit afresh."
+            )
         known = set(self.classes_.tolist())
         if not known >= set(found.tolist()) or (classes is not None and set(given) != known):
             raise ValueError(
                 f"Expected the classes {self.classes_} that training began with, but the labels "
-                f"given are {np.union1d(given, found)}. To learn others, fit afresh."
+                f"given are {np.union1d(given, found)}. To learn others, fit afresh. "
+                "To go on with only some of them, use partial_fit."
             )
         if self.class_weight is not None:
             weights = _class_weights(self.class_weight, y, known) * (
@@ -105,7 +115,7 @@ class NetClassifier(ClassifierMixin, NetEstimator):  # type: ignore[misc]
 
 def _class_weights(given: Any, y: Array, classes: set[Any]) -> Array:
     if not isinstance(given, dict) or y.ndim > 1:
-        return compute_sample_weight(given, y)
+        return np.asarray(compute_sample_weight(given, y))
     if not set(given) <= classes:
         raise ValueError(f"Expected class_weight for classes among {classes}, but got {given}.")
     return np.array([given.get(label, 1.0) for label in y.tolist()])

@@ -1,6 +1,7 @@
 """The parameters that both estimators take, and their ranges."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +9,14 @@ import numpy as np
 
 from funcnet.checks.options import real_number, whole_number
 from funcnet.nets.activations import identity, relu, sigmoid, tanh
+from funcnet.symbolic.expression.nodes import Array
 
-ACTIVATIONS = {"identity": identity, "logistic": sigmoid, "tanh": tanh, "relu": relu}
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "identity": identity,
+    "logistic": sigmoid,
+    "tanh": tanh,
+    "relu": relu,
+}
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

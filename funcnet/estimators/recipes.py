@@ -24,7 +24,9 @@ _OUTPUTS: dict[str, Any] = {**ACTIVATIONS, "softmax": softmax, "exp": np.exp}
 
 
 def _poisson(predicted: Array, expected: Array) -> Array:
-    return np.mean(times(expected, np.log(expected) - np.log(predicted)) - expected + predicted)
+    log_ratio = np.log(expected) - np.log(predicted)
+    deviance: Array = np.mean(times(expected, log_ratio) - expected + predicted)
+    return deviance
 
 
 def _over_outputs(loss: Loss, factor: float = 1) -> Loss:
@@ -64,33 +66,28 @@ class Rate:
     epoch_steps: int = 1
 
     def __call__(self, step: Array) -> Array:
-        if not self.power:
-            return self.first
         epochs = (step - 1 - self.steps_taken) // self.epoch_steps
-        return self.first / (1 + self.rows_seen + epochs * self.epoch_rows) ** self.power
+        rate: Array = self.first / (1 + self.rows_seen + epochs * self.epoch_rows) ** self.power
+        return rate
 
 
 def _momentum(rate: Rate, momentum: float, nesterov: bool) -> Optimizer:
     """Unlike `sgd`'s, this velocity has the rate inside it, which shows when the rate changes."""
 
-    def update(weight: Array, gradient: Array, velocity: Array, step: Array) -> tuple[Array, Array]:
-        push = -rate(step) * gradient
+    def update(weight: Array, gradient: Array, velocity: Any, step: Array) -> tuple[Array, Array]:
+        push = -(rate(step) if rate.power else rate.first) * gradient
         velocity = momentum * velocity + push
         return weight + (momentum * velocity + push if nesterov else velocity), velocity
 
     return Optimizer(np.zeros_like, update)
 
 
-def _ridge(strength: float) -> Callable[[list[Array]], Array]:
-    def penalty(matrices: list[Array]) -> Array:
+def _ridge(strength: float) -> Callable[[list[Array]], Array | float]:
+    def penalty(matrices: list[Array]) -> Array | float:
         masks = (np.r_[np.full(len(w) - 1, strength / 2), 0][:, None] for w in matrices)  # no bias
         return sum(np.sum(w * w * mask) for w, mask in zip(matrices, masks, strict=True))
 
     return penalty
-
-
-def recipe_of(p: Any, loss: Loss | None, rate: Rate, batch_weight: float) -> Recipe:
-    return trainer_of(p, loss, rate, batch_weight).recipe
 
 
 def trainer_of(p: Any, loss: Loss | None, rate: Rate, batch_weight: float) -> Trainer:
@@ -106,7 +103,7 @@ def _trainer(
     layers: Any, loss: Any, alpha: float, solver: str, rate: Rate, moments: Any
 ) -> Trainer:
     momentum, nesterov, beta1, beta2, epsilon = moments
-    by_adam = adam(rate, beta1=beta1, beta2=beta2, epsilon=epsilon)
+    by_adam = adam(rate.first, beta1=beta1, beta2=beta2, epsilon=epsilon)
     optimizer = by_adam if solver == "adam" else _momentum(rate, momentum, nesterov)
     penalty = _ridge(alpha) if alpha else None
     loss = loss or _LOSSES[layers[1]]

@@ -10,12 +10,13 @@ from sklearn.utils.metaestimators import available_if
 
 from funcnet.checks.targets import as_vector
 from funcnet.estimators.base import NetEstimator, can_go_by_epochs
-from funcnet.estimators.scaling import Moments, Scale, scale_of
+from funcnet.estimators.tables import CheckedScore
+from funcnet.fitting.scaling import Moments, Scale, check_size, scale_of
 from funcnet.symbolic.expression.nodes import Array
 
 
 @dataclass(eq=False, repr=False)
-class NetRegressor(RegressorMixin, NetEstimator):  # type: ignore[misc]
+class NetRegressor(CheckedScore, RegressorMixin, NetEstimator):  # type: ignore[misc]
     """`MLPRegressor`, with `dropout` and `standardize` besides, and any closure as `loss`.
 
     >>> net = NetRegressor(activation="identity", solver="lbfgs", random_state=0)
@@ -41,12 +42,19 @@ class NetRegressor(RegressorMixin, NetEstimator):  # type: ignore[misc]
 
     def _encoded(self, y: Array, weights: Array, fresh: bool, _: Any) -> tuple[Array, Array]:
         y = y.astype(float).reshape(len(y), -1)
-        if fresh:
-            self.out_activation_ = "exp" if self.loss == "poisson" else "identity"
-        elif y.shape[1] != self.n_outputs_:
-            raise ValueError(f"Expected {self.n_outputs_} targets a row, but got {y.shape[1]}.")
+        check_size("y", y)
         if self.loss == "poisson" and y.min() < 0:
             raise ValueError(f"Expected counts of 0 or more for poisson, but one is {y.min():g}.")
+        output = "exp" if self.loss == "poisson" else "identity"
+        if fresh:
+            self.out_activation_ = output
+        elif y.shape[1] != self.n_outputs_:
+            raise ValueError(f"Expected {self.n_outputs_} targets a row, but got {y.shape[1]}.")
+        elif output != self.out_activation_:
+            raise ValueError(
+                f"Expected a loss for the {self.out_activation_} output that training began with, "
+                f"but got {self.loss!r}. To change to or from poisson, fit afresh."
+            )
         return y, weights
 
     def _target_scale(self, moments: Moments) -> Scale:
@@ -71,9 +79,9 @@ class NetRegressor(RegressorMixin, NetEstimator):  # type: ignore[misc]
             low, middle, high = (float(self.loss(as_vector(p), as_vector(y))) for p in guesses)
         return bend if 1e-9 * abs(middle) < (bend := low + high - 2 * middle) < np.inf else 1.0
 
-    def _score_of(self, outputs: Array, y: Array, weights: Array) -> Array:
+    def _score_of(self, outputs: Array, y: Array, weights: Array | None) -> float:
         shift, unit = self._scales[1] if callable(self.loss) else (0, 1)
-        return r2_score(y, outputs * unit + shift, sample_weight=weights)
+        return float(r2_score(y, outputs * unit + shift, sample_weight=weights))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,58 +1,36 @@
-"""Standardising columns for training, and folding that into the weights afterwards."""
-
-from typing import NamedTuple
+"""The targets' scale, and folding scales into the weights after training."""
 
 import numpy as np
 
+# Pickled estimators find Moments and Scale in this module.
+from funcnet.fitting.scaling import Moments, Scale, moments_of
 from funcnet.symbolic.expression.nodes import Array
 
-_FARTHEST = 8  # units from the mean; a rarely used column's few values would lie much farther
+__all__ = ["Moments", "Scale", "drawn_in", "folded", "unfolded", "unscaled"]
 
-
-class Moments(NamedTuple):
-    """Of each column, over all the rows seen so far."""
-
-    weight: float
-    mean: Array
-    variance: Array
-    low: Array
-    high: Array
-
-
-class Scale(NamedTuple):
-    """A standard value is `(value - shift) / unit`. A constant column's unit is infinite."""
-
-    shift: Array
-    unit: Array
-
-    def apply(self, rows: Array, dtype: type) -> Array:
-        return np.multiply(rows - self.shift, 1 / self.unit, out=np.empty(rows.shape, dtype))
+_MOST_SHRUNK = 30  # times. With a unit smaller still, a far target's loss would seem to diverge.
 
 
 def unscaled(columns: int) -> Scale:
     return Scale(np.zeros(columns), np.ones(columns))
 
 
-def moments_of(rows: Array, weights: Array | None, earlier: Moments | None = None) -> Moments:
-    weights = np.ones(len(rows)) if weights is None else weights
-    used, total = rows if weights.all() else rows[weights > 0], float(weights.sum())
-    mean = np.einsum("i,ij", weights, rows) / total
-    variance = np.einsum("i,ij", weights, (rows - mean) ** 2) / total
-    new = Moments(total, mean, variance, used.min(axis=0), used.max(axis=0))
-    return _merged(earlier, new) if earlier else new
+def drawn_in(y: Array, weights: Array | None) -> Array:
+    """The targets to take a scale from: far ones are clipped, and the rest shrunk to match.
 
-
-def _merged(a: Moments, b: Moments) -> Moments:
-    share, gap = b.weight / (a.weight + b.weight), b.mean - a.mean
-    variance = (1 - share) * (a.variance + share * gap**2) + share * b.variance
-    extremes = np.minimum(a.low, b.low), np.maximum(a.high, b.high)
-    return Moments(a.weight + b.weight, a.mean + share * gap, variance, *extremes)
-
-
-def scale_of(m: Moments) -> Scale:
-    unit = np.maximum(np.sqrt(m.variance), np.maximum(m.high - m.mean, m.mean - m.low) / _FARTHEST)
-    constant = m.high - m.low <= 1e-14 * abs(m.mean)  # but for rounding
-    return Scale(m.mean, np.where(constant, np.inf, unit))
+    A unit set by a few far targets would make every step too coarse for the others, and every
+    gain on them smaller than `tol`. Far targets also shake the steps, which calls for finer ones.
+    """
+    low, high = np.quantile(y, [0.05, 0.95], axis=0, weights=weights, method="inverted_cdf")
+    reach = np.where(high > low, high - low, np.inf)
+    clipped: Array = np.clip(y, low - reach, high + reach)
+    if (clipped == y).all():
+        return y
+    bulk, whole = moments_of(clipped, weights), moments_of(y, weights)
+    share = np.divide(bulk.variance, whole.variance, np.ones(len(low)), where=bulk.variance > 0)
+    factor = np.maximum(share**0.25, 1 / (_MOST_SHRUNK * share**0.5))
+    shrunk: Array = bulk.mean + (clipped - bulk.mean) * factor
+    return shrunk
 
 
 def folded(matrices: list[Array], inputs: Scale, outputs: Scale) -> list[Array]:

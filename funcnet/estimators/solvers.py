@@ -2,23 +2,28 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
-from funcnet.estimators.recipes import Rate, recipe_of, trainer_of
+from funcnet.estimators.recipes import Rate, trainer_of
 from funcnet.fitting.arguments import importance_of
 from funcnet.fitting.batches import steps_per_epoch
-from funcnet.learn.state import State
-from funcnet.native.compiled import Native
+from funcnet.fitting.epochs import Verdict
+from funcnet.fitting.runs import Run
+from funcnet.fitting.stopping import Stopping
+from funcnet.learn.state import State, starting_state
+from funcnet.native.compiled import fastest
 from funcnet.nets.losses import Loss
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.gradient import value_and_gradient
 from funcnet.symbolic.numbers import ravel
 from funcnet.symbolic.quote import quoted
+from funcnet.symbolic.trees import leaves, structure_of
 
 _LEAST_RATE = 1e-6  # at which the adaptive schedule gives up
 
@@ -46,13 +51,13 @@ def batch_size_of(e: Any, rows: int) -> int:
 
 
 def by_lbfgs(e: Any, task: Task, weights: list[Array]) -> list[Array]:
-    recipe = recipe_of(e, task.loss, Rate(0), task.weight_of(len(task.x)))
+    recipe = trainer_of(e, task.loss, Rate(0), task.weight_of(len(task.x))).recipe
     start, unravel = ravel(weights)
     both = value_and_gradient(recipe.batch_loss)
-    native = Native(quoted(lambda w: both(w, *task.batch()), (weights,), blind=True))
+    quick = fastest(quoted(lambda w: both(w, *task.batch()), (weights,), blind=True), e.max_iter)
 
     def loss_and_slope(v: Array) -> tuple[float, Array]:
-        loss, slopes = native(unravel(v))
+        loss, slopes = quick(unravel(v))
         return loss, ravel(slopes)[0]
 
     limits = {"maxiter": e.max_iter, "maxfun": e.max_fun, "gtol": e.tol}
@@ -61,71 +66,104 @@ def by_lbfgs(e: Any, task: Task, weights: list[Array]) -> list[Array]:
     if not found.success:
         message = f"lbfgs stopped before it converged ({found.message}). Raise max_iter."
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    return unravel(found.x)  # type: ignore[no-any-return]
+    return leaves(unravel(found.x))
+
+
+def starting_point(e: Any, weights: list[Array], seed: int) -> State:
+    """The estimator's state at these weights. A change of solver starts its memory afresh."""
+    new = starting_state(weights, trainer_of(e, None, Rate(0), math.inf).recipe.optimizer, seed)
+    goes_on = structure_of(new.memory) == structure_of(e._state.memory)
+    return replace(e._state, weights=weights) if goes_on else new
 
 
 def by_epochs(
     e: Any, task: Task, state: State, held_out: Task | None, once: bool
 ) -> Iterator[tuple[State, list[Array]]]:
     """After each epoch, the state and the weights to keep. The curves go onto the estimator."""
-    rows, rate, e.n_iter_ = len(task.x), e.learning_rate_init, 0
-    size, limit, kept = batch_size_of(e, rows), 1 if once else e.max_iter, state.weights
-    judge = held_out and _judge(e, held_out, kept)
+    e.n_iter_, limit, scores = 0, 1 if once else e.max_iter, deque[float]()
+    stopping, best = _stopping(e, held_out, scores), state.weights
     while True:
-        falling = e.solver == "sgd" and e.learning_rate == "invscaling"
-        fall = e.power_t, e.t_, state.step, rows, steps_per_epoch(rows, size)
-        trainer = trainer_of(e, task.loss, Rate(rate, *fall * falling), task.weight_of(size))
-        run = trainer.run(
-            state, task.x, task.y, batch_size=size, shuffle=e.shuffle, sample_weight=task.weights
-        )
-        stale = 0
-        for state, _ in run.epochs(limit - e.n_iter_):
-            gain = _record(e, state.loss, rows, judge and judge(state.weights))
-            kept = state.weights if gain > 0 or not e.early_stopping else kept
-            yield state, kept
-            if (stale := 0 if gain >= e.tol else stale + 1) > e.n_iter_no_change:
-                break
-        run.check_ending(state)
-        adapts = e.solver == "sgd" and e.learning_rate == "adaptive" and rate > _LEAST_RATE
-        if once or (stale > e.n_iter_no_change and not adapts):
+        run = _run(e, task, _with_best(e, state, best), held_out, stopping)
+        for state, verdict in run.epochs(limit - e.n_iter_):
+            _record(e, state.loss, len(task.x), verdict, scores.popleft() if held_out else None)
+            best = verdict.best_weights if e.early_stopping else state.weights
+            yield replace(state, best_weights=None), leaves(best)
+        if verdict.out_of_patience:
+            if _schedule(e) != "adaptive" or _rate(e) <= _LEAST_RATE:
+                return
+            e._rate_cuts, e._stale_epochs = e._rate_cuts + 1, 0
+        if once:
             return
         if e.n_iter_ == limit:
             message = f"The loss was still falling after max_iter={limit} epochs. Raise max_iter."
             return warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        rate /= 5
 
 
-def _judge(e: Any, rows: Task, weights: list[Array]) -> Callable[[Any], tuple[float, float]]:
-    """A closure from weights to their loss, without the penalty, and their score on `rows`."""
-    recipe = recipe_of(e, rows.loss, Rate(0), math.inf)
-
-    def loss_and_outputs(w: list[Array]) -> tuple[Array, Array]:
-        return recipe.batch_loss(w, *rows.batch()), recipe.model(w)(rows.x)
-
-    both = Native(quoted(loss_and_outputs, (weights,), blind=True))
-
-    def judge(weights: list[Array]) -> tuple[float, float]:
-        loss, outputs = both(weights)
-        return float(loss), float(e._score_of(outputs, rows.y, rows.weights))
-
-    return judge
+def _schedule(e: Any) -> str:
+    return str(e.learning_rate) if e.solver == "sgd" else "constant"
 
 
-def _record(e: Any, loss: float, rows: int, validation: Any) -> float:
-    """Note one more epoch, and give what it gained on the best before it."""
-    loss *= e._loss_unit
-    e.n_iter_, e.t_, e.loss_ = e.n_iter_ + 1, e.t_ + rows, loss
-    e.loss_curve_.append(loss)
-    if validation:
-        e.validation_loss_curve_.append(validation[0] * e._loss_unit)
-        e.validation_scores_.append(validation[1])
+def _rate(e: Any) -> float:
+    return float(e.learning_rate_init / 5 ** (e._rate_cuts if _schedule(e) == "adaptive" else 0))
+
+
+def _stopping(e: Any, held_out: Task | None, scores: deque[float]) -> Stopping:
+    """Judge by the validation score or by the training loss. Validation scores go into `scores`."""
+
+    def score(loss: float, predicted: Array) -> float:
+        if held_out:
+            scores.append(e._score_of(predicted, held_out.y, held_out.weights))
+        return scores[-1] if e.early_stopping else -loss
+
+    patience = None if e.n_iter_no_change == math.inf else int(e.n_iter_no_change) + 1
+    return Stopping(patience, e.tol, score)
+
+
+def _with_best(e: Any, state: State, weights: Any) -> State:
+    """The state, with the best that the estimator has seen, and how long ago it last gained."""
+    if e.early_stopping and e.best_validation_score_ is not None:
+        least = -e.best_validation_score_
+    elif not e.early_stopping and e.best_loss_ is not None:
+        least = e.best_loss_ / e._loss_unit
+    else:
+        return replace(state, best_weights=None)
+    epoch = state.epoch - e._stale_epochs
+    return replace(state, best_weights=weights, best_loss=least, best_epoch=epoch)
+
+
+def _run(e: Any, task: Task, state: State, held_out: Task | None, stopping: Stopping) -> Run:
+    rows, rate = len(task.x), Rate(_rate(e))
+    size = batch_size_of(e, rows)
+    if _schedule(e) == "invscaling":
+        rate = Rate(rate.first, e.power_t, e.t_, state.step, rows, steps_per_epoch(rows, size))
+    return trainer_of(e, task.loss, rate, task.weight_of(size)).run(
+        state,
+        task.x,
+        task.y,
+        batch_size=size,
+        shuffle=e.shuffle,
+        sample_weight=task.weights,
+        validation=(held_out.x, held_out.y) if held_out else None,
+        validation_weight=held_out.weights if held_out else None,
+        stopping=stopping,
+    )
+
+
+def _record(e: Any, loss: float, rows: int, verdict: Verdict, score: float | None) -> None:
+    """Note one more epoch on the estimator."""
+    assert verdict.best_loss is not None
+    e.n_iter_, e.t_, e.loss_ = e.n_iter_ + 1, e.t_ + rows, loss * e._loss_unit
+    e.loss_curve_.append(e.loss_)
+    if score is not None:
+        e.validation_loss_curve_.append(verdict.validation_loss * e._loss_unit)
+        e.validation_scores_ = e.validation_scores_ or []
+        e.validation_scores_.append(score)
     if e.verbose:
-        scored = f", validation score = {validation[1]:.6f}" if validation else ""
-        print(f"Iteration {e.n_iter_}, loss = {loss:.8f}{scored}")
+        scored = "" if score is None else f", validation score = {score:.6f}"
+        print(f"Iteration {e.n_iter_}, loss = {e.loss_:.8f}{scored}")
     if e.early_stopping:
-        best = -np.inf if e.best_validation_score_ is None else e.best_validation_score_
-        e.best_validation_score_ = max(best, validation[1])
-        return float(validation[1] - best)
-    best = np.inf if e.best_loss_ is None else e.best_loss_
-    e.best_loss_ = min(best, loss)
-    return float((best - loss) / e._loss_unit)
+        e.best_validation_score_ = -verdict.best_loss
+    else:
+        gained = e.best_loss_ is None or e.best_loss_ / e._loss_unit - loss > e.tol
+        e._stale_epochs = 0 if gained else e._stale_epochs + 1
+        e.best_loss_ = verdict.best_loss * e._loss_unit

@@ -9,11 +9,11 @@ import numpy as np
 from funcnet.checks.convergence import warn_ran_out
 from funcnet.checks.data import checked_weights, examples, finite_rows
 from funcnet.checks.extras import optional
+from funcnet.checks.models import closure_of
 from funcnet.checks.targets import alike
 from funcnet.fitting.bounds import checked_bounds
 from funcnet.fitting.residuals import Bounds, length, residuals_of
 from funcnet.fitting.trust_region import Point, minimum
-from funcnet.learn.objective import closure_of
 from funcnet.learn.results import Fit, predictor
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.expression.nodes import Array

@@ -1,0 +1,124 @@
+"""Standardising columns: the one rule, which `make_scaler` and the estimators share."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcnet.checks.data import finite_rows, in_order, numbers
+from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.numbers import as_floats
+from funcnet.symbolic.tracing.tracer import as_array
+
+_LARGEST = 1e150  # its square is still a number
+_RARELY = 1 / 64  # of the rows. The few values of a column used so rarely lie 8 deviations out.
+_SAMPLE = 255  # rows, in which a column's usual value is sought
+
+
+class Moments(NamedTuple):
+    """Of each column, over all the rows seen so far."""
+
+    weight: float
+    mean: Array
+    variance: Array
+    low: Array
+    high: Array
+    usual: Array | float = 0.0  # the value of most rows, if most have one value
+    ties: Array | float = 0.0  # the weight of the rows that have it
+
+
+class Scale(NamedTuple):
+    """A standard value is `(value - shift) / unit`. A constant column's unit is infinite."""
+
+    shift: Array
+    unit: Array
+
+    def apply(self, rows: Array, dtype: type) -> Array:
+        standard: Array = np.empty(rows.shape, dtype)
+        np.multiply(rows - self.shift, 1 / self.unit, out=standard)
+        return standard
+
+
+def make_scaler(inputs: Any) -> Callable[[Any], Array]:
+    """The closure that standardises an example, or rows of them, by the columns of `inputs`.
+
+    Each column is centred and divided by its standard deviation. A constant column becomes 0,
+    and one that is rarely used is divided by more, so that its few values don't explode.
+
+    >>> scale = make_scaler([[1, 1000], [3, 5000]])
+    >>> scale([3, 2000])
+    array([ 1. , -0.5])
+    """
+    rows, columns = finite_rows("inputs", inputs), tuple(getattr(inputs, "columns", ())) or None
+    table, shape = rows.reshape(len(rows), -1), rows.shape[1:]
+    check_size("inputs", table)
+    shift, unit = (part.reshape(shape) for part in scale_of(moments_of(table, None)))
+    factor = 1 / unit
+
+    def scale(example: Any) -> Array:
+        is_table = hasattr(example, "columns") or hasattr(example, "iloc")
+        x = as_array(numbers("inputs", in_order(example, columns)) if is_table else example)
+        if shape not in (x.shape, x.shape[1:]):
+            raise ValueError(
+                f"Expected one example of shape {shape}, or rows of them, but got shape {x.shape}. "
+                "Give the scaler the same columns that it was made from."
+            )
+        standard: Array = (as_floats(x) - shift) * factor
+        return standard
+
+    return scale
+
+
+def check_size(name: str, rows: Array) -> None:
+    if rows.dtype.itemsize > 4 and max(rows.max(), -float(rows.min())) > _LARGEST:
+        row, column = np.argwhere(abs(rows) > _LARGEST)[0]
+        raise ValueError(
+            f"Expected {name} smaller than {_LARGEST:g}, whose squares don't overflow, but row "
+            f"{row}, column {column} is {rows[row, column]:g}. Divide the column by a constant, or "
+            "if that value marks a missing one, fill it in."
+        )
+
+
+def moments_of(rows: Array, weights: Array | None, earlier: Moments | None = None) -> Moments:
+    """The moments of `rows`, together with those of any `earlier` ones."""
+    weights = np.ones(len(rows)) if weights is None else weights
+    used, total = rows if weights.all() else rows[weights > 0], float(weights.sum())
+    mean = np.einsum("i,ij", weights / total, rows)
+    variance = np.einsum("i,ij", weights / total, (rows - mean) ** 2)
+    low, high = used.min(axis=0).astype(float), used.max(axis=0).astype(float)
+    sample = np.sort(used[:: 1 + len(used) // _SAMPLE], axis=0)
+    usual = sample[len(sample) // 2].astype(float)
+    ties = np.einsum("i,ij", weights, rows == usual)
+    if earlier is None:
+        return Moments(total, mean, variance, low, high, usual, ties)
+    old_ties = earlier.ties + np.einsum("i,ij", weights, rows == earlier.usual)
+    share, gap = total / (earlier.weight + total), mean - earlier.mean
+    return Moments(
+        earlier.weight + total,
+        earlier.mean + share * gap,
+        (1 - share) * (earlier.variance + share * gap**2) + share * variance,
+        np.minimum(earlier.low, low),
+        np.maximum(earlier.high, high),
+        np.where(old_ties > ties, earlier.usual, usual),
+        np.maximum(old_ties, ties),
+    )
+
+
+def scale_of(m: Moments) -> Scale:
+    """The standard deviation. But a rarely used column's is taken as if it were used more."""
+    span, in_use = m.high - m.low, np.clip(1 - m.ties / m.weight, 1e-15, _RARELY)
+    deviation = np.where(span > 1 / _LARGEST, np.sqrt(m.variance), span / 4)  # squares may vanish
+    unit = np.minimum(deviation * np.sqrt(_RARELY / in_use), span)
+    return Scale(m.mean, np.where(_is_constant(m) | (unit < 1e-300), np.inf, unit))
+
+
+def _is_constant(m: Moments) -> Array:
+    """Whether each column is one value but for rounding, be it to float64 or to float32.
+
+    Times and ids may also differ only in the eighth digit. But they are whole, or seldom repeat.
+    """
+    span, size = m.high - m.low, abs(m.mean)
+    whole = (m.low % 1 == 0) & (m.high % 1 == 0) & (size < 2**53)
+    repeats = m.ties > 0.3 * m.weight
+    constant: Array = span <= size * np.where(repeats & ~whole, 2**-22, 1e-14)
+    return constant
