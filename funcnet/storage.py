@@ -21,6 +21,8 @@ _PLAIN = {"none": type(None), "bool": bool, "int": int, "str": str}
 def save(path: str | os.PathLike[str], value: Tree | State) -> None:
     """Write weights or a `State` to `path`. If anything goes wrong, the old file stays whole.
 
+    `value` may nest numbers and arrays in plain tuples, lists and dicts. No suffix is added.
+
     >>> save("weights.npz", {"a": 1.5, "w": np.ones(2, np.float32)})
     >>> load("weights.npz")
     {'a': 1.5, 'w': array([1., 1.], dtype=float32)}
@@ -43,7 +45,7 @@ def save(path: str | os.PathLike[str], value: Tree | State) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike[str]) -> Tree | State:
+def load(path: str | os.PathLike[str]) -> Any:
     """What `save` wrote, with the same containers and types. Nothing in the file is run.
 
     >>> save("weights.npz", (1.0, [2.0]))

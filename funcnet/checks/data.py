@@ -1,6 +1,8 @@
 """Users' data and weights, checked before any training. Data is never copied if it is an array."""
 
+import datetime
 import math
+import re
 import reprlib
 from dataclasses import is_dataclass
 from numbers import Real
@@ -13,6 +15,9 @@ from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
 _CHUNK = 1 << 16  # numbers searched at a time
+_TIMES = re.compile("date|time|duration|period", re.IGNORECASE)  # in the name of a column's type
+_NUMPY_TIMES = np.datetime64, np.timedelta64
+_TIME_ADVICE = "Convert dates and times to numbers first, such as days since the first"
 
 
 Names = tuple[tuple[Any, ...] | None, ...]
@@ -64,6 +69,9 @@ def finite_rows(name: str, given: Any, dtype: DType = DOUBLE) -> Array:
 
 def numbers(name: str, given: Any) -> Array:
     """An array of real numbers, of whatever type they came in."""
+    if type(given) is np.ndarray and given.dtype.kind in "biuf":
+        return given
+    check_no_times(name, given)
     if np.ma.is_masked(given) if hasattr(given, "mask") and hasattr(given, "filled") else False:
         given = given.astype(float).filled(np.nan)
     try:
@@ -72,6 +80,7 @@ def numbers(name: str, given: Any) -> Array:
         raise _ragged(name, given) from None
     if array.dtype.kind in "biuf":
         return array
+    check_no_times(name, array)
     cells = np.asarray(given, object)
     if not cells.ndim:
         raise TypeError(
@@ -79,9 +88,19 @@ def numbers(name: str, given: Any) -> Array:
             "List a generator, make a sparse matrix dense, and stack several inputs into one."
         )
     for place, cell in np.ndenumerate(cells):
-        if not isinstance(cell, (Real, np.bool_)):
+        if not isinstance(cell, (Real, np.bool_)) or isinstance(cell, np.timedelta64):
             raise _bad_cell(name, given, place, cell, DOUBLE)
     return cells.astype(float)
+
+
+def check_no_times(name: str, given: Any) -> None:
+    """As an array, a column of dates may become a count of nanoseconds, without a word."""
+    frame = hasattr(given, "columns") and hasattr(given, "dtypes")
+    kinds = list(given.dtypes) if frame else [getattr(given, "dtype", None)]
+    for kind in (kind for kind in dict.fromkeys(kinds) if _TIMES.match(str(kind))):
+        first = list(map(str, kinds)).index(str(kind))
+        holder = f"column {given.columns[first]!r} holds" if frame else "they hold"
+        raise ValueError(f"Expected numbers in {name}, but {holder} {kind}. {_TIME_ADVICE}.")
 
 
 def _bad_cell(name: str, given: Any, place: tuple[Any, ...], cell: Any, dtype: DType) -> Exception:
@@ -89,9 +108,11 @@ def _bad_cell(name: str, given: Any, place: tuple[Any, ...], cell: Any, dtype: D
     column = f", column {rest[0] if len(rest) == 1 else tuple(rest)}" if rest else ""
     column += f" ({given.columns[rest[0]]!r})" if hasattr(given, "columns") else ""
     shown = "NaN" if isinstance(cell, float) and math.isnan(cell) else reprlib.repr(cell)
-    advice = (
-        "Encode text as numbers first" if isinstance(cell, str) else "Fill it in or drop the row"
-    )
+    advice = "Fill it in or drop the row"
+    if isinstance(cell, str):
+        advice = "Encode text as numbers first"
+    elif isinstance(cell, (datetime.date, datetime.time, datetime.timedelta, *_NUMPY_TIMES)):
+        advice = _TIME_ADVICE
     return ValueError(
         f"Expected finite {dtype} numbers in {name}, but row {row}{column} is {shown}. {advice}."
     )

@@ -1,28 +1,93 @@
 """Checks on a model, and on what it and an optimizer give back."""
 
+import reprlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.expression.nodes import Array, Node, Nodes, walk
+from funcnet.symbolic.numbers import as_floats
+from funcnet.symbolic.tracing.tracer import as_array, example_of, is_traced
 from funcnet.symbolic.trees import Nest, Tree, leaves, leaves_like, map_leaves, structure_of
 
 _SHAPE = "A model is shaped like: lambda weights: lambda x: ..."
+_UNCALLED = "Pass the model itself, and its weights apart: net, weights in place of net(weights)."
+DICT_ADVICE = 'Return a dict, such as {"mean": a, "spread": b}, and read it by name in the loss.'
+_FLAT = ("sign", "floor", "rint")
 
 
-def closure_of(model: Callable[[Any], Any], weights: Tree) -> Callable[[Array], Array]:
+def closure_of(
+    model: Callable[[Any], Any], weights: Tree, example: Array | None = None
+) -> Callable[[Array], Array]:
+    """`model(weights)`. With an `example`, a closure that was given as the model is recognised."""
     try:
         closure: Callable[[Array], Array] = model(weights)
-    except TypeError as error:
+    except (TypeError, ValueError) as error:
+        if example is not None and _predicts(model, example):
+            raise TypeError(
+                f"Expected a model, which takes weights, but this takes an example. {_UNCALLED}"
+            ) from None
         if error.__traceback__ and not error.__traceback__.tb_next:  # it wasn't even entered
             raise TypeError(f"Expected a model of the weights alone: {error}. {_SHAPE}") from None
         raise
     if not callable(closure):
+        came = "numbers" if is_traced(closure) else reprlib.repr(closure)
         raise TypeError(
-            f"Expected the model to return a closure, but it returned {closure!r}. {_SHAPE}"
+            f"Expected the model to return a closure, but it returned {came}. {_UNCALLED} {_SHAPE}"
         )
     return closure
+
+
+def _predicts(f: Callable[[Any], Any], example: Array) -> bool:
+    try:
+        with np.errstate(all="ignore"):
+            as_floats(f(np.array(example_of(example))))
+    except Exception:
+        return False
+    return True
+
+
+def one_prediction(model: Callable[[Any], Any]) -> Callable[[Tree, Array], Any]:
+    return lambda weights, x: as_prediction(closure_of(model, weights, x)(x))
+
+
+def as_prediction(output: Any) -> Any:
+    """What a closure returned, as one array or a dict of them."""
+    if isinstance(output, dict):
+        return {name: as_prediction(part) for name, part in output.items()}
+    if isinstance(output, (tuple, list)) and len(set(map(np.shape, output))) > 1:
+        raise ValueError(
+            f"Expected the closure to return one array or a dict of them, but got a "
+            f"{type(output).__name__} with shapes {list(map(np.shape, output))}. {DICT_ADVICE}"
+        )
+    return as_array(output)
+
+
+def check_learns(outputs: Nodes, weights: Nodes) -> None:
+    """Refuse `outputs` whose gradient is 0 whatever the weights are."""
+    if not set(weights).isdisjoint(walk(outputs, _is_flat)):
+        return
+    nodes = walk(outputs)
+    if any(map(_is_lone_softmax, nodes)):
+        advice = "A softmax over one output is always 1: use sigmoid."
+    elif set(weights).isdisjoint(nodes):
+        advice = (
+            "Build the closure from the weights that the model is given, as in lambda w: net(w), "
+            "and the loss from the predictions."
+        )
+    else:
+        advice = "Rounding, comparing and argmax have no slope: leave them out while training."
+    raise ValueError(f"The loss doesn't depend on the weights, so nothing can learn. {advice}")
+
+
+def _is_flat(node: Node) -> bool:
+    return node.dtype.kind != "f" or node.op in _FLAT or _is_lone_softmax(node)
+
+
+def _is_lone_softmax(node: Node) -> bool:
+    """Over one number, a softmax is simplified to an exponential divided by itself."""
+    return node.op == "divide" and node.args[0] is node.args[1] and node.args[0].op == "exp"
 
 
 def same_kind(wanted: Nest, given: Any, what: str, advice: str) -> Nest:

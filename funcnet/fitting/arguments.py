@@ -8,9 +8,22 @@ from funcnet.fitting.stopping import Stopping
 from funcnet.learn.step import Recipe
 from funcnet.symbolic.expression.nodes import Array, DType
 
+# What other trainers and libraries call these options, and what to write here.
+SLIPS = {
+    **dict.fromkeys(("learning_rate", "lr", "rate"), "optimizer=adam({0}), or optimizer=sgd({0})"),
+    "momentum": "optimizer=sgd(momentum={})",
+    "weight_decay": "optimizer=adam(weight_decay={})",
+    "dropout": "compose_left(relu, dropout({})) as an activation of the model",
+    "validation_data": "validation=(inputs, targets)",
+    "random_state": "seed={}",
+    **dict.fromkeys(("epochs", "max_steps", "max_iter", "steps"), "fit(..., epochs={})"),
+    **dict.fromkeys(("verbose", "progress"), "fit(..., progress=True)"),
+}
+
 
 def check_options(recipe: Recipe, stopping: Stopping, validation: Any) -> None:
     function("model", recipe.model, "make_neuron")
+    function("loss", recipe.loss, "mean_squared_error")
     if recipe.penalty is not None:
         function("penalty", recipe.penalty, "lambda w: 0.01 * np.sum(w**2)")
     if recipe.clip is not None:
@@ -22,10 +35,11 @@ def check_options(recipe: Recipe, stopping: Stopping, validation: Any) -> None:
 
 
 def tables_of(data: Examples, sample_weight: Any) -> list[Array]:
-    """Inputs, targets, and the rows' importance if they have any."""
-    if sample_weight is None:
+    """Inputs, targets, and the rows' importance if it differs."""
+    importance = None if sample_weight is None else importance_of(sample_weight, data.inputs)
+    if importance is None or importance.min() == importance.max():
         return [data.inputs, data.targets]
-    return [data.inputs, data.targets, importance_of(sample_weight, data.inputs)]
+    return [data.inputs, data.targets, importance]
 
 
 def importance_of(sample_weight: Any, inputs: Array) -> Array:
@@ -37,7 +51,8 @@ def importance_of(sample_weight: Any, inputs: Array) -> Array:
             f"Expected sample_weight as one number for each row, none negative and not all zero, "
             f"but got shape {given.shape}, from {given.min()} to {given.max()}."
         )
-    return given.reshape(-1) / given.mean(dtype=float)
+    importance: Array = given.reshape(-1) / given.mean(dtype=float)
+    return importance
 
 
 def held_out_rows(validation: Any, data: Examples, dtype: DType) -> Examples:

@@ -2,10 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from funcnet.checks.convergence import divergence, is_bounded
 from funcnet.fitting.batches import batches, steps_per_epoch
 from funcnet.fitting.quoting import QuotedStep, carried_by
 from funcnet.learn.state import State
-from funcnet.learn.step import Carried
 from funcnet.native.choice import is_worth_compiling
 from funcnet.native.machine import Options
 from funcnet.native.scan import Advance, evaluated_scan, native_scan
@@ -57,14 +56,27 @@ class Epochs(NamedTuple):
     last: int
     losses: Array
     tapes: list[Array]
-    verdicts: list[Verdict] | None = None
+    verdicts: Sequence[Verdict] = ()
+    validation_losses: Sequence[float] = ()
 
     def weights(self) -> list[Array]:
         return self.tapes[: len(leaves(self.start.weights))]
 
+    def weights_after(self, many: bool) -> Callable[[int], Tree]:
+        """From an epoch's number to its weights. If `many` will be wanted, all are made at once."""
+        structure, stacks, end = structure_of(self.start.weights), self.weights(), self.last + 1
+        if many:
+            trees = list(unstack(structure, stacks))
+            return lambda epoch: trees[epoch - end]
+        return lambda epoch: next(unstack(structure, [x[epoch - end][None] for x in stacks]))
+
+    def up_to(self, epoch: int) -> "Epochs":
+        kept = len(self.losses) - (self.last - epoch)
+        return Epochs(self.start, epoch, self.losses[:kept], [tape[:kept] for tape in self.tapes])
+
     def states(self) -> Iterator[State]:
         start, taped = self.start, len(self.tapes[0])
-        carried: Iterator[Carried] = unstack(structure_of(carried_by(start)), self.tapes)
+        carried: Iterator[Any] = unstack(structure_of(carried_by(start)), self.tapes)
         verdicts = self.verdicts[-taped:] if self.verdicts else [Verdict()] * taped
         rows = zip(carried, self.losses[-taped:].tolist(), verdicts, strict=True)
         for epoch, ((weights, memory, steps), loss, verdict) in enumerate(rows, self.last - taped):

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from funcnet.checks.keywords import guard_keywords
 from funcnet.checks.options import whole_number
+from funcnet.fitting.arguments import SLIPS
 from funcnet.fitting.epochs import Epochs
 from funcnet.fitting.progress import progress_bar
 from funcnet.fitting.runs import Run, Trainer
@@ -24,6 +26,7 @@ from funcnet.symbolic.trees import Tree
 _ADAM = adam()
 
 
+@guard_keywords(SLIPS)
 def fit(
     model: Model,
     weights: Tree | State | Fit,
@@ -42,7 +45,21 @@ def fit(
     clip: float | None = None,
     progress: bool | None = None,
 ) -> Fit:
-    """Train for `epochs` passes over the rows, from starting weights or from a `State`.
+    """Train for `epochs` passes over the rows, and give a `Fit`.
+
+    `model`: a function from weights to a closure, which takes one example.
+    `weights`: nested tuples, lists and dicts; a `Fit`, for its weights; or a `State`, to go on.
+    `inputs`, `targets`: lists, arrays or frames, with one row for each example.
+    `loss`: `(predicted, expected) -> number`, on a batch of rows.
+    `optimizer`: `adam(rate)`, `sgd(rate)`, or an `Optimizer` of your own.
+    `batch_size`: the rows in each step. None takes them all.
+    `seed`: for the shuffles and dropout. A `State` brings its own, unless this is other than 0.
+    `validation`: `(inputs, targets)`, whose loss is taken after each epoch.
+    `patience`: stop after so many epochs with no new best on `validation`, and keep the best.
+    `sample_weight`: how much each row counts. The loss must then be a mean over rows.
+    `penalty`: `weights -> number`, added to the loss while training.
+    `clip`: the greatest length of the whole gradient. A longer one is scaled down.
+    `progress`: whether to show a bar. None shows one after a second, in a terminal or notebook.
 
     >>> import funcnet as fn
     >>> result = fit(fn.make_neuron, [0.98, -0.08, 0.27, 0.01], *fn.rectangles(1000), epochs=200)
@@ -69,7 +86,7 @@ def _finished(run: Run, epochs: int, progress: bool | None) -> Fit:
     with progress_bar(epochs, progress) as advance:
         for block in run.blocks(epochs, every_state=False):
             losses.frombytes(block.losses.tobytes())
-            held_out.extend(-verdict.score for verdict in block.verdicts or ())
+            held_out.extend(block.validation_losses)
             advance(len(block.losses), block.losses[-1])
     state = block.last_state()
     run.check_ending(state)
@@ -84,6 +101,7 @@ def _finished(run: Run, epochs: int, progress: bool | None) -> Fit:
     )
 
 
+@guard_keywords(SLIPS)
 def training(
     model: Model,
     weights: Tree | State | Fit,
@@ -101,6 +119,9 @@ def training(
     clip: float | None = None,
 ) -> Iterator[State]:
     """The lazy stream behind `fit`: one `State` for each epoch, without end but for `patience`.
+
+    The arguments are those of `fit`, which explains them. There is no `epochs` or `progress`: take
+    as many states as you want.
 
     >>> import funcnet as fn
     >>> from toolz import take, take_nth

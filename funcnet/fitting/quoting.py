@@ -9,6 +9,7 @@ from funcnet.learn.state import State
 from funcnet.learn.step import Carried, Recipe
 from funcnet.native.scan import Scan
 from funcnet.symbolic.expression.elementwise import MIXERS, where
+from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.lookup import arange
 from funcnet.symbolic.expression.nodes import (
     INT,
@@ -37,11 +38,21 @@ class QuotedStep(NamedTuple):
     def outputs(self) -> Nodes:
         return self.loss, *(new for _, new in self.updates)
 
+    def values(self, state: State) -> dict[Node, Array]:
+        """Of all the leaves but the batch."""
+        carried = zip((old for old, _ in self.updates), leaves(carried_by(state)), strict=True)
+        key = np.random.SeedSequence(state.seed).generate_state(1, np.uint64).view(INT)[0]
+        return self.captured | dict(carried) | {self.key: key}
+
+    def loss_at(self, state: State, tables: Sequence[Array]) -> float:
+        """The loss of the first rows."""
+        pairs = zip(self.batch, tables, strict=True)
+        batch = {x: table[: x.shape[0]].astype(x.dtype) for x, table in pairs}
+        return float(evaluate((self.loss,), self.values(state) | batch)[0])
+
     def scan(self, start: State, tables: Sequence[Array]) -> Scan:
         """The loop from `start` on. A batch of all the rows needs no gathering."""
-        carried = zip((old for old, _ in self.updates), leaves(carried_by(start)), strict=True)
-        key = np.random.SeedSequence(start.seed).generate_state(1, np.uint64).view(INT)[0]
-        values = self.captured | dict(carried) | {self.key: key}
+        values = self.values(start)
         rows = dict(zip(self.batch, tables, strict=True))
         if self.batch[0].shape[0] < len(tables[0]):
             return Scan((self.loss,), self.updates, rows, values)

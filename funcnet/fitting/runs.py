@@ -6,7 +6,7 @@ for state, verdict in run.epochs(100): ...
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,18 +15,22 @@ import numpy as np
 
 from funcnet.checks.convergence import ENDED_BADLY, divergence, is_bounded
 from funcnet.checks.data import Examples, examples
-from funcnet.checks.losses import check_values
+from funcnet.checks.ids import check_ids, quoted_model
+from funcnet.checks.losses import check_mean_over_rows, check_values
+from funcnet.checks.models import check_learns
 from funcnet.checks.options import whole_number
 from funcnet.fitting.arguments import check_options, held_out_rows, tables_of
 from funcnet.fitting.epochs import Epochs, Loop, Verdict, epochs_of
 from funcnet.fitting.quoting import QuotedStep, blank, carried_by, quoted_step
 from funcnet.fitting.stopping import Stopping, judged
 from funcnet.fitting.validation import Validator, validator
-from funcnet.learn.objective import one_prediction
+from funcnet.learn.objective import is_built_in, loss_of, row_losses
 from funcnet.learn.state import State, starting_state, trained_on
 from funcnet.learn.step import Recipe
-from funcnet.symbolic.numbers import as_floats, precision_of
-from funcnet.symbolic.quote import Expression, quote, simplified_value
+from funcnet.nets.losses import Loss
+from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.numbers import precision_of
+from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.trees import Tree, leaves
 
 _NEVER = Stopping()
@@ -45,7 +49,9 @@ class Run(NamedTuple):
         if not (self.validate or self.stopping.score):
             return epochs_of(self.loop, epochs, every_state=every_state)
         blocks = epochs_of(self.loop, epochs, every_state=True)
-        return judged(self.loop.start, blocks, self.validate, self.stopping)
+        return judged(
+            self.loop.start, blocks, self.validate, self.stopping, every_state=every_state
+        )
 
     def epochs(self, limit: int) -> Iterator[tuple[State, Verdict]]:
         """Each epoch's state and verdict, up to `limit` or until patience runs out."""
@@ -63,10 +69,9 @@ class Run(NamedTuple):
 
     def check_ending(self, state: State) -> None:
         """No loss has yet seen the last step. If the weights have grown much, one does now."""
-        loss = state.loss
+        loss: Any = state.loss
         if _largest(state.weights) > 100 * max(_largest(self.loop.start.weights), 1):
-            batch = (table[: self.loop.batch_size] for table in self.loop.tables)
-            loss = simplified_value(self.recipe.batch_loss, state.weights, *batch)
+            loss = self.loop.step.loss_at(state, self.loop.tables)
         if not (is_bounded(loss, state.first_loss, ENDED_BADLY) and math.isfinite(loss)):
             raise divergence(f"epoch {state.epoch}", state.first_loss, loss)
 
@@ -80,6 +85,7 @@ class Trainer:
 
     recipe: Recipe
     quotes: dict[Any, tuple[Expression, QuotedStep]] = field(default_factory=dict, repr=False)
+    weighable: set[Expression] = field(default_factory=set, repr=False)  # checked already
 
     def run(
         self,
@@ -105,22 +111,45 @@ class Trainer:
         tables, rows = tables_of(data, sample_weight), len(data.inputs)
         size = rows if batch_size is None else min(rows, whole_number("batch_size", batch_size))
         prediction, step = self._quoted(start, tables, size)
+        self._check_rows(prediction, start, tables)
         validate = None
         if held_out:
             others = tables_of(held_out, validation_weight)
+            self._check_rows(prediction, start, others)
             validate = validator(prediction, recipe.loss, others, predictions=bool(stopping.score))
         loop = Loop(step, trained_on(start, data), tables, size, shuffle)
         return Run(recipe, loop, data, held_out, prediction, validate, stopping)
 
     def _quoted(self, start: State, tables: list[Any], size: int) -> tuple[Expression, QuotedStep]:
         dtype = precision_of(start.weights)
-        batch = [blank((size, *table.shape[1:]), dtype) for table in tables]
-        kinds = dtype, *map(np.shape, leaves((carried_by(start), batch)))
+        shapes = [(size, *table.shape[1:]) for table in tables]
+        kinds = dtype, *shapes, *map(np.shape, leaves(carried_by(start)))
         if kinds not in self.quotes:
+            prediction = quoted_model(self.recipe.model, start.weights, tables[0][0])
+            *weights, example = prediction.variables
+            check_learns(prediction.outputs, tuple(weights))
+            batch = [blank(shapes[0], example.dtype), *(blank(x, dtype) for x in shapes[1:])]
             step = quoted_step(self.recipe, start, batch)
-            model = one_prediction(self.recipe.model)
-            self.quotes[kinds] = quote(model, start.weights, as_floats(tables[0][0])), step
+            check_learns((step.loss,), tuple(old for old, _ in step.updates))
+            self.quotes[kinds] = prediction, step
         return self.quotes[kinds]
+
+    def _check_rows(self, prediction: Expression, start: State, tables: list[Any]) -> None:
+        inputs, targets, *importance = tables
+        check_ids(prediction, inputs)
+        if importance and prediction not in self.weighable:
+            check_weighable(self.recipe.loss, partial(prediction, start.weights), inputs, targets)
+            self.weighable.add(prediction)
+
+
+def check_weighable(loss: Loss, predict: Callable[[Array], Any], x: Array, y: Array) -> None:
+    """Refuse sample weights for a loss that isn't a mean over rows."""
+
+    def losses(predicted: Any, expected: Array) -> tuple[Any, Any]:
+        return loss_of(loss, predicted, expected), np.mean(row_losses(loss, predicted, expected))
+
+    if not is_built_in(loss):
+        check_mean_over_rows(losses, predict, x, y)
 
 
 def _largest(weights: Tree) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from funcnet.fitting.epochs import Epochs, Verdict
 from funcnet.fitting.validation import Validator
 from funcnet.learn.state import State
-from funcnet.symbolic.trees import leaves, structure_of, unstack
+from funcnet.symbolic.trees import leaves
 
 
 class Stopping(NamedTuple):
@@ -29,39 +29,45 @@ class Stopping(NamedTuple):
 
 
 def judged(
-    start: State, blocks: Iterable[Epochs], validate: Validator | None, stopping: Stopping
+    start: State,
+    blocks: Iterable[Epochs],
+    validate: Validator | None,
+    stopping: Stopping,
+    *,
+    every_state: bool,
 ) -> Iterator[Epochs]:
-    """The epochs, each with its verdict, until patience runs out."""
+    """The epochs until patience runs out, with a verdict on each, or on the last of each block."""
     best, least = start.best_weights, _least_loss(start, validate, stopping)
     best_epoch = last_gain = start.epoch if best is None else start.best_epoch
     patience, tol, score = stopping.patience or math.inf, stopping.tol, stopping.score
     for block in blocks:
-        verdicts: list[Verdict] = []
-        stacks, first = block.weights(), block.last - len(block.losses) + 1
-        for epoch, weights, training_loss, (validation_loss, predicted) in zip(
-            count(first),
-            unstack(structure_of(start.weights), stacks),
-            block.losses.tolist(),
-            validate(stacks) if validate else repeat((math.nan, None)),
+        verdicts, held_out = list[Verdict](), list[float]()
+        first = block.last - len(block.losses) + 1
+        weights_after = block.weights_after(every_state)
+        measured = validate(block.weights()) if validate else repeat((math.nan, None))
+        for epoch, training_loss, (validation_loss, predicted) in zip(
+            count(first), block.losses.tolist(), measured
         ):
+            held_out.append(validation_loss)
             loss = -score(training_loss, predicted) if score else validation_loss
-            if loss < least or best is None or math.isnan(least):
-                last_gain = last_gain if loss >= least - tol and best is not None else epoch
-                best, least, best_epoch = weights, loss, epoch
+            if loss < least or math.isnan(least):
+                last_gain = last_gain if loss >= least - tol else epoch
+                best, least, best_epoch = None, loss, epoch
             over = epoch - last_gain >= patience
-            reported = validation_loss if validate else None
-            verdicts.append(Verdict(reported, best, least, best_epoch, -loss, over))
+            if every_state or over or epoch == block.last:
+                best = weights_after(best_epoch) if best is None else best
+                reported = validation_loss if validate else None
+                verdicts.append(Verdict(reported, best, least, best_epoch, -loss, over))
             if over:
-                tapes = [tape[: len(verdicts)] for tape in block.tapes]
-                yield Epochs(block.start, epoch, block.losses[: len(verdicts)], tapes, verdicts)
+                yield block.up_to(epoch)._replace(verdicts=verdicts, validation_losses=held_out)
                 return
-        yield block._replace(verdicts=verdicts)
+        yield block._replace(verdicts=verdicts, validation_losses=held_out)
 
 
 def _least_loss(start: State, validate: Validator | None, stopping: Stopping) -> float:
     """A validation loss is taken afresh, in case these are other rows than the best won on."""
     if start.best_weights is None or start.best_loss is None:
-        return math.inf
+        return math.nan  # which any loss replaces
     if stopping.score or not validate:
         return start.best_loss
     ((loss, _),) = validate([np.asarray(leaf)[None] for leaf in leaves(start.best_weights)])

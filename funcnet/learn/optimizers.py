@@ -1,19 +1,25 @@
 """Optimizers: how one array of weights moves, given its gradient. They are plain NumPy."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from funcnet.checks.options import real_number
 from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.trees import Tree
 
-Rate: TypeAlias = float | Callable[[Array], Array]
+Schedule: TypeAlias = Callable[[Array], Array | float]
+Memory: TypeAlias = dict[str, Array]
+Rate: TypeAlias = float | Schedule
 
 
 class Optimizer(NamedTuple):
     """`init(weight) -> memory`, and `update(weight, gradient, memory, step) -> (weight, memory)`.
+
+    Both work on one array of weights at a time. `memory` is an array, or any nest of them, that
+    keeps its shapes. `step` counts from 1.
 
     >>> by_sign = Optimizer(lambda w: (), lambda w, g, memory, step: (w - np.sign(g), memory))
     >>> print(by_sign.update(5.0, 0.01, (), 1)[0])
@@ -21,18 +27,21 @@ class Optimizer(NamedTuple):
     """
 
     init: Callable[[Array], Tree]
-    update: Callable[[Array, Array, Tree, Array], tuple[Array, Tree]]
+    update: Callable[[Array, Array, Any, Array], tuple[Array, Tree]]
 
 
 def sgd(learning_rate: Rate = 0.1, *, momentum: float = 0.0) -> Optimizer:
     """Step against the gradient; with `momentum`, against a fading sum of past gradients.
+
+    `learning_rate`: a number, or a function from the step's number to one.
+    `momentum`: the share of that sum that each step keeps, from 0 to below 1.
 
     >>> sgd(0.5).update(3.0, 2.0, {}, 1)
     (2.0, {})
     """
     rate, momentum = _schedule(learning_rate), real_number("momentum", momentum, below=1)
 
-    def update(weight: Array, gradient: Array, memory: Tree, step: Array) -> tuple[Array, Tree]:
+    def update(weight: Array, gradient: Array, memory: Memory, step: Array) -> tuple[Array, Memory]:
         if not momentum:
             return weight - rate(step) * gradient, memory
         velocity = momentum * memory["velocity"] + gradient
@@ -49,7 +58,12 @@ def adam(
     epsilon: float = 1e-8,
     weight_decay: float = 0.0,
 ) -> Optimizer:
-    """Step by the gradient's running mean over its running size. `weight_decay` is AdamW's.
+    """Step by the gradient's running mean over its running size.
+
+    `learning_rate`: a number, or a function from the step's number to one.
+    `beta1`, `beta2`: the shares of the running mean and the running square that each step keeps.
+    `epsilon`: added to the size, so that nothing is divided by 0.
+    `weight_decay`: as in AdamW, each step shrinks the weights by this times the learning rate.
 
     >>> optimizer = adam(0.5)
     >>> print(optimizer.update(3.0, 100.0, optimizer.init(3.0), 1)[0].round(6))
@@ -59,7 +73,8 @@ def adam(
     beta1, beta2 = real_number("beta1", beta1, below=1), real_number("beta2", beta2, below=1)
     weight_decay = real_number("weight_decay", weight_decay)
 
-    def update(weight: Array, gradient: Array, memory: Tree, step: Array) -> tuple[Array, Tree]:
+    def update(weight: Array, gradient: Array, memory: Memory, step: Array) -> tuple[Array, Memory]:
+        gradient = _squarable(gradient)
         mean = beta1 * memory["mean"] + (1 - beta1) * gradient
         square = beta2 * memory["square"] + (1 - beta2) * gradient * gradient
         # Both start at 0, and so too small. The corrections go on single numbers, not on arrays.
@@ -73,7 +88,13 @@ def adam(
     return Optimizer(lambda w: {"mean": np.zeros_like(w), "square": np.zeros_like(w)}, update)
 
 
-def _schedule(learning_rate: Rate) -> Callable[[Array], Array]:
+def _squarable(gradient: Array) -> Array:
+    """A square that overflowed would stop its weight for good. Infinity stays, to be noticed."""
+    most = float(np.finfo(precision_of(gradient)).max) ** 0.5 / 2
+    return np.where(abs(gradient) < np.inf, np.clip(gradient, -most, most), gradient)
+
+
+def _schedule(learning_rate: Rate) -> Schedule:
     if callable(learning_rate):
         return learning_rate
     rate = real_number("learning_rate", learning_rate)

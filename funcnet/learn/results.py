@@ -1,47 +1,80 @@
 """What a trainer returns, and the `predict` in it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from funcnet.checks.data import Examples, in_order, numbers
+from funcnet.checks.ids import check_ids, quoted_model, unquoted_rows, whole_numbers
 from funcnet.checks.models import closure_of
-from funcnet.learn.objective import one_prediction
 from funcnet.learn.state import State
 from funcnet.native.choice import work_of
-from funcnet.native.compiled import fastest
+from funcnet.native.compiled import Native, fastest
 from funcnet.native.scan import map_rows
 from funcnet.nets.neurons import Closure, Model
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import Array, Shape, walk
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import as_floats, precision_of
-from funcnet.symbolic.quote import Expression, quote
-from funcnet.symbolic.trees import Tree, map_leaves
+from funcnet.symbolic.quote import Expression
+from funcnet.symbolic.tracing.tracer import is_traced
+from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves
 
+_MOST_SHOWN = 8  # weights
 _USUAL_USE = 50_000  # operations: people call a small model many times, and a large one few
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """Trained weights, and `predict`, which takes one example or rows of them.
+    """What a trainer returns. Any trainer takes it in place of starting weights.
+
+    `weights`: the trained weights, in the containers that the starting weights had.
+    `predict`: takes one example, or rows of them.
+    `losses`: the training loss as it went; for `fit`, one for each epoch.
+    `steps`: how many the trainer took; for `randomised_train`, its tries.
+    `validation_losses`, `state`: from `fit`, the held-out losses, and a `State` to go on from.
+    `standard_errors`: from `least_squares`, in the containers of the weights.
 
     >>> import funcnet as fn
     >>> result = fn.gradient_train(fn.make_neuron, [0.0], [[1], [2]], [3, 6])
     >>> round(result.predict([10]), 3), result.predict([[0], [1]]).round(3)
     (30.0, array([0., 3.]))
+    >>> result
+    Fit(weights=[3], loss=..., steps=...)
     """
 
-    weights: Tree
-    predict: Callable[[Any], Array] = field(repr=False)
-    losses: Array = field(repr=False)
-    steps: int = 0  # taken by the trainer; of `randomised_train`, its tries
-    validation_losses: Array | None = field(default=None, repr=False)
-    state: State | None = field(default=None, repr=False)
-    standard_errors: Tree = None
+    weights: Any
+    predict: Callable[[Any], Any]
+    losses: Array
+    steps: int = 0
+    validation_losses: Array | None = None
+    state: State | None = None
+    standard_errors: Any = None
+
+    def __repr__(self) -> str:
+        facts = [f"weights={_summary(self.weights)}"]
+        if self.standard_errors is not None:
+            facts.append(f"standard_errors={_summary(self.standard_errors)}")
+        for name, curve in (("loss", self.losses), ("validation_loss", self.validation_losses)):
+            if curve is not None and len(curve):
+                facts.append(f"{name}={curve[-1]:.4g}")
+        return f"Fit({', '.join(facts)}, steps={self.steps})"
+
+
+class _Digits(float):
+    def __repr__(self) -> str:
+        return f"{self:.4g}"
+
+
+def _summary(weights: Tree) -> str:
+    """A few numbers are shown, and more are counted."""
+    arrays = list(map(np.asarray, leaves(weights)))
+    if (count := sum(array.size for array in arrays)) > _MOST_SHOWN:
+        return f"<{count:,} {precision_of(weights)} numbers>"
+    return repr(map_leaves(_Digits, map_leaves(lambda leaf: np.asarray(leaf).tolist(), weights)))
 
 
 class Found(NamedTuple):
@@ -61,41 +94,58 @@ def own_copy(weights: Tree) -> Tree:
 
 def predictor(
     model: Model, weights: Tree, data: Examples, quoted: Expression | None = None
-) -> Callable[[Any], Array]:
-    """Fixed now: no later change to the weights, or to what the model captured, reaches it."""
-    one, many = _ways(model, own_copy(weights), data.inputs[0], quoted)
-    return partial(_predict, data.inputs.shape[1:], data.columns[0], one, many)
+) -> Callable[[Any], Any]:
+    """Fixed now: no later change to the weights, or to what the model captured, reaches it.
+
+    That of a quoted model holds no closure, and so pickles.
+    """
+    predict = partial(_predict, data.inputs.shape[1:], data.columns[0])
+    try:
+        f = (quoted or quoted_model(model, weights, data.inputs[0])).given(weights)
+    except TraceError:
+        closure, dtype = closure_of(model, own_copy(weights)), precision_of(weights)
+        floats = partial(unquoted_rows, dtype=dtype)
+        return partial(
+            predict, lambda x: closure(floats(x)[()]), lambda x: mapcar(closure, floats(x))
+        )
+    one = fastest(f, calls=_USUAL_USE / len(walk(f.outputs)))
+    predict = partial(predict, one, partial(_on_rows, f, work_of(f.outputs)))
+    return partial(predict, exact=f) if whole_numbers(f) else predict
 
 
 def is_predictor(f: Any) -> bool:
     return getattr(f, "func", None) is _predict
 
 
-def _predict(shape: Shape, columns: Any, one: Closure, many: Closure, inputs: Any) -> Array:
-    x = numbers("inputs", inputs if type(inputs) is np.ndarray else in_order(inputs, columns))
-    if x.shape == shape:
-        return one(x)
-    if x.shape[1:] != shape or not x.ndim:
+def _predict(
+    shape: Shape,
+    columns: Any,
+    one: Closure,
+    many: Closure,
+    inputs: Any,
+    exact: Expression | None = None,
+) -> Any:
+    """`exact` is the model, if it treats the inputs as whole numbers."""
+    if type(inputs) is np.ndarray and inputs.dtype.kind == "f":
+        x = inputs
+    elif is_traced(inputs):
+        one = one.expression if isinstance(one, Native) else one
+        x, many, exact = as_floats(inputs), partial(mapcar, one), None
+    else:
+        x = numbers("inputs", in_order(inputs, columns))
+    if x.shape != shape and (x.shape[1:] != shape or not x.ndim):
         raise ValueError(
             f"Expected one example of shape {shape}, or rows of them, but got shape {x.shape}. "
             "Give predict the same columns as in training."
         )
-    return many(x) if len(x) else many(np.zeros((1, *shape)))[:0]
+    if exact is not None:
+        check_ids(exact, x.reshape(-1, *shape))
+    if x.shape == shape:
+        return one(x if x.dtype.kind == "f" else x.astype(float))
+    return many(x) if len(x) else map_leaves(lambda rows: rows[:0], many(np.zeros((1, *shape))))
 
 
-def _ways(
-    model: Model, weights: Tree, example: Array, quoted: Expression | None
-) -> tuple[Closure, Closure]:
-    """For one example, and for rows. Those of a quoted model hold no closure, and so pickle."""
-    floats = partial(as_floats, dtype=precision_of(weights))
-    try:
-        f = (quoted or quote(one_prediction(model), weights, floats(example))).given(weights)
-    except TraceError:
-        closure = closure_of(model, weights)
-        return lambda x: closure(floats(x)[()]), lambda x: mapcar(closure, floats(x))
-    one = fastest(f, calls=_USUAL_USE / len(walk(f.outputs)))
-    return one, partial(_on_rows, f, work_of(f.outputs))
-
-
-def _on_rows(f: Expression, work: int, rows: Array) -> Array:
-    return map_rows(f, rows)
+def _on_rows(f: Expression, work: int, rows: Array) -> Any:
+    """`work` is unused, but pickles hold it."""
+    each = (replace(f, result=None, outputs=(output,)) for output in f.outputs)
+    return assemble_tree(f.result, [map_rows(part, rows) for part in each])

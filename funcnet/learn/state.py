@@ -2,7 +2,8 @@
 
 import math
 import zlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,39 +14,51 @@ from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class State:
     """One item of `training`. `fit` and `training` take it in place of weights, and go on.
 
+    `weights`, `memory`: the weights after this epoch, and the optimizer's memory for each array.
+    `epoch`, `step`: how many of each have been taken.
+    `loss`: the mean over the epoch's batches.
+    `validation_loss`: the loss on the validation rows, if there are any.
+    `best_weights`, `best_loss`, `best_epoch`: of the epoch with the least validation loss so far.
+
     >>> import funcnet as fn
     >>> state = next(fn.training(fn.make_neuron, [0.0] * 4, *fn.rectangles(64)))
-    >>> state.epoch, state.step
-    (1, 2)
+    >>> state
+    State(epoch=1, step=2, loss=0.3034)
     """
 
-    weights: Tree = field(repr=False)
-    memory: list[Tree] = field(repr=False)  # the optimizer's, for each array of weights in turn
+    weights: Any  # in the containers that the starting weights had
+    memory: list[Tree]  # the optimizer's, for each array of weights in turn
     epoch: int = 0
     step: int = 0
     loss: float = math.nan  # the mean over the epoch's batches, each taken before its step
     seed: int = 0
-    first_loss: float = field(default=math.nan, repr=False)  # what divergence is judged by
-    checksum: int = field(default=0, repr=False)  # of the data that that loss was on
-    columns: Names = field(default=(None, None), repr=False)
+    first_loss: float = math.nan  # what divergence is judged by
+    checksum: int = 0  # of the data that that loss was on
+    columns: Names = (None, None)
     validation_loss: float | None = None
-    best_weights: Tree = field(default=None, repr=False)
+    best_weights: Any = None
     best_loss: float | None = None
     best_epoch: int = 0
 
+    def __repr__(self) -> str:
+        text = f"epoch={self.epoch}, step={self.step}, loss={self.loss:.4g}"
+        if self.validation_loss is not None:
+            text += f", validation_loss={self.validation_loss:.4g}, best_epoch={self.best_epoch}"
+        return f"State({text})"
 
-def starting_state(given: Tree | State, optimizer: Optimizer, seed: int) -> State:
+
+def starting_state(given: Any, optimizer: Optimizer, seed: int) -> State:
     """A state of arrays, all of one type, that shares no memory with what was given."""
     if not isinstance(optimizer, Optimizer):
         raise TypeError(f"Expected an Optimizer, such as adam() or sgd(0.1), not {optimizer!r}.")
     weights = checked_weights(given)
     dtype = precision_of(weights)
 
-    def arrays(tree: Tree) -> Tree:
+    def arrays(tree: Tree) -> Any:
         return map_leaves(lambda leaf: np.array(as_floats(leaf, dtype)), tree)
 
     memory = arrays([optimizer.init(weight.copy()) for weight in leaves(weights)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,5 +59,7 @@ class Recipe:
 def clipped(slopes: list[Array], limit: float | None) -> list[Array]:
     if limit is None:
         return slopes
-    length = np.sqrt(sum(np.sum(np.square(slope)) for slope in slopes))
-    return [slope * np.minimum(1, limit / length) for slope in slopes]
+    # Measured in the greatest slope, no square overflows.
+    unit = 1 / reduce(np.maximum, (np.max(abs(slope)) for slope in slopes if slope.size), 1)
+    length = np.sqrt(sum(np.sum(np.square(unit * slope)) for slope in slopes))
+    return [slope * np.minimum(1, unit * limit / length) for slope in slopes]

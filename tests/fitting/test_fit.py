@@ -115,7 +115,7 @@ def test_the_stream_gives_the_states_of_fit_and_they_stay_as_they_were():
 
 def test_dropout_masks_at_its_rate_while_training_and_never_after():
     def model(w):
-        return lambda x: np.mean(fn.dropout(0.25)(w * x) == 0)
+        return lambda x: np.mean(fn.dropout(0.25)(w * x) == 0) + 0 * w
 
     x, options = np.ones((8, 500)), {"loss": fn.mean_absolute_error, "epochs": 20}
     result = fn.fit(model, 1.0, x, np.zeros(8), validation=(x, np.zeros(8)), **options)
@@ -123,6 +123,21 @@ def test_dropout_masks_at_its_rate_while_training_and_never_after():
     assert len(set(result.losses)) > 12
     assert not result.validation_losses.any()
     assert not result.predict(x).any()
+
+
+def test_each_dropout_layer_row_and_seed_has_its_own_mask():
+    drop = fn.dropout(0.5)
+
+    def model(w):
+        return lambda x: drop(w * x) * drop(w * x)
+
+    def spread(predicted, expected):  # 4 survives a quarter of the time, if all masks differ
+        return np.mean(predicted) + np.mean(np.var(predicted, axis=0))
+
+    x, options = np.ones((200, 200)), {"loss": spread, "batch_size": None, "epochs": 1}
+    losses = [fn.fit(model, 1.0, x, x, seed=seed, **options).losses[0] for seed in (0, 1)]
+    assert_allclose(losses, 1 + 3, rtol=0.05)
+    assert losses[0] != losses[1]
 
 
 def test_dropout_keeps_the_mean():

@@ -1,0 +1,70 @@
+"""What stands between an objective's formula and its data: copies, types and stable forms."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from funcnet.checks.data import Examples
+from funcnet.checks.ids import row_type
+from funcnet.symbolic.errors import TraceError
+from funcnet.symbolic.expression.nodes import Array, DType
+from funcnet.symbolic.mapcar import all_rows, mapcar
+from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.quote import simplified_value
+from funcnet.symbolic.tracing.trace import active
+from funcnet.symbolic.tracing.tracer import Tracer, is_traced
+from funcnet.symbolic.trees import Tree, leaves
+
+
+def on_all_rows(
+    error_of: Callable[..., Any], model: Callable[[Any], Any], data: Examples
+) -> Callable[[Tree], Any]:
+    """`error_of(weights, x, y, over)` on a copy of the data, in the precision of the weights."""
+    x, y = _frozen(data.inputs), _frozen(data.targets)
+    row_types: dict[DType, DType] = {}
+
+    def error(weights: Tree) -> Any:
+        if (dtype := precision_of(weights)) not in row_types:
+            row_types[dtype] = row_type(model, weights, x)
+        rows, expected = as_floats(x, row_types[dtype]), as_floats(y, dtype)
+
+        def loss(weights: Tree, over: Callable[..., Any] = all_rows) -> Any:
+            with _tracing_in(dtype):
+                return error_of(weights, _unrounded(rows), expected, over)
+
+        if not any(map(is_traced, leaves(weights))):
+            with suppress(TraceError):
+                return simplified_value(loss, weights)
+        return loss(weights, mapcar)
+
+    return error
+
+
+@contextmanager
+def _tracing_in(precision: DType) -> Iterator[None]:
+    """A model's captured arrays follow its weights, even under a caller's `gradient`."""
+    if (trace := active.get()) is None:
+        yield
+        return
+    before, trace.precision = trace.precision, precision
+    try:
+        yield
+    finally:
+        trace.precision = before
+
+
+def _unrounded(rows: Array) -> Any:
+    """The rows in their own type, where the running trace would narrow a plain array."""
+    trace = active.get()
+    if trace is None or trace.dtype_for(rows.dtype) == rows.dtype:
+        return rows
+    return Tracer(trace.capture(rows, rows.dtype))
+
+
+def _frozen(rows: Array) -> Array:
+    """A copy that can't change, which tracing therefore needn't copy again."""
+    copy = np.array(rows, float)
+    copy.flags.writeable = False
+    return copy
