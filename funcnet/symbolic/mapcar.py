@@ -32,7 +32,7 @@ def mapcar(f: Callable[..., Any], *rows: Any) -> Tree:
         counts = [len(table) for table in tables]
         raise ValueError(f"mapcar needs equally many rows in each argument, but got {counts}.")
     try:
-        return all_rows(f, *tables)
+        return all_rows(f, *tables, wary=True)
     except RunawayError:
         raise
     except Exception:  # a fault of `f` itself comes up again in the loop, on the row that has it
@@ -41,14 +41,17 @@ def mapcar(f: Callable[..., Any], *rows: Any) -> Tree:
     return map_leaves(lambda *column: as_array(column), *results) if results else np.zeros(0)
 
 
-def all_rows(f: Callable[..., Any], *tables: Array) -> Tree:
-    """`mapcar` without the loop: a `TraceError` says why `f` can't be quoted."""
+def all_rows(f: Callable[..., Any], *tables: Array, wary: bool = False) -> Tree:
+    """`mapcar` without the loop: a `TraceError` says why `f` can't be quoted.
+
+    If `wary`, so does an `f` that might draw from a generator that can't be watched.
+    """
     outermost = active.get() is None
     with Scope() as scope:
         trace = scope.trace
         stacks = tuple(map(lift, tables))
         rows = tuple(trace.variable(_first_row(traced(x)), example=True) for x in stacks)
-        returned = _traced(lambda *row: _as_one(f(*row)), rows, trace)
+        returned = _traced(lambda *row: _as_one(f(*row)), rows, trace, wary)
         outputs = simplify(returned.outputs, scope.first)
         if outermost and (size := _rows_at_a_time(outputs, scope.first)) < len(tables[0]):
             return assemble_tree(returned.structure, _in_parts(outputs, rows, stacks, trace, size))
@@ -78,26 +81,25 @@ def _in_parts(outputs: Nodes, rows: Nodes, stacks: Nodes, trace: Trace, size: in
     return results
 
 
-def _traced(f: Callable[..., Any], rows: Nodes, trace: Trace) -> Returned:
+def _traced(f: Callable[..., Any], rows: Nodes, trace: Trace, wary: bool) -> Returned:
     """Trace `f`, and unless an outer call will, trace it again to see that it is the same."""
     if trace.rechecked:
         return call(f, *map(traced, rows))
     watch, start, captured = watch_generators(f), trace.numbered, dict(trace.captured)
+    if wary and not watch.complete:
+        raise drawing_error()
     trace.rechecked = True
     try:
-        first = call(f, *map(traced, rows))
+        first = again = call(f, *map(traced, rows))
         earlier = Trace(trace.precision, values=dict(trace.values))
-        trace.forget(start, captured)
-        second = call(f, *map(traced, rows))
+        for _ in range(watch.retraces):
+            trace.forget(start, dict(captured))
+            again = call(f, *map(traced, rows))
+            if watch.drawn() or not same_expression(first.outputs, earlier, again.outputs, trace):
+                raise drawing_error()
     finally:
         trace.rechecked = False
-    if (
-        watch.drawn()
-        or not watch.complete
-        or not same_expression(first.outputs, earlier, second.outputs, trace)
-    ):
-        raise drawing_error()
-    return second
+    return again
 
 
 @lru_cache(maxsize=64)

@@ -40,8 +40,6 @@ from funcnet.symbolic.trees import (
     structure_of,
 )
 
-_RETRACES = 20  # of a function that may make its own generator, seeded or not
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Expression:
@@ -218,7 +216,7 @@ def record(
 
     names, watch = _parameter_names(f, len(examples)), watch_generators(f)
     first, trace = once()
-    for _ in range(1 if watch.complete else _RETRACES):
+    for _ in range(watch.retraces):
         again, other = once()
         if watch.drawn() or not same_expression(first.outputs, trace, again.outputs, other):
             raise drawing_error()

@@ -238,7 +238,23 @@ def test_a_generator_with_a_fixed_seed_can_be_quoted():
     def f(x):
         return x * np.random.default_rng(0).random()
 
-    assert fn.quote(f, 1.0)(2.0) == f(2.0)
+    assert fn.quote(f, 1.0)(2.0) == all_rows(f, V)[1] == f(2.0)
+
+
+class Scaler:
+    def __init__(self):
+        self.scale = np.random.default_rng().random()
+        self.calls = 0
+
+    def __call__(self, x):
+        self.calls += 1
+        return x * self.scale
+
+
+def test_a_draw_that_was_made_beforehand_does_not_make_mapcar_loop():
+    scaler = Scaler()
+    assert_allclose(fn.mapcar(scaler, np.ones(50)), scaler.scale)
+    assert scaler.calls == 2
 
 
 def test_mapcar_takes_wide_work_in_parts():

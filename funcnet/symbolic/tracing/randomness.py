@@ -3,7 +3,7 @@
 import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -21,6 +21,11 @@ _SOURCES |= {"urandom", "secrets", "uuid4", "torch"}
 class Watch(NamedTuple):
     drawn: Callable[[], bool]  # whether a generator has been drawn from since the watch began
     complete: bool  # whether every generator that the function may use is watched
+
+    @property
+    def retraces(self) -> int:
+        """How often to trace again. Only that tells a seeded generator from an unseeded one."""
+        return 1 if self.complete else 20
 
 
 def drawing_error() -> TraceError:
@@ -67,20 +72,30 @@ def _state_reader(each: Any) -> Callable[[], Any] | None:
 
 
 def _reachable(f: Callable[..., Any]) -> list[Any]:
+    """What `f` holds or names. Of a class, only the attributes that such code names count."""
     found, queue = {id(f): f}, [f]
-    for each in queue:
-        for other in _referents(each):
+    classes, names = list[type](), {"__call__"}
+
+    def add(others: Iterable[Any]) -> None:
+        for other in others:
             if id(other) not in found and len(found) < _MOST_OBJECTS:
                 found[id(other)] = other
                 queue.append(other)
+
+    for each in queue:
+        if isinstance(each, type):
+            classes += filter(_is_users, each.__mro__)
+        elif type(each) is FunctionType and _is_users(each):
+            names.update(_names(each.__code__))
+        add(_referents(each))
+        if each is queue[-1]:
+            add(x for kind in classes for name, x in vars(kind).items() if name in names)
     return queue
 
 
 def _referents(each: Any) -> list[Any]:
-    if isinstance(each, type):
-        return [*vars(each).values(), *each.__bases__] if _is_users(each) else []
     if not isinstance(each, FunctionType):
-        if isinstance(each, ModuleType) or hasattr(type(each), "__array_ufunc__"):
+        if isinstance(each, (type, ModuleType)) or hasattr(type(each), "__array_ufunc__"):
             return []
         return list(filter(gc.is_tracked, gc.get_referents(each)[:_MOST_ITEMS]))
     held = [*(each.__closure__ or ()), each.__defaults__, each.__kwdefaults__]
