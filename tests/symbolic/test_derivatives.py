@@ -62,6 +62,8 @@ CASES = {
     "reused buffer": (reused_buffer, 1.0, 3),
     "in place": (accumulated_in_place, 3.0, 12),
     "tied maximum": (np.max, A([2.0, 2, 1]), [0.5, 0.5, 0]),
+    "tied pair": (lambda v: np.maximum(*v) + 2 * np.minimum(*v), A([1.0, 1]), [1.5, 1.5]),
+    "corners": (lambda x: fn.relu(x) + abs(x), 0.0, 0),
     "constant": (lambda x: 4.0, 1.0, 0),
 }
 

@@ -100,6 +100,15 @@ def test_mapcar_loops_where_whole_numbers_would_be_rounded():
     assert fn.mapcar(lambda i: i % 10, A([2**63 + 1], np.uint64))[0] == 9
 
 
+def test_mapcar_widens_pixels():
+    assert fn.mapcar(lambda x: 2 * x if x > 0 else x, A([200], np.uint8))[0] == 400
+
+
+def test_an_index_must_be_whole(traced):
+    with pytest.raises(IndexError, match=r"1\.5"):
+        traced(lambda v, i: v[i], V, 1.5)
+
+
 def test_whole_arguments_are_exact_or_refused(traced):
     assert fn.compiled(lambda x: x % 1, 1)(1.5) == 0.5
     assert traced(lambda i: i * 2654435761 % 1000, 1234) == 1234 * 2654435761 % 1000
@@ -118,6 +127,7 @@ def test_whole_arguments_are_exact_or_refused(traced):
         lambda y: np.arctan2((y + 2) % -2, -1),
         lambda y: np.arctan2(-y // 2, -1),
         lambda y: 1 / (0 - y),
+        lambda y: np.arctan2(y * 0.0, -1) - np.arctan2(y * -0.0, -1),
         lambda y: (2 * (0 + -y)) ** -1,
     ],
 )
