@@ -117,8 +117,8 @@ def plot_curve(predict: Any, inputs: Any, targets: Any, *, ax: Any = None) -> An
     spread_out = x.min() > 0 and x.max() > 1000 * float(x.min()) and np.median(x) < x.max() / 20
     along = (np.geomspace if spread_out else np.linspace)(x.min(), x.max(), 400)
     ax, curve = _axes(ax), _on_rows(predict, inputs)(along.reshape(-1, *x.shape[1:]))
-    ax.plot(x.ravel(), y, "o", markersize=4, color=COLOURS[0], label="data")
-    ax.plot(along, curve, color=COLOURS[5], label="model")
+    ax.plot(x.ravel(), y, "o", markersize=4, color=COLOURS[0])[0].set_label("data")
+    ax.plot(along, curve, color=COLOURS[5])[0].set_label("model")  # once, for all the outputs
     ax.set_xscale("log" if spread_out else "linear")
     name = columns[0] if columns else getattr(inputs, "name", None) or "input"
     return _labelled(ax, name, getattr(targets, "name", None) or "target")

@@ -45,6 +45,11 @@ def test_a_curve_goes_through_its_data(ax):
     assert (along[0], along[-1], ax.get_xlabel()) == (1, 3, "seconds")
 
 
+def test_several_outputs_are_named_once(ax):
+    fn.plot_curve(lambda t: np.array([t, -t]), [0, 1], [[0, 0], [1, -1]], ax=ax)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["data", "model"]
+
+
 @pytest.mark.parametrize("plot", [fn.plot_regions, fn.plot_curve])
 def test_too_many_inputs_are_refused(plot, ax):
     with pytest.raises(ValueError, match=r"got shape \(2, 3\)"):
