@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from funcnet.checks.guards import guarding
 from funcnet.checks.options import whole_number
-from funcnet.checks.targets import alike, as_vector, unmasked
+from funcnet.checks.targets import alike, as_vector
 from funcnet.symbolic.expression.lookup import position, position_value
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats
@@ -28,7 +28,7 @@ def guard_one_hot(formula: Callable[[Array, int], Array]) -> GuardedOneHot:
     def guarded(labels: ArrayLike, classes: int) -> Array:
         classes = whole_number("classes", classes)
         if not is_traced(labels):
-            return formula(_labels(unmasked(labels), classes), classes)
+            return formula(_labels(as_floats(labels), classes), classes)
         checked = Tracer(position(lift(labels), classes, label=True))
         return formula(as_floats(checked, current().precision), classes)
 
@@ -40,7 +40,7 @@ def guard_accuracy(formula: Callable[[Array, Array], float]) -> GuardedAccuracy:
     """Turns both sides into labels. A prediction with a NaN in it becomes -1, which is wrong."""
 
     def guarded(predicted: ArrayLike, expected: ArrayLike) -> float:
-        predicted, expected = as_vector(unmasked(predicted)), unmasked(expected)
+        predicted, expected = as_vector(as_floats(predicted)), as_floats(expected)
         if _are_labels(predicted, expected):
             return formula(*_from_labels(predicted, as_vector(expected)))
         if predicted.ndim <= 1 and (expected.ndim or not predicted.ndim):
@@ -53,7 +53,7 @@ def guard_accuracy(formula: Callable[[Array, Array], float]) -> GuardedAccuracy:
 
 def class_rows(predicted: ArrayLike, expected: ArrayLike) -> tuple[Array, Array]:
     """Rows of class probabilities; and for each, a row of the same length or a label."""
-    predicted, expected = unmasked(predicted), unmasked(expected)
+    predicted, expected = as_floats(predicted), as_floats(expected)
     if predicted.shape[-1:] <= (1,) or not predicted.size:
         raise ValueError(
             f"Expected rows of two or more class probabilities, but got shape {predicted.shape}. "

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from funcnet.checks.guards import guarding
 from funcnet.symbolic.errors import CheckError
-from funcnet.symbolic.expression.nodes import Array, DType
+from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats
 from funcnet.symbolic.tracing.tracer import example_of, is_traced
 
@@ -46,27 +46,9 @@ def as_vector(rows: Array) -> Array:
     return rows.reshape(len(rows)) if rows.shape[1:] == (1,) else rows
 
 
-def unmasked(values: ArrayLike, dtype: DType | None = None) -> Array:
-    """As floats. NumPy would drop a mask, and so use the numbers that it hides."""
-    if _hides_entries(values):
-        raise CheckError(
-            "Expected plain numbers, but got a masked array with hidden entries. Leave those rows "
-            "out of both predictions and targets, or fill them in with .filled(value)."
-        )
-    return as_floats(values, dtype)
-
-
-def _hides_entries(values: Any) -> bool:
-    if isinstance(values, (list, tuple)):
-        is_flat = set(map(type, values)) <= {int, float}
-        return not is_flat and any(map(_hides_entries, values))
-    is_subclass = isinstance(values, np.ndarray) and type(values) is not np.ndarray
-    return is_subclass and np.ma.is_masked(values)  # np.ma is slow to import
-
-
 def alike(predicted: ArrayLike, expected: ArrayLike) -> tuple[Array, Array]:
-    predicted = as_vector(unmasked(predicted))
-    expected = as_vector(unmasked(expected, predicted.dtype))
+    predicted = as_vector(as_floats(predicted))
+    expected = as_vector(as_floats(expected, predicted.dtype))
     if predicted.size == expected.size == 1:
         return predicted.reshape(()), expected.reshape(())
     if predicted.shape != expected.shape or not predicted.size:
