@@ -29,10 +29,6 @@ class Made:
         return self.maker, self.arguments
 
 
-class MadeClosure(Made):
-    """A neuron, a layer, or layers composed: it has its weights, and takes inputs."""
-
-
 class MadeModel(Made):
     """What `network` gives: it takes weights. Its arguments are the activations."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from toolz import compose_left
 
-from funcnet.checks.closures import MadeClosure, MadeModel
+from funcnet.checks.closures import Made, MadeModel
 from funcnet.checks.guards import Formula, Function, guarding
 from funcnet.checks.options import function, whole_number
 from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Array, DType
@@ -28,7 +28,7 @@ def guard_neuron(formula: Formula) -> Formula:
         bias = bias if type(bias) in (int, float) else _copy_of(bias, ndim=0)
         arguments = weights, bias, function("activation", activation, "tanh")
         neuron = _on_examples(formula(*arguments), len(weights), weights.dtype)
-        return MadeClosure(neuron, guarded, arguments)
+        return Made(neuron, guarded, arguments)
 
     return guarded
 
@@ -41,7 +41,7 @@ def guard_layer(formula: Formula) -> Formula:
         matrix = _copy_of(matrix, ndim=2)
         arguments = matrix, function("activation", activation, "tanh")
         layer = _on_examples(formula(*arguments), len(matrix) - 1, matrix.dtype)
-        return MadeClosure(layer, guarded, arguments)
+        return Made(layer, guarded, arguments)
 
     return guarded
 
@@ -54,9 +54,9 @@ def guard_network(formula: Formula) -> Formula:
         def model(matrices: Sequence[ArrayLike]) -> Function:
             check_layers(matrices, activations)
             layers = formula(*activations)(matrices)
-            if isinstance(layers, MadeClosure):  # one layer composes to itself
+            if isinstance(layers, Made):  # one layer composes to itself
                 return layers
-            return MadeClosure(layers, compose_left, (layers.first, *layers.funcs))
+            return Made(layers, compose_left, (layers.first, *layers.funcs))
 
         return MadeModel(model, guarded, activations)
 
@@ -137,10 +137,5 @@ def check_last_layer(matrices: Sequence[ArrayLike], activations: Sequence[Functi
 
 def check_model(model: Function, weights: Any) -> None:
     """Refuse what can be seen to learn nothing, before any training."""
-    if isinstance(model, MadeClosure):
-        raise TypeError(
-            f"Expected a model, which takes weights, but got a closure that has them: {model}. "
-            "Pass the two apart: net, weights in place of net(weights)."
-        )
     if isinstance(model, MadeModel):
         check_last_layer(weights, model.arguments)

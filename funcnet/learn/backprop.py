@@ -82,9 +82,8 @@ def backprop_step(
     def forward(A: Array, k: int) -> Any:
         return mapcar(activations[k], with_ones(A) @ W[k])
 
-    def loss_of_scores(scores: Array) -> Array:
-        outputs: Any = mapcar(activations[-1], scores)
-        return loss_of(loss, outputs, targets)
+    def loss_of_scores(scores: Array) -> Any:
+        return loss_of(loss, mapcar(activations[-1], scores), targets)
 
     def backward(D: Array, k: int) -> Any:
         return through(activations[k], Z[k], D @ W[k + 1][:-1].T)
