@@ -60,12 +60,20 @@ def test_validation_is_weighted_unpenalised_and_absent_unless_asked_for():
     assert_allclose(net.validation_loss_curve_[-1], wanted)
 
 
+def test_a_users_validation_loss_is_in_its_own_units():
+    net = NetRegressor(lambda p, t: np.mean(abs(p - t)), max_iter=3, **SMALL)
+    net.fit(X[:60], 1e3 * Y[:60], X_val=X[60:], y_val=1e3 * Y[60:])
+    assert_allclose(net.validation_loss_curve_[-1], np.mean(abs(net.predict(X) - 1e3 * Y)[60:]))
+    assert_allclose(net.validation_scores_[-1], net.score(X[60:], 1e3 * Y[60:]))
+
+
 @pytest.mark.parametrize("schedule", ["constant", "adaptive"])
 def test_early_stopping_ends_as_in_scikit_learn(schedule):
     options = {"solver": "sgd", "learning_rate": schedule, "learning_rate_init": 0.1, "tol": 0.01}
     options |= {"early_stopping": True, "n_iter_no_change": 3, **SMALL}
     found, wanted = NetRegressor(standardize=False, **options), MLPRegressor(**options)
-    assert_allclose(found.fit(X, Y).validation_scores_, wanted.fit(X, Y).validation_scores_)
+    found, wanted = (e.fit(X, Y, sample_weight=np.arange(120.0)) for e in (found, wanted))
+    assert_allclose(found.validation_scores_, wanted.validation_scores_)
     assert_allclose(found.best_validation_score_, wanted.best_validation_score_)
     assert_allclose(found.predict(X), wanted.predict(X))
 
