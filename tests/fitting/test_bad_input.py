@@ -170,3 +170,16 @@ def test_going_on_with_larger_targets_is_no_divergence_but_a_slow_blow_up_is():
         state = np.ones(1)
         for _ in range(9):
             state = train([[1]], [0], weights=state, optimizer=fn.sgd(10), epochs=1).state
+
+
+def test_a_blow_up_in_the_very_last_step_is_noticed():
+    with pytest.raises(fn.DivergenceError):
+        train([[1]], [0], weights=np.ones(1), optimizer=fn.sgd(1e6), epochs=1)
+
+
+def test_the_loss_checks_the_validation_targets_too():
+    def model(w):
+        return fn.make_neuron(w, activation=fn.sigmoid)
+
+    with pytest.raises(ValueError, match="targets from 0 to 1"):
+        train(model=model, loss=fn.binary_cross_entropy, validation=(X, 2 * Y))

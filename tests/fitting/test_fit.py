@@ -82,6 +82,7 @@ def test_patience_gives_the_best_weights_and_the_last_state(patience, best, epoc
     result = fn.fit(model, 0.0, [0], [0], epochs=4, patience=patience, **options)
     assert result.validation_losses.tolist() == [4, 1, 2, 3][:epochs]
     assert (result.weights, result.state.weights) == (best, epochs)
+    assert result.predict(0) == [4, 1, 2, 3][best - 1]
 
 
 def dropping(*args, **options):
@@ -205,3 +206,16 @@ def test_memory_grows_only_by_the_loss_curves():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < result.losses.nbytes + result.validation_losses.nbytes + 12e6
+
+
+def test_clipping_measures_all_the_arrays_together():
+    def model(w):
+        return lambda x: 3 * w[0] + 4 * w[1]
+
+    options = {"loss": lambda p, t: np.mean(p), "optimizer": fn.sgd(1), "clip": 1}
+    assert_allclose(fn.fit(model, [0, 0], [0], [0], epochs=1, **options).weights, [-0.6, -0.8])
+
+
+def test_a_tie_is_no_new_best():
+    result = whole_batch(50, optimizer=fn.sgd(0), validation=(X, Y), patience=3)
+    assert (result.state.best_epoch, result.state.epoch) == (1, 4)
