@@ -11,6 +11,7 @@ from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.derive import batch
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.nodes import (
+    COMPARISONS,
     DOUBLE,
     INT,
     SINGLE,
@@ -31,19 +32,24 @@ from funcnet.symbolic.trees import Tree, map_leaves
 _EXACT_IN_SINGLE, _EXACT_IN_DOUBLE = 2**24, 2**53  # up to these, every whole number is a float
 
 _JUMPS = frozenset({"floor", "rint", "position", "equal", "not_equal"})
+_OFFSETS = COMPARISONS | {"add", "subtract"}
 _UNROUNDED = VIEWS | {"variable", "literal", "arange", "cast", "position"}
 
 
-def quoted_model(model: Callable[[Any], Any], weights: Tree, example: Array) -> Expression:
+def quoted_model(
+    model: Callable[[Any], Any], weights: Tree, example: Array, *, training: bool = False
+) -> Expression:
     """The model as `(weights, example) -> prediction`.
 
-    The example has the type of the weights, unless the model needs it in float64.
+    The example has the type of the weights, unless the model needs it in float64. Dropout acts
+    only in `training`.
     """
     dtype = precision_of(weights)
     arrays = map_leaves(lambda leaf: as_floats(example_of(leaf), dtype), weights)
 
     def taking(kind: DType) -> Expression:
-        return simplified(record(one_prediction(model), (arrays, as_floats(example, kind)), dtype))
+        examples = arrays, as_floats(example, kind)
+        return simplified(record(one_prediction(model), examples, dtype, training=training))
 
     prediction = taking(dtype)
     return taking(DOUBLE) if dtype == SINGLE and _needs_double(prediction) else prediction
@@ -85,7 +91,7 @@ def _needs_double(prediction: Expression) -> bool:
     """
     rounded: set[Node] = set()
     for node in _of_the_example(prediction):
-        if node.op == "fmod" or any(map(_is_large, node.args)):
+        if node.op == "fmod" or (node.op in _OFFSETS and any(map(_is_large, node.args))):
             return True
         if any(x in rounded or x.op == "captured" for x in node.args):
             if node.op in _JUMPS or _truncates(node):

@@ -28,6 +28,11 @@ _SAMPLED, _PROBED = 8, 256  # rows
 def paired(loss: Loss, predicted: Any, expected: Array, *, trusted: bool = False) -> Array:
     """The loss of all the rows, with a single column as a vector. A `trusted` one is our own."""
     predicted, expected = _as_columns(predicted), as_vector(expected)
+    if trusted and isinstance(predicted, dict):
+        raise TypeError(
+            f"Expected one array for {loss.__name__}, but the closure returns a dict of "
+            f"{list(predicted)}. Pass a loss of your own, which reads them by name."
+        )
     if not trusted:
         function("loss", loss, "mean_squared_error")
         _check_rows_stay_apart(loss, predicted, expected)
@@ -72,7 +77,7 @@ def _check_rows_stay_apart(loss: Loss, predicted: Any, expected: Array) -> None:
             if "broadcast" in str(error) and shapes != expected.shape:
                 raise ValueError(message) from None
             return
-    if _picks_rows(outputs, variables[0]):
+    if len(expected) > 1 and _picks_rows(outputs, variables[0]):
         raise _rows_for_outputs(shapes)
     if any(_crosses_rows(outputs, (x, variables[-1])) for x in variables[:-1]):
         raise ValueError(message)

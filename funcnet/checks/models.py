@@ -54,6 +54,8 @@ def one_prediction(model: Callable[[Any], Any]) -> Callable[[Tree, Array], Any]:
 
 def as_prediction(output: Any) -> Any:
     """What a closure returned, as one array or a dict of them."""
+    if output is None:
+        raise TypeError("Expected the closure to return numbers, but got None. Add a `return`.")
     if isinstance(output, dict):
         return {name: as_prediction(part) for name, part in output.items()}
     if isinstance(output, (tuple, list)) and len(set(map(np.shape, output))) > 1:

@@ -1,10 +1,14 @@
 """The training step as an expression, with a name for each of its variables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from funcnet.checks.ids import quoted_model, simplified
+from funcnet.checks.models import check_learns
 from funcnet.learn.state import State
 from funcnet.learn.step import Carried, Recipe
 from funcnet.native.scan import Scan
@@ -22,9 +26,10 @@ from funcnet.symbolic.expression.nodes import (
     cast,
     literal,
     rewrite,
+    walk,
 )
 from funcnet.symbolic.numbers import precision_of
-from funcnet.symbolic.quote import record
+from funcnet.symbolic.quote import Expression, record
 from funcnet.symbolic.trees import leaves
 
 
@@ -69,7 +74,29 @@ def blank(shape: Shape, dtype: DType) -> Array:
     return np.broadcast_to(np.array(np.nan if dtype.kind == "f" else 0, dtype), shape)
 
 
-def quoted_step(recipe: Recipe, state: State, batch: Sequence[Array]) -> QuotedStep:
+def quoted_recipe(
+    recipe: Recipe, state: State, example: Array, shapes: Sequence[Shape]
+) -> tuple[Expression, QuotedStep]:
+    """The model as `(weights, example) -> prediction`, and the step on batches of these shapes.
+
+    One trace of the model serves both. But a mask is numbered by its place in the step's trace, so
+    a model with dropout is traced there too.
+    """
+    prediction = quoted_model(recipe.model, state.weights, example, training=True)
+    if any(node.op == "kept" for node in walk(prediction.outputs)):
+        outputs = rewrite(prediction.outputs, _without_mask)
+        prediction = simplified(replace(prediction, outputs=outputs))
+    else:
+        recipe = replace(recipe, model=partial(partial, prediction))
+    *weights, row = prediction.variables
+    check_learns(prediction.outputs, tuple(weights))
+    batch = [blank(shapes[0], row.dtype), *(blank(x, weights[0].dtype) for x in shapes[1:])]
+    step = _quoted_step(recipe, state, batch)
+    check_learns((step.loss,), tuple(old for old, _ in step.updates))
+    return prediction, step
+
+
+def _quoted_step(recipe: Recipe, state: State, batch: Sequence[Array]) -> QuotedStep:
     def step(carried: Carried, key: Array, batch: Sequence[Array]) -> tuple[Array, Carried]:
         return recipe.step(carried, *batch)
 
@@ -81,6 +108,10 @@ def quoted_step(recipe: Recipe, state: State, batch: Sequence[Array]) -> QuotedS
     loss, *moved = rewrite(expression.outputs, lambda node: _with_mask(node, steps, key))
     updates = tuple((old, cast(new, old.dtype)) for old, new in zip(carried, moved, strict=True))
     return QuotedStep(loss, updates, key, tuple(rows), expression.captured)
+
+
+def _without_mask(node: Node) -> Node:
+    return literal(1, node.dtype) if node.op == "kept" else node
 
 
 def _with_mask(node: Node, steps: Node, key: Node) -> Node:

@@ -15,13 +15,12 @@ import numpy as np
 
 from funcnet.checks.convergence import ENDED_BADLY, divergence, is_bounded
 from funcnet.checks.data import Examples, examples
-from funcnet.checks.ids import check_ids, quoted_model
+from funcnet.checks.ids import check_ids
 from funcnet.checks.losses import check_mean_over_rows, check_values
-from funcnet.checks.models import check_learns
 from funcnet.checks.options import whole_number
 from funcnet.fitting.arguments import check_options, held_out_rows, tables_of
 from funcnet.fitting.epochs import Epochs, Loop, Verdict, epochs_of
-from funcnet.fitting.quoting import QuotedStep, blank, carried_by, quoted_step
+from funcnet.fitting.quoting import QuotedStep, carried_by, quoted_recipe
 from funcnet.fitting.stopping import Stopping, judged
 from funcnet.fitting.validation import Validator, validator
 from funcnet.learn.objective import is_built_in, loss_of, row_losses
@@ -69,7 +68,7 @@ class Run(NamedTuple):
 
     def check_ending(self, state: State) -> None:
         """No loss has yet seen the last step. If the weights have grown much, one does now."""
-        loss: Any = state.loss
+        loss = state.loss
         if _largest(state.weights) > 100 * max(_largest(self.loop.start.weights), 1):
             loss = self.loop.step.loss_at(state, self.loop.tables)
         if not (is_bounded(loss, state.first_loss, ENDED_BADLY) and math.isfinite(loss)):
@@ -125,13 +124,7 @@ class Trainer:
         shapes = [(size, *table.shape[1:]) for table in tables]
         kinds = dtype, *shapes, *map(np.shape, leaves(carried_by(start)))
         if kinds not in self.quotes:
-            prediction = quoted_model(self.recipe.model, start.weights, tables[0][0])
-            *weights, example = prediction.variables
-            check_learns(prediction.outputs, tuple(weights))
-            batch = [blank(shapes[0], example.dtype), *(blank(x, dtype) for x in shapes[1:])]
-            step = quoted_step(self.recipe, start, batch)
-            check_learns((step.loss,), tuple(old for old, _ in step.updates))
-            self.quotes[kinds] = prediction, step
+            self.quotes[kinds] = quoted_recipe(self.recipe, start, tables[0][0], shapes)
         return self.quotes[kinds]
 
     def _check_rows(self, prediction: Expression, start: State, tables: list[Any]) -> None:

@@ -1,7 +1,7 @@
 """What a trainer returns, and the `predict` in it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -47,8 +47,8 @@ class Fit:
     """
 
     weights: Any
-    predict: Callable[[Any], Any]
-    losses: Array
+    predict: Callable[[Any], Any] = field(repr=False)
+    losses: Array = field(repr=False)
     steps: int = 0
     validation_losses: Array | None = None
     state: State | None = None

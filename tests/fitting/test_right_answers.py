@@ -92,6 +92,11 @@ def test_a_loss_that_is_no_mean_takes_only_equal_sample_weights(loss):
         train(weights=[0.0] * 4, loss=loss, sample_weight=np.arange(40))
 
 
+def test_a_loss_may_take_the_only_row_of_its_batch():
+    own = train(loss=lambda p, t: (p[0] - t[0]) ** 2, batch_size=1)
+    assert_allclose(own.weights, train(batch_size=1).weights)
+
+
 def test_a_users_own_mean_takes_sample_weights():
     own, ours = (
         train(loss=loss, sample_weight=np.arange(40))
@@ -162,6 +167,8 @@ NET, START = fn.network(fn.tanh, fn.identity), fn.random_weights([4, 3, 1])
         ({"model": NET(START)}, r"in place of net\(weights\)"),
         ({"model": fn.make_neuron([1] * 4), "weights": [1] * 4}, r"in place of net\(weights\)"),
         ({"learning_rate": 0.1}, r"optimizer=adam\(0.1\)"),
+        ({"model": lambda w: lambda x: {"a": NET(w)(x)}}, "loss of your own"),
+        ({"model": lambda w: lambda x: None}, "Add a `return`"),
         ({"max_steps": 5}, "epochs=5"),
         ({"batchsize": 5}, "takes .*batch_size"),
     ],
@@ -210,8 +217,8 @@ def test_predict_can_be_differentiated_and_compiled(run):
 
 def test_large_whole_numbers_that_are_no_ids_are_cast():
     def model(w):
-        return lambda x: w[0] * np.where(x > 0, x, 0) / 1e7
+        return lambda x: w[0] * np.where(x > 0, x, 0) / 1e8
 
     result = train(model, TABLE[1:2], IDS, IDS * 0, validation=(IDS, IDS * 0))
     assert result.predict(IDS[0]).dtype == np.float32
-    assert_allclose(result.predict(IDS[0]), 10 * result.weights[0], rtol=1e-6)
+    assert_allclose(result.predict(IDS[0]), result.weights[0], rtol=1e-6)

@@ -62,3 +62,16 @@ def test_fit_starts_afresh_from_the_weights_of_a_fit():
     first = fn.fit(fn.make_neuron, [0.0] * 4, X, Y, epochs=2)
     second, same = (fn.fit(fn.make_neuron, w, X, Y, epochs=1) for w in (first, first.weights))
     assert (second.weights, second.state.epoch) == (same.weights, 1)
+
+
+def test_fit_runs_the_models_python_only_as_often_as_one_quote_does():
+    calls = []
+
+    def model(w):
+        calls.append(w)
+        return fn.make_neuron(w)
+
+    fn.quote(lambda w, x: model(w)(x), np.zeros(4), X[0])
+    once = len(calls)
+    fn.fit(model, np.zeros(4), X, Y, epochs=2, validation=(X, Y)).predict(X)
+    assert len(calls) == 2 * once
