@@ -51,6 +51,8 @@ def best_secant(secant_slope: Callable[..., float], f: Callable[[float], Any], x
 
     dx = 1e-4 * max(abs(x), 1)
     wide = secant(dx)
+    # Near a value of 0, rounding inside `f` outweighs `noise`, and makes bends this faint.
+    faint = 1e-4 * abs(wide.bend) if math.isfinite(wide.bend) else 0
     for _ in range(8):  # a gentle slope on a large value needs a longer step
         if not wide.noise * _SHRINK > _DIGITS * abs(wide.slope):
             break
@@ -58,7 +60,7 @@ def best_secant(secant_slope: Callable[..., float], f: Callable[[float], Any], x
         if not abs(wider.slope - wide.slope) <= wide.noise or (wide.bend and not wider.slope):
             break
         dx, wide = dx * _SHRINK**2, wider
-    best = _narrowed(secant, wide, dx, 2 * math.ulp(x))
+    best = _narrowed(secant, wide, dx, 2 * math.ulp(x), faint)
     if not math.isfinite(best.slope):
         raise ValueError(
             f"Expected finite values on both sides of {x!r}, but found none. "
@@ -67,7 +69,9 @@ def best_secant(secant_slope: Callable[..., float], f: Callable[[float], Any], x
     return best
 
 
-def _narrowed(secant: Callable[[float], Secant], wide: Secant, dx: float, least: float) -> Secant:
+def _narrowed(
+    secant: Callable[[float], Secant], wide: Secant, dx: float, least: float, faint: float
+) -> Secant:
     """Shorten the step until two in a row agree, or until rounding has the upper hand."""
     best, best_score = wide, math.inf
     for _ in range(60):
@@ -76,7 +80,7 @@ def _narrowed(secant: Callable[[float], Secant], wide: Secant, dx: float, least:
         narrow = secant(dx)
         gap, bend, allowed = abs(narrow.slope - wide.slope), abs(narrow.bend), 4 * narrow.noise
         settled = bend <= 2 * abs(wide.bend) + allowed  # if not, a feature lies between the points
-        kink = bend > allowed and bend > abs(wide.bend) / 2
+        kink = bend > max(allowed, faint) and bend > abs(wide.bend) / 2
         error, size = gap + narrow.noise, abs(narrow.slope) + bend * kink
         score = error / size if size else math.inf if error else 0
         if settled and math.isfinite(error) and (score < best_score or best_score == math.inf):
