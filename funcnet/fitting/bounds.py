@@ -1,6 +1,7 @@
 """Bounds on weights, from the forms in which users give them."""
 
 import reprlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,3 +61,12 @@ def _name(weights: Tree, place: int) -> str:
     pairs = zip(paths(structure_of(weights)), leaves(weights), strict=True)
     keys = [(*path, *index) for path, leaf in pairs for index in np.ndindex(leaf.shape)][place]
     return "weights" + "".join(f"[{key!r}]" for key in keys)
+
+
+def among(start: Array, free: Array) -> Callable[[Array], Array]:
+    """From the free weights to all of them."""
+    if len(free) == len(start):
+        return lambda v: v
+    places = np.arange(len(start)) + len(free)
+    places[free] = np.arange(len(free))
+    return lambda v: np.concatenate([v, start])[places]

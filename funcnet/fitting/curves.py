@@ -1,6 +1,7 @@
 """Fitting a curve of a few parameters, with their standard errors."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,24 +10,28 @@ import numpy as np
 from funcnet.checks.convergence import warn_ran_out
 from funcnet.checks.data import checked_weights, examples, finite_rows
 from funcnet.checks.extras import optional
-from funcnet.checks.models import closure_of
+from funcnet.checks.models import closure_of, one_prediction
 from funcnet.checks.targets import alike
-from funcnet.fitting.bounds import checked_bounds
+from funcnet.fitting.band import Band
+from funcnet.fitting.bounds import among, checked_bounds
 from funcnet.fitting.residuals import Bounds, length, residuals_of
 from funcnet.fitting.trust_region import Point, minimum
-from funcnet.learn.results import Fit, predictor
+from funcnet.learn.results import Fit, own_copy, predictor
 from funcnet.nets.neurons import Model
+from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import as_floats, ravel
+from funcnet.symbolic.quote import Expression, quote
 from funcnet.symbolic.trees import Tree
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class CurveFit(Fit):
     """A `Fit` with the `covariance` of its weights, in the order in which they were given."""
 
     covariance: Array = field(repr=False, kw_only=True)
+    band: Band = field(repr=False, kw_only=True)  # band(rows) is (low, high), at 95% confidence
 
 
 def least_squares(
@@ -57,7 +62,7 @@ def least_squares(
     (start, unravel), limits = ravel(weights), checked_bounds(bounds, weights)
     free = np.flatnonzero(limits.low < limits.high)
     _check_counts(y.size, len(free))
-    whole, sigmas = _among(start, free), _checked_sigma(sigma, y).reshape(-1)
+    whole, sigmas = among(start, free), _checked_sigma(sigma, y).reshape(-1)
     # Errors are in units of the largest target, so that their squares neither overflow nor vanish.
     unit = np.ldexp(0.5, np.frexp(abs(y.reshape(-1) / sigmas).max())[1])
     scale = sigmas * unit
@@ -73,24 +78,24 @@ def least_squares(
         noise = 1 / unit if absolute_sigma else _scatter(point, y.size - len(free))
         spread, covariance = _uncertainty(point, noise, free, len(start))
         losses = (np.array(path) * unit) ** 2 / y.size
+        root, spare = noise * point.root, np.inf if absolute_sigma else y.size - len(free)
     found = unravel(whole(point.v))
+    quoted = _quoted(model, found, x[0])  # which pickles, as a closure would not
     return CurveFit(
         found,
-        predictor(model, found, data),
+        predictor(model, found, data, quoted),
         losses,
         steps=len(losses) - 1,
         standard_errors=unravel(spread),
         covariance=covariance,
+        band=Band(quoted or one_prediction(model), own_copy(found), free, room, root, spare),
     )
 
 
-def _among(start: Array, free: Array) -> Callable[[Array], Array]:
-    """From the free weights to all of them."""
-    if len(free) == len(start):
-        return lambda v: v
-    places = np.arange(len(start)) + len(free)
-    places[free] = np.arange(len(free))
-    return lambda v: np.concatenate([v, start])[places]
+def _quoted(model: Model, weights: Tree, example: Array) -> Expression | None:
+    with suppress(TraceError):
+        return quote(one_prediction(model), weights, example)
+    return None
 
 
 def _solved(

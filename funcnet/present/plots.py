@@ -106,7 +106,8 @@ def plot_curve(predict: Any, inputs: Any, targets: Any, *, ax: Any = None) -> An
     """The curve of a `Fit`, an estimator or a closure of one input, through the data.
 
     `inputs` and `targets` are drawn as points, and the curve spans the inputs. `ax` is the
-    matplotlib axes to draw on; without it, the plot gets axes of its own.
+    matplotlib axes to draw on; without it, the plot gets axes of its own. A result of
+    `least_squares` also gets the curve's 95% confidence band.
 
     >>> plot_curve(lambda t: 2 * t, [0, 1, 2], [0.1, 1.9, 4.2]).get_ylabel()
     'target'
@@ -116,12 +117,23 @@ def plot_curve(predict: Any, inputs: Any, targets: Any, *, ax: Any = None) -> An
         raise ValueError(f"Expected one input in each row, to draw along, but got shape {x.shape}.")
     spread_out = x.min() > 0 and x.max() > 1000 * float(x.min()) and np.median(x) < x.max() / 20
     along = (np.geomspace if spread_out else np.linspace)(x.min(), x.max(), 400)
-    ax, curve = _axes(ax), _on_rows(predict, inputs)(along.reshape(-1, *x.shape[1:]))
+    rows = along.reshape(-1, *x.shape[1:])
+    ax, curve = _axes(ax), _on_rows(predict, inputs)(rows)
     ax.plot(x.ravel(), y, "o", markersize=4, color=COLOURS[0])[0].set_label("data")
     ax.plot(along, curve, color=COLOURS[5])[0].set_label("model")  # once, for all the outputs
+    if hasattr(predict, "band"):
+        _shade(ax, along, *predict.band(rows))
     ax.set_xscale("log" if spread_out else "linear")
     name = columns[0] if columns else getattr(inputs, "name", None) or "input"
     return _labelled(ax, name, getattr(targets, "name", None) or "target")
+
+
+def _shade(ax: Any, along: Array, low: Array, high: Array) -> None:
+    """A band for each output. Where the data leave the weights open, there is none to draw."""
+    if np.isfinite(low).any():
+        look = {"color": COLOURS[5], "alpha": 0.25, "linewidth": 0}
+        for k, edges in enumerate(np.dstack([x.reshape(len(along), -1).T for x in (low, high)])):
+            ax.fill_between(along, *edges.T, label=None if k else "95% confidence", **look)
 
 
 def _axes(ax: Any) -> Any:

@@ -101,3 +101,24 @@ def test_a_plot_takes_empty_current_axes_but_never_draws_over_another():
     first, second = fn.plot_losses([2, 1]), fn.plot_curve(abs, [0, 1], [0, 1])
     plt.close("all")
     assert first is empty and len(first.lines) == 1 and second.figure is not first.figure
+
+
+@pytest.mark.parametrize("number", [np.positive, float])  # the second can't be quoted
+@pytest.mark.parametrize("absolute", [False, True])
+def test_the_band_of_a_line_is_the_textbook_one(ax, number, absolute):
+    t, y = 2020 + np.arange(5.0), np.array([1.1, 1.9, 3.3, 3.8, 5.2])
+    bounds = [-np.inf, -np.inf, 1], [np.inf, np.inf, 1]
+    options = {"sigma": 0.5, "absolute_sigma": absolute, "bounds": bounds}
+    result = fn.least_squares(
+        lambda w: lambda t: w[0] + w[2] * number(w[1]) * t, [0, 1, 1], t, y, **options
+    )
+    line = np.polynomial.Polynomial.fit(t, y, 1)
+    reach = 1.959964 * 0.5 if absolute else 3.182446 * np.sqrt(np.sum((y - line(t)) ** 2) / 3)
+    along, edge = fn.plot_curve(result, t, y, ax=ax).collections[0].get_paths()[0].vertices.T
+    wanted = reach * np.sqrt(1 / 5 + (along - 2022) ** 2 / 10)
+    assert_allclose(abs(edge - line(along)), wanted, rtol=1e-4)
+
+
+def test_without_scatter_to_judge_by_there_is_no_band(ax):
+    result = fn.least_squares(lambda a: lambda t: a * t, 1, [2], [4])
+    assert not fn.plot_curve(result, [1, 2], [2, 4], ax=ax).collections
