@@ -7,6 +7,7 @@ from funcnet.checks.convergence import ConvergenceWarning, DivergenceError
 from funcnet.datasets import rectangles, spiral
 from funcnet.fitting.curves import least_squares
 from funcnet.fitting.fit import fit, training
+from funcnet.fitting.scaling import make_scaler
 from funcnet.learn.backprop import Step, backprop_step
 from funcnet.learn.check import check_gradient
 from funcnet.learn.descent import descent, gradient_descent, update_parameters, vector_length
@@ -16,6 +17,7 @@ from funcnet.learn.results import Fit
 from funcnet.learn.search import random_search
 from funcnet.learn.slopes import approx_derivative, approx_gradient, secant_slope
 from funcnet.learn.state import State
+from funcnet.learn.step import make_step
 from funcnet.learn.trainers import gradient_train, randomised_train
 from funcnet.native.compiled import compiled
 from funcnet.nets.activations import (
@@ -28,7 +30,7 @@ from funcnet.nets.activations import (
     softplus,
     tanh,
 )
-from funcnet.nets.dropout import dropout
+from funcnet.nets.dropout import dropout, noise
 from funcnet.nets.images import max_pool, windows
 from funcnet.nets.labels import accuracy, one_hot
 from funcnet.nets.losses import (
@@ -42,6 +44,7 @@ from funcnet.nets.neurons import make_layer, make_neuron, network, random_weight
 from funcnet.present.plots import plot_curve, plot_losses, plot_regions
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.gradient import gradient, jacobian, value_and_gradient
+from funcnet.symbolic.loops import fold, scan, until
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.quote import quote
 
@@ -87,6 +90,7 @@ __all__ = [
     "dropout",
     "explain",
     "fit",
+    "fold",
     "gelu",
     "gradient",
     "gradient_descent",
@@ -99,11 +103,14 @@ __all__ = [
     "load",
     "make_layer",
     "make_neuron",
+    "make_scaler",
+    "make_step",
     "mapcar",
     "max_pool",
     "mean_absolute_error",
     "mean_squared_error",
     "network",
+    "noise",
     "objective",
     "one_hot",
     "plot_curve",
@@ -116,6 +123,7 @@ __all__ = [
     "rectangles",
     "relu",
     "save",
+    "scan",
     "secant_slope",
     "sgd",
     "sigmoid",
@@ -124,6 +132,7 @@ __all__ = [
     "spiral",
     "tanh",
     "training",
+    "until",
     "update_parameters",
     "value_and_gradient",
     "vector_length",

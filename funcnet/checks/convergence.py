@@ -1,10 +1,6 @@
 """The two ways that learning goes wrong: it blows up, or it runs out."""
 
-import sys
-import traceback
-import warnings
-
-from funcnet.symbolic.errors import is_users
+from funcnet.symbolic.errors import warn_user
 from funcnet.symbolic.expression.nodes import Array
 
 BLOWN_UP = 1e8  # a loss this many times the first has diverged, at any time
@@ -49,6 +45,4 @@ def divergence(when: str, first: float, loss: float) -> DivergenceError:
 
 
 def warn_ran_out(message: str) -> None:
-    frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
-    level = next((level for level, (frame, _) in frames if is_users(frame)), 1)
-    warnings.warn(f"{message} The best point so far is returned.", ConvergenceWarning, level)
+    warn_user(f"{message} The best point so far is returned.", ConvergenceWarning)

@@ -36,20 +36,17 @@ _OFFSETS = COMPARISONS | {"add", "subtract"}
 _UNROUNDED = VIEWS | {"variable", "literal", "arange", "cast", "position"}
 
 
-def quoted_model(
-    model: Callable[[Any], Any], weights: Tree, example: Array, *, training: bool = False
-) -> Expression:
+def quoted_model(model: Callable[[Any], Any], weights: Tree, example: Array) -> Expression:
     """The model as `(weights, example) -> prediction`.
 
-    The example has the type of the weights, unless the model needs it in float64. Dropout acts
-    only in `training`.
+    The example has the type of the weights, unless the model needs it in float64.
     """
     dtype = precision_of(weights)
     arrays = map_leaves(lambda leaf: as_floats(example_of(leaf), dtype), weights)
 
     def taking(kind: DType) -> Expression:
         examples = arrays, as_floats(example, kind)
-        return simplified(record(one_prediction(model), examples, dtype, training=training))
+        return simplified(record(one_prediction(model), examples, dtype))
 
     prediction = taking(dtype)
     return taking(DOUBLE) if dtype == SINGLE and _needs_double(prediction) else prediction

@@ -10,9 +10,9 @@ import numpy as np
 from toolz import compose_left
 
 from funcnet.estimators.parameters import ACTIVATIONS
+from funcnet.fitting.recipe import Recipe
 from funcnet.fitting.runs import Trainer
 from funcnet.learn.optimizers import Optimizer, adam
-from funcnet.learn.step import Recipe
 from funcnet.nets.activations import softmax
 from funcnet.nets.dropout import dropout
 from funcnet.nets.losses import Loss, binary_cross_entropy, cross_entropy, mean_squared_error

@@ -4,8 +4,8 @@ from typing import Any
 
 from funcnet.checks.data import Examples, check_counts, examples, finite_rows
 from funcnet.checks.options import function, real_number, whole_number
+from funcnet.fitting.recipe import Recipe
 from funcnet.fitting.stopping import Stopping
-from funcnet.learn.step import Recipe
 from funcnet.symbolic.expression.nodes import Array, DType
 
 # What other trainers and libraries call these options, and what to write here.

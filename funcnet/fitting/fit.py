@@ -12,12 +12,12 @@ from funcnet.checks.options import whole_number
 from funcnet.fitting.arguments import SLIPS
 from funcnet.fitting.epochs import Epochs
 from funcnet.fitting.progress import progress_bar
+from funcnet.fitting.recipe import Recipe
 from funcnet.fitting.runs import Run, Trainer
 from funcnet.fitting.stopping import Stopping
 from funcnet.learn.optimizers import Optimizer, adam
 from funcnet.learn.results import Fit, own_copy, predictor
 from funcnet.learn.state import State
-from funcnet.learn.step import Recipe
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.expression.nodes import Array

@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funcnet.checks.ids import quoted_model, simplified
+from funcnet.checks.ids import quoted_model
 from funcnet.checks.models import check_learns
+from funcnet.fitting.recipe import Recipe
 from funcnet.learn.state import State
-from funcnet.learn.step import Carried, Recipe
+from funcnet.learn.step import StepState
 from funcnet.native.scan import Scan
-from funcnet.symbolic.expression.elementwise import MIXERS, where
 from funcnet.symbolic.expression.evaluate import evaluate
-from funcnet.symbolic.expression.lookup import arange
 from funcnet.symbolic.expression.nodes import (
     INT,
     Array,
@@ -22,21 +21,24 @@ from funcnet.symbolic.expression.nodes import (
     Node,
     Nodes,
     Shape,
-    apply,
-    cast,
-    literal,
-    rewrite,
-    walk,
 )
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression, record
-from funcnet.symbolic.trees import leaves
+from funcnet.symbolic.trees import Tree, leaves
+
+
+class Carried(NamedTuple):
+    """The parts of a step's state that change, and that a `State` keeps."""
+
+    weights: Tree
+    memory: list[Tree]
+    steps: Array
 
 
 class QuotedStep(NamedTuple):
     loss: Node
     updates: tuple[tuple[Node, Node], ...]  # each carried variable, and its next value
-    key: Node  # of dropout's masks
+    seed: Node
     batch: Nodes  # a variable for each table
     captured: dict[Node, Array]
 
@@ -46,8 +48,7 @@ class QuotedStep(NamedTuple):
     def values(self, state: State) -> dict[Node, Array]:
         """Of all the leaves but the batch."""
         carried = zip((old for old, _ in self.updates), leaves(carried_by(state)), strict=True)
-        key = np.random.SeedSequence(state.seed).generate_state(1, np.uint64).view(INT)[0]
-        return self.captured | dict(carried) | {self.key: key}
+        return self.captured | dict(carried) | {self.seed: np.array(state.seed % 2**53, INT)}
 
     def loss_at(self, state: State, tables: Sequence[Array]) -> float:
         """The loss of the first rows."""
@@ -79,14 +80,10 @@ def quoted_recipe(
 ) -> tuple[Expression, QuotedStep]:
     """The model as `(weights, example) -> prediction`, and the step on batches of these shapes.
 
-    One trace of the model serves both. But a mask is numbered by its place in the step's trace, so
-    a model with dropout is traced there too.
+    One trace of the model serves both, unless it draws random numbers, which only the step has.
     """
-    prediction = quoted_model(recipe.model, state.weights, example, training=True)
-    if any(node.op == "kept" for node in walk(prediction.outputs)):
-        outputs = rewrite(prediction.outputs, _without_mask)
-        prediction = simplified(replace(prediction, outputs=outputs))
-    else:
+    prediction = quoted_model(recipe.model, state.weights, example)
+    if not prediction.draws:
         recipe = replace(recipe, model=partial(partial, prediction))
     *weights, row = prediction.variables
     check_learns(prediction.outputs, tuple(weights))
@@ -97,28 +94,16 @@ def quoted_recipe(
 
 
 def _quoted_step(recipe: Recipe, state: State, batch: Sequence[Array]) -> QuotedStep:
-    def step(carried: Carried, key: Array, batch: Sequence[Array]) -> tuple[Array, Carried]:
-        return recipe.step(carried, *batch)
+    def step(carried: Carried, seed: Array, batch: Sequence[Array]) -> tuple[Array, Carried]:
+        # The batch is closed over, since a step would narrow ids that have to stay in float64.
+        take_step = recipe.stepper(lambda weights: recipe.batch_loss(weights, *map(np.copy, batch)))
+        new = take_step(StepState(carried.weights, np.nan, carried.memory, carried.steps, seed))
+        return new.loss, Carried(new.weights, new.memory, new.steps)
 
     examples = carried_by(state), np.array(0, INT), batch
-    expression = record(step, examples, precision_of(state.weights), training=True, blind=True)
+    expression = record(step, examples, precision_of(state.weights), blind=True)
     variables = iter(expression.variables)
-    carried, (key,), rows = ([next(variables) for _ in leaves(each)] for each in examples)
-    *_, steps = carried
-    loss, *moved = rewrite(expression.outputs, lambda node: _with_mask(node, steps, key))
-    updates = tuple((old, cast(new, old.dtype)) for old, new in zip(carried, moved, strict=True))
-    return QuotedStep(loss, updates, key, tuple(rows), expression.captured)
-
-
-def _without_mask(node: Node) -> Node:
-    return literal(1, node.dtype) if node.op == "kept" else node
-
-
-def _with_mask(node: Node, steps: Node, key: Node) -> Node:
-    """Dropout's mask depends only on the seed, the step and the place, so a run can be resumed."""
-    if node.op != "kept":
-        return node
-    rate, site = node.params
-    stream = key + (steps * 65_537 + site) * (MIXERS[0] << 31 | MIXERS[1])
-    keep = apply("noise", arange(node.shape), stream) >= round(rate * 2**24)
-    return where(keep, literal(1 / (1 - rate), node.dtype), 0)
+    carried, (seed,), rows = ([next(variables) for _ in leaves(each)] for each in examples)
+    loss, *moved = expression.outputs
+    updates = tuple(zip(carried, moved, strict=True))
+    return QuotedStep(loss, updates, seed, tuple(rows), expression.captured)

@@ -21,11 +21,11 @@ from funcnet.checks.options import whole_number
 from funcnet.fitting.arguments import check_options, held_out_rows, tables_of
 from funcnet.fitting.epochs import Epochs, Loop, Verdict, epochs_of
 from funcnet.fitting.quoting import QuotedStep, carried_by, quoted_recipe
+from funcnet.fitting.recipe import Recipe
 from funcnet.fitting.stopping import Stopping, judged
 from funcnet.fitting.validation import Validator, validator
 from funcnet.learn.objective import is_built_in, loss_of, row_losses
 from funcnet.learn.state import State, starting_state, trained_on
-from funcnet.learn.step import Recipe
 from funcnet.nets.losses import Loss
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import precision_of

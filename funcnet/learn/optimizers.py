@@ -7,7 +7,9 @@ import numpy as np
 
 from funcnet.checks.options import real_number
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.numbers import precision_of
+from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.tracing.trace import current
+from funcnet.symbolic.tracing.tracer import is_traced
 from funcnet.symbolic.trees import Tree
 
 Schedule: TypeAlias = Callable[[Array], Array | float]
@@ -97,5 +99,7 @@ def _squarable(gradient: Array) -> Array:
 def _schedule(learning_rate: Rate) -> Schedule:
     if callable(learning_rate):
         return learning_rate
+    if is_traced(learning_rate):
+        return lambda step: as_floats(learning_rate, current().precision)
     rate = real_number("learning_rate", learning_rate)
     return lambda step: rate

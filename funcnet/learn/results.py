@@ -12,7 +12,7 @@ from funcnet.checks.ids import check_ids, quoted_model, unquoted_rows, whole_num
 from funcnet.checks.models import closure_of
 from funcnet.learn.state import State
 from funcnet.native.choice import work_of
-from funcnet.native.compiled import Native, fastest
+from funcnet.native.compiled import fastest
 from funcnet.native.scan import map_rows
 from funcnet.nets.neurons import Closure, Model
 from funcnet.symbolic.errors import TraceError
@@ -129,7 +129,6 @@ def _predict(
     if type(inputs) is np.ndarray and inputs.dtype.kind == "f":
         x = inputs
     elif is_traced(inputs):
-        one = one.expression if isinstance(one, Native) else one
         x, many, exact = as_floats(inputs), partial(mapcar, one), None
     else:
         x = numbers("inputs", in_order(inputs, columns))

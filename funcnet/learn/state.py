@@ -9,6 +9,7 @@ import numpy as np
 
 from funcnet.checks.data import Examples, Names, checked_weights
 from funcnet.checks.models import same_kind
+from funcnet.checks.steps import check_optimizer
 from funcnet.learn.optimizers import Optimizer
 from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
@@ -53,8 +54,7 @@ class State:
 
 def starting_state(given: Any, optimizer: Optimizer, seed: int) -> State:
     """A state of arrays, all of one type, that shares no memory with what was given."""
-    if not isinstance(optimizer, Optimizer):
-        raise TypeError(f"Expected an Optimizer, such as adam() or sgd(0.1), not {optimizer!r}.")
+    check_optimizer(optimizer)
     weights = checked_weights(given)
     dtype = precision_of(weights)
 

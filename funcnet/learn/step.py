@@ -1,64 +1,69 @@
 """One training step, in plain NumPy: the loss, its gradient, and the optimizer's move."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from toolz import identity
 
-from funcnet.checks.models import same_kind
-from funcnet.learn.objective import error_of
-from funcnet.learn.optimizers import Optimizer
-from funcnet.nets.losses import Loss
-from funcnet.nets.neurons import Model
+from funcnet.checks.steps import guard_make_step, guard_stepper
+from funcnet.learn.optimizers import Optimizer, adam
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.gradient import value_and_gradient
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, structure_of
 
 
-class Carried(NamedTuple):
+class StepState(NamedTuple):
     """What each step hands to the next."""
 
-    weights: Tree
-    memory: list[Tree]  # the optimizer's, for each array of weights in turn
-    steps: Array  # taken so far
+    weights: Any
+    loss: Any  # before the latest step; NaN at the start
+    memory: list[Any]  # the optimizer's, for each array of weights in turn
+    steps: Any  # taken so far
+    seed: Any
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """What to train, and how."""
+Stepper: TypeAlias = Callable[..., StepState]
 
-    model: Model
-    loss: Loss
-    optimizer: Optimizer
-    penalty: Callable[[Any], Array | float] | None = None
-    clip: float | None = None
-
-    def batch_loss(
-        self, weights: Tree, x: Array, y: Array, importance: Array | None = None
-    ) -> Array:
-        value = error_of(self.model, self.loss, weights, x, y, importance=importance)
-        return value + self.penalty(weights) if self.penalty else value
-
-    def step(self, carried: Carried, *batch: Array) -> tuple[Array, Carried]:
-        weights, memory, steps = carried
-        loss, gradient = value_and_gradient(self.batch_loss)(weights, *batch)
-        slopes = clipped(leaves(gradient), self.clip)
-        steps = steps + 1
-        moved = [self.move(*x, steps) for x in zip(leaves(weights), slopes, memory, strict=True)]
-        arrays, memories = zip(*moved, strict=True)
-        return loss, Carried(assemble_tree(structure_of(weights), arrays), list(memories), steps)
-
-    def move(self, weight: Array, slope: Array, memory: Tree, step: Array) -> tuple[Array, Tree]:
-        moved = self.optimizer.update(weight, slope, memory, step.copy())
-        advice = "Return the new weight, and memory in the form that init gave."
-        return same_kind((weight, memory), moved, "(weight, memory) from update", advice)
+_ADAM = adam()
 
 
-def clipped(slopes: list[Array], limit: float | None) -> list[Array]:
-    if limit is None:
-        return slopes
+@guard_make_step
+def make_step(
+    f: Callable[..., Any], weights: Tree, optimizer: Optimizer = _ADAM, *, seed: int = 0
+) -> tuple[Stepper, StepState]:
+    """`(step, start)`. The pure `step(state, *args)` takes one step down `f(weights, *args)`.
+
+    A state has the `weights`, and the `loss` before its latest step. `seed` is for `dropout` and
+    `noise`, which act in `f`. Arithmetic is float32 if all the weights are, as in `fit`.
+
+    >>> import funcnet as fn
+    >>> step, start = make_step(lambda w, target: (w - target) ** 2, 0.0, fn.sgd(0.25))
+    >>> step(start, 8).weights, fn.fold(step, start, [8, 8, 8]).weights
+    (4.0, 7.0)
+    """
+    memory = [optimizer.init(weight) for weight in leaves(weights)]
+    return stepper(f, optimizer), StepState(weights, np.nan, memory, 0, seed)
+
+
+@guard_stepper
+def stepper(f: Callable[..., Any], optimizer: Optimizer, adjust: Any = identity) -> Stepper:
+    """The step of `make_step` and of `fit`, which may `adjust` the slopes."""
+
+    def step(state: StepState, *args: Any) -> StepState:
+        loss, gradient = value_and_gradient(f)(state.weights, *args)
+        steps = state.steps + 1
+        each = zip(leaves(state.weights), adjust(leaves(gradient)), state.memory, strict=True)
+        arrays, memory = zip(*(optimizer.update(w, g, m, steps) for w, g, m in each), strict=True)
+        weights = assemble_tree(structure_of(state.weights), arrays)
+        return StepState(weights, loss, list(memory), steps, state.seed)
+
+    return step
+
+
+def clipped(limit: float, slopes: list[Array]) -> list[Array]:
+    """The slopes, shortened together to a length of at most `limit`."""
     # Measured in the greatest slope, no square overflows.
     unit = 1 / reduce(np.maximum, (np.max(abs(slope)) for slope in slopes if slope.size), 1)
     length = np.sqrt(sum(np.sum(np.square(unit * slope)) for slope in slopes))

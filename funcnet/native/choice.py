@@ -3,7 +3,9 @@
 import math
 from functools import lru_cache
 
-from funcnet.symbolic.expression.nodes import Nodes, walk
+from funcnet.symbolic.errors import warn_user
+from funcnet.symbolic.expression.loop import everywhere
+from funcnet.symbolic.expression.nodes import Nodes
 from funcnet.symbolic.expression.reductions import label_sizes
 from funcnet.symbolic.expression.views import VIEWS
 
@@ -16,17 +18,29 @@ _CROWDED = 3000  # nodes, at which each takes twice as long to compile
 
 def is_worth_compiling(outputs: Nodes, calls: float) -> bool:
     """Whether so many calls on the evaluator would take longer than compiling does."""
-    nodes = len(walk(outputs))
+    nodes, computed, work = _size_of(outputs)
     compiling = _TO_START + _TO_COMPILE * nodes * (1 + nodes / _CROWDED)
-    evaluating = _TO_CALL * nodes + _TO_COMPUTE * work_of(outputs)
-    return nodes <= MOST_NODES and calls * evaluating > compiling
+    pays = calls * (_TO_CALL * computed + _TO_COMPUTE * work) > compiling
+    if pays and nodes > MOST_NODES:
+        warn_user(
+            f"This function unrolls to {nodes:,} operations. funcnet compiles at most "
+            f"{MOST_NODES:,}, so this runs far more slowly. Write its loop with fold or scan."
+        )
+    return pays and nodes <= MOST_NODES
+
+
+def work_of(outputs: Nodes) -> int:
+    """Roughly, the multiply-adds that an expression costs."""
+    return int(_size_of(outputs)[2])
 
 
 @lru_cache(maxsize=64)
-def work_of(outputs: Nodes) -> int:
-    """Roughly, the multiply-adds that an expression costs."""
-    return sum(
-        math.prod(label_sizes(node).values()) if node.op == "contract" else 8 * node.size
-        for node in walk(outputs)
+def _size_of(outputs: Nodes) -> tuple[int, float, float]:
+    """How many nodes there are, how many are computed in one call, and the work in those."""
+    nodes = list(everywhere(outputs))
+    work = sum(
+        times * (math.prod(label_sizes(node).values()) if node.op == "contract" else 8 * node.size)
+        for node, times in nodes
         if node.args and node.op not in VIEWS
     )
+    return len(nodes), sum(times for _, times in nodes), work

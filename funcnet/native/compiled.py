@@ -9,9 +9,12 @@ import numpy as np
 
 from funcnet.native.choice import is_worth_compiling
 from funcnet.native.machine import Machine, Options, build
+from funcnet.native.runner import Runner
 from funcnet.symbolic.expression.evaluate import as_result
 from funcnet.symbolic.quote import Expression, quote
-from funcnet.symbolic.trees import Tree, assemble_tree
+from funcnet.symbolic.tracing.trace import active
+from funcnet.symbolic.tracing.tracer import is_traced
+from funcnet.symbolic.trees import Tree, assemble_tree, leaves
 
 Caller = Callable[[tuple[Tree, ...]], Tree]
 
@@ -26,7 +29,7 @@ def compiled(f: Callable[..., Any], *example_args: Tree) -> Callable[..., Any]:
     """
     closure = fastest(quote(f, *example_args), math.inf)
     if isinstance(closure, Native):
-        closure.idle.append(caller(closure.expression, closure.machine()))
+        closure.idle.append(caller(closure.expression, closure.machine(), closure.options))
     return closure
 
 
@@ -47,11 +50,13 @@ class Native:
         quoted = self.expression
         return build(quoted.outputs, quoted.captured, self.options, quoted.variables)
 
-    def __call__(self, *args: Tree) -> Tree:
+    def __call__(self, *args: Tree) -> Any:
+        if active.get() and any(map(is_traced, leaves(args))):
+            return self.expression(*args)
         try:
             call = self.idle.pop()
         except IndexError:
-            call = caller(self.expression, self.machine())
+            call = caller(self.expression, self.machine(), self.options)
         try:
             return call(args)
         finally:
@@ -61,8 +66,9 @@ class Native:
         return Native, (self.expression,)
 
 
-def caller(expression: Expression, machine: Machine) -> Caller:
-    places, outputs, run, result = machine.inputs, machine.outputs, machine.run, expression.result
+def caller(expression: Expression, machine: Machine, options: Options) -> Caller:
+    places, outputs = machine.arrays(machine.inputs), machine.arrays(machine.plan.outputs)
+    run, result = Runner(machine, options).__call__, expression.result
     single = expression.arguments.children == (None,)
     usual = (places[0].shape, places[0].dtype) if single else None
 
@@ -73,7 +79,7 @@ def caller(expression: Expression, machine: Machine) -> Caller:
         else:
             for place, value in zip(places, expression.checked(args), strict=True):
                 place[...] = value
-        run(1)
+        run()
         return assemble_tree(result, map(as_result, outputs)) if result else as_result(outputs[0])
 
     return call

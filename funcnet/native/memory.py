@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from funcnet.native.fuse import Kernel, Write
-from funcnet.native.layout import natural_axis, stored
+from funcnet.native.fuse import Kernel, writing
+from funcnet.native.layout import stored
+from funcnet.native.writes import is_filled_once, setting
 from funcnet.symbolic.expression.nodes import Node, Nodes
-from funcnet.symbolic.expression.views import overlaps, whole
 
 LINE = 64  # bytes: buffers start on cache lines, and a load may run this far past an array
 
@@ -30,10 +30,7 @@ def update_in_place(
             homes[new] = old
         else:
             copies.append((old, new))
-    return homes, [
-        Kernel(x.shape, natural_axis(x.shape, lanes), Write("set", x, new, whole(x.shape)))
-        for x, new in copies
-    ]
+    return homes, [writing(setting(old, new), lanes) for old, new in copies]
 
 
 def allocate(
@@ -67,8 +64,3 @@ def allocate(
         for node in (node for node in used if last_use[node] == i):
             free[room(node)].append(offsets[node])
     return offsets, end + 2 * LINE
-
-
-def is_filled_once(node: Node) -> bool:
-    """Constants, and the gaps and constant pieces of an `assemble`, are written only at first."""
-    return not node.args or (node.op == "assemble" and not overlaps(node.shape, node.params))

@@ -1,51 +1,47 @@
-; The loop that runs a program's kernels, step after step, with any helper threads.
+; The loop that runs a table of jobs, with any helper threads. runtime.py fills in the offsets.
 ;
-; A job is three words: a kernel, its slots, and its cycles if threads may share it, or else 0.
-; The control block's words, with those that threads contend for on cache lines of their own:
-;   0-2 a bad position   3 jobs   4 their end   5 steps   6 parts   7 flush denormals?
-;   8 ticket (-1: go home)   9 the shared job   10 helpers gone
-;   16 parts done   24 + 8p the ticket of part p
-;
+; A job's function takes its slots and which part to do, and gives how many jobs to jump over.
 ; A shared job's parts are claimed, not assigned. A helper that the system has put aside
 ; therefore holds nobody up: the others do its part.
 
-define void @lead(ptr %control) nounwind {
+; Run from `first` until the budget is spent or a job has no function. Gives the job to run next.
+define ptr @lead(ptr %control, ptr %first) nounwind {
 entry:
-  %jobs.at = getelementptr i64, ptr %control, i64 3
-  %end.at = getelementptr i64, ptr %control, i64 4
-  %steps.at = getelementptr i64, ptr %control, i64 5
-  %parts.at = getelementptr i64, ptr %control, i64 6
-  %ticket.at = getelementptr i64, ptr %control, i64 8
-  %shared.at = getelementptr i64, ptr %control, i64 9
-  %done.at = getelementptr i64, ptr %control, i64 16
-  %jobs = load ptr, ptr %jobs.at
-  %end = load ptr, ptr %end.at
-  %steps = load i64, ptr %steps.at
+  %budget.at = getelementptr i8, ptr %control, i64 $budget
+  %spent.at = getelementptr i8, ptr %control, i64 $spent
+  %parts.at = getelementptr i8, ptr %control, i64 $parts
+  %least.at = getelementptr i8, ptr %control, i64 $least
+  %ticket.at = getelementptr i8, ptr %control, i64 $ticket
+  %job.at = getelementptr i8, ptr %control, i64 $job
+  %done.at = getelementptr i8, ptr %control, i64 $done
+  %budget = load i64, ptr %budget.at
   %parts = load i64, ptr %parts.at
+  %least = load i64, ptr %least.at
   %helpers = sub i64 %parts, 1
   %several = icmp sgt i64 %parts, 1
   %mode = call i32 @enter(ptr %control)
-  br label %step
-step:
-  %count = phi i64 [0, %entry], [%counted, %stepped]
   br label %next
 next:
-  %job = phi ptr [%jobs, %step], [%following, %finished]
-  %flag.at = getelementptr i64, ptr %job, i64 2
-  %flag = load i64, ptr %flag.at
-  %may = icmp ne i64 %flag, 0
-  %share = and i1 %may, %several
+  %job = phi ptr [%first, %entry], [%following, %finished]
+  %spent = phi i64 [0, %entry], [%more, %finished]
+  %function = load ptr, ptr %job
+  %none = icmp eq ptr %function, null
+  %enough = icmp sge i64 %spent, %budget
+  %stop = or i1 %none, %enough
+  br i1 %stop, label %exit, label %choose
+choose:
+  %shared.at = getelementptr i8, ptr %job, i64 $job_shared
+  %shared = load i64, ptr %shared.at
+  %worth = icmp sge i64 %shared, %least
+  %share = and i1 %worth, %several
   br i1 %share, label %together, label %alone
 alone:
-  %kernel = load ptr, ptr %job
-  %slots.at = getelementptr i64, ptr %job, i64 1
-  %slots = load ptr, ptr %slots.at
-  call void %kernel(ptr %slots, i64 0, i64 1)
+  %asked = call i64 @run(ptr %job, i64 0, i64 1)
   br label %finished
 together:
   %old = load atomic i64, ptr %ticket.at monotonic, align 8
   %ticket = add i64 %old, 1
-  store ptr %job, ptr %shared.at
+  store ptr %job, ptr %job.at
   store atomic i64 %ticket, ptr %ticket.at release, align 8
   call void @work(ptr %control, i64 %ticket, i64 0, i64 1)
   %all = mul i64 %ticket, %parts
@@ -63,23 +59,39 @@ steal:
   call void @work(ptr %control, i64 %ticket, i64 1, i64 %helpers)
   br label %wait
 finished:
-  %following = getelementptr i64, ptr %job, i64 3
-  %more = icmp ne ptr %following, %end
-  br i1 %more, label %next, label %stepped
-stepped:
-  %counted = add i64 %count, 1
-  %again = icmp slt i64 %counted, %steps
-  br i1 %again, label %step, label %exit
+  %jump = phi i64 [%asked, %alone], [0, %wait]
+  %cycles.at = getelementptr i8, ptr %job, i64 $job_cycles
+  %cycles = load i64, ptr %cycles.at
+  %more = add i64 %spent, %cycles
+  %following = getelementptr [$job_bytes x i8], ptr %job, i64 %jump, i64 $job_bytes
+  br label %next
 exit:
+  store i64 %spent, ptr %spent.at
   store atomic i64 -1, ptr %ticket.at release, align 8
   call void @leave(i32 %mode)
-  ret void
+  ret ptr %job
+}
+
+; One thread's part of a job, which may itself be one share of a long kernel.
+define internal i64 @run(ptr %job, i64 %part, i64 %parts) nounwind {
+  %slots.at = getelementptr i8, ptr %job, i64 $job_slots
+  %share.at = getelementptr i8, ptr %job, i64 $job_share
+  %shares.at = getelementptr i8, ptr %job, i64 $job_shares
+  %function = load ptr, ptr %job
+  %slots = load ptr, ptr %slots.at
+  %share = load i64, ptr %share.at
+  %shares = load i64, ptr %shares.at
+  %before = mul i64 %share, %parts
+  %own = add i64 %before, %part
+  %all = mul i64 %shares, %parts
+  %jump = tail call i64 %function(ptr %slots, i64 %own, i64 %all)
+  ret i64 %jump
 }
 
 define void @help(ptr %control, i64 %own) nounwind {
 entry:
-  %parts.at = getelementptr i64, ptr %control, i64 6
-  %ticket.at = getelementptr i64, ptr %control, i64 8
+  %parts.at = getelementptr i8, ptr %control, i64 $parts
+  %ticket.at = getelementptr i8, ptr %control, i64 $ticket
   %parts = load i64, ptr %parts.at
   %mode = call i32 @enter(ptr %control)
   br label %look
@@ -100,7 +112,7 @@ busy:
   br label %look
 exit:
   call void @leave(i32 %mode)
-  %gone.at = getelementptr i64, ptr %control, i64 10
+  %gone.at = getelementptr i8, ptr %control, i64 $gone
   %ignored = atomicrmw add ptr %gone.at, i64 1 release
   ret void
 }
@@ -108,10 +120,10 @@ exit:
 ; Run each of `count` parts, from `first` on, that nobody has claimed for this ticket.
 define internal void @work(ptr %control, i64 %ticket, i64 %first, i64 %count) nounwind {
 entry:
-  %parts.at = getelementptr i64, ptr %control, i64 6
-  %shared.at = getelementptr i64, ptr %control, i64 9
-  %done.at = getelementptr i64, ptr %control, i64 16
-  %claims = getelementptr i64, ptr %control, i64 24
+  %parts.at = getelementptr i8, ptr %control, i64 $parts
+  %shared.at = getelementptr i8, ptr %control, i64 $job
+  %done.at = getelementptr i8, ptr %control, i64 $done
+  %claims = getelementptr i8, ptr %control, i64 $claims
   %before = sub i64 %ticket, 1
   %stop = add i64 %first, %count
   br label %try
@@ -124,10 +136,7 @@ try:
 run:
   %parts = load i64, ptr %parts.at
   %job = load ptr, ptr %shared.at
-  %kernel = load ptr, ptr %job
-  %slots.at = getelementptr i64, ptr %job, i64 1
-  %slots = load ptr, ptr %slots.at
-  call void %kernel(ptr %slots, i64 %part, i64 %parts)
+  %jump = call i64 @run(ptr %job, i64 %part, i64 %parts)
   %ignored = atomicrmw add ptr %done.at, i64 1 release
   br label %tried
 tried:
@@ -148,38 +157,96 @@ spin:
   call void @relax()
   ret i64 %longer
 yield:
-  %ignored = call i32 @sched_yield()
+  %ignored = call i32 @$yielding()
   ret i64 %longer
 }
 
-; A kernel that copies between the arena and a tape, once in each period.
-; Its slots: from, to, bytes, how far each of the two moves on, steps until due, the period.
-define void @move(ptr %slots, i64 %part, i64 %parts) nounwind {
+; The job before a loop that may be done already. Its slots: where that is told, and the jump.
+define i64 @skip(ptr %slots, i64 %part, i64 %parts) nounwind {
+  %jump.at = getelementptr i64, ptr %slots, i64 1
+  %done.at = load ptr, ptr %slots
+  %done = load i1, ptr %done.at
+  %jump = load i64, ptr %jump.at
+  %chosen = select i1 %done, i64 %jump, i64 0
+  ret i64 %chosen
+}
+
+; The job at the end of a loop. It moves the body's slots on, or after the last turn moves them back.
+define i64 @turn(ptr %slots, i64 %part, i64 %parts) nounwind {
 entry:
-  %due.at = getelementptr i64, ptr %slots, i64 5
+  %taken.at = getelementptr i64, ptr %slots, i64 1
+  %flag.at = getelementptr i64, ptr %slots, i64 2
+  %back.at = getelementptr i64, ptr %slots, i64 3
+  %count.at = getelementptr i64, ptr %slots, i64 4
+  %moves = getelementptr i64, ptr %slots, i64 5
+  %turns = load i64, ptr %slots
+  %before = load i64, ptr %taken.at
+  %flag = load ptr, ptr %flag.at
+  %back = load i64, ptr %back.at
+  %count = load i64, ptr %count.at
+  %taken = add i64 %before, 1
+  %over = icmp sge i64 %taken, %turns
+  %stops = icmp ne ptr %flag, null
+  br i1 %stops, label %ask, label %decide
+ask:
+  %done = load i1, ptr %flag
+  %either = or i1 %over, %done
+  br label %decide
+decide:
+  %ends = phi i1 [%over, %entry], [%either, %ask]
+  %undone = sub i64 0, %before
+  %steps = select i1 %ends, i64 %undone, i64 1
+  %kept = add i64 %before, %steps
+  %jump = select i1 %ends, i64 0, i64 %back
+  store i64 %kept, ptr %taken.at
+  br label %next
+next:
+  %i = phi i64 [0, %decide], [%following, %move]
+  %more = icmp slt i64 %i, %count
+  br i1 %more, label %move, label %exit
+move:
+  %which.at = getelementptr [2 x i64], ptr %moves, i64 %i, i64 0
+  %step.at = getelementptr [2 x i64], ptr %moves, i64 %i, i64 1
+  %which = load i64, ptr %which.at
+  %step = load i64, ptr %step.at
+  %slot = getelementptr i64, ptr %slots, i64 %which
+  %old = load i64, ptr %slot
+  %change = mul i64 %step, %steps
+  %new = add i64 %old, %change
+  store i64 %new, ptr %slot
+  %following = add i64 %i, 1
+  br label %next
+exit:
+  ret i64 %jump
+}
+
+; The job that copies between the arena and a tape, once in each period.
+define i64 @move(ptr %slots, i64 %part, i64 %parts) nounwind {
+entry:
+  %due.at = getelementptr i8, ptr %slots, i64 $move_due
   %due = load i64, ptr %due.at
   %left = sub i64 %due, 1
   store i64 %left, ptr %due.at
   %now = icmp eq i64 %left, 0
   br i1 %now, label %copy, label %exit
 copy:
-  %to.at = getelementptr i64, ptr %slots, i64 1
-  %bytes.at = getelementptr i64, ptr %slots, i64 2
-  %steps.at = getelementptr i64, ptr %slots, i64 3
-  %period.at = getelementptr i64, ptr %slots, i64 6
-  %from = load ptr, ptr %slots
-  %to = load ptr, ptr %to.at
-  %bytes = load i64, ptr %bytes.at
+  %target.at = getelementptr i8, ptr %slots, i64 $move_target
+  %steps.at = getelementptr i8, ptr %slots, i64 $move_source_step
+  %size.at = getelementptr i8, ptr %slots, i64 $move_size
+  %period.at = getelementptr i8, ptr %slots, i64 $move_period
+  %source = load ptr, ptr %slots
+  %target = load ptr, ptr %target.at
+  %size = load i64, ptr %size.at
   %period = load i64, ptr %period.at
   %both = load <2 x i64>, ptr %slots, align 8
   %steps = load <2 x i64>, ptr %steps.at, align 8
   %moved = add <2 x i64> %both, %steps
   store <2 x i64> %moved, ptr %slots, align 8
   store i64 %period, ptr %due.at
-  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %bytes, i1 false)
+  call void @llvm.memcpy.p0.p0.i64(ptr %target, ptr %source, i64 %size, i1 false)
   br label %exit
 exit:
-  ret void
+  ret i64 0
 }
 
 ; Fisher and Yates's shuffle of 0 to count - 1, over the random words that `order` holds at first.
@@ -207,5 +274,5 @@ exit:
   ret void
 }
 
-declare i32 @sched_yield()
+declare i32 @$yielding()
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funcnet.native import runtime
 from funcnet.native.choice import is_worth_compiling, work_of
-from funcnet.native.machine import Options, Pairs, build, span, view
-from funcnet.native.target import thread_count
+from funcnet.native.machine import Machine, Options, Pairs, build, span, view
+from funcnet.native.runner import Runner
+from funcnet.native.runtime import Move, turn_slots
+from funcnet.native.schedule import Job
+from funcnet.native.threads import thread_count
 from funcnet.symbolic.expression.derive import batch
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.nodes import INT, Array, Node, Nodes, variable, walk
@@ -43,30 +45,42 @@ def _periods(steps: int, period: int, due: int) -> int:
 
 def native_scan(scan: Scan, options: Options, *, flush_denormals: bool = False) -> Advance:
     machine = build(scan.outputs, scan.values, options, (), scan.updates, scan.tables)
-    plan, base = machine.plan, machine.arena.ctypes.data
-    machine.control[runtime.FLUSH] = flush_denormals
-    for place, (old, _) in zip(machine.carried, scan.updates, strict=True):
+    for place, (old, _) in zip(machine.arrays(machine.carried), scan.updates, strict=True):
         place[...] = scan.values[old]
-    spans = span(plan, plan.outputs), span(plan, plan.carried)
-    room = [np.empty((0, -(-size // 8) * 8), np.uint8) for _, size in spans]
+    move = Job("move", (0,) * len(Move._fields))
+    step = [move, *machine.plan.jobs, move, move]
+    run = Runner(machine, options, [*step, Job("turn", turn_slots(0, 0, len(step)))])
+    run.control.flush = flush_denormals
+    rows_in, *_, outputs_out, carried_out, turn = run.slots
+    record_outputs = _recorder(machine, machine.plan.outputs, outputs_out)
+    record_carried = _recorder(machine, machine.carried, carried_out)
+    places = [(place.ctypes.data, place.nbytes) for place in machine.arrays(machine.inputs)]
 
     def advance(rows: Array, period: int, due: int) -> Steps:
-        if scan.tables:
-            rows, (place,) = np.ascontiguousarray(rows, INT), machine.inputs
-            machine.tapes[0, :7] = rows.ctypes.data, place.ctypes.data, *[place.nbytes] * 2, 0, 1, 1
-        found = []
-        for i, nodes, every, first in ((1, plan.outputs, 1, 1), (2, plan.carried, period, due)):
-            start, size = spans[i - 1]
-            if (count := _periods(len(rows), every, first)) > len(room[i - 1]):
-                room[i - 1] = np.empty((count, room[i - 1].shape[1]), np.uint8)
-            tape = room[i - 1][:count]
-            move = base + start, tape.ctypes.data, size, 0, tape.shape[1], first, every
-            machine.tapes[i, :7] = move
-            found.append([view(plan, tape, node, start) for node in nodes])
-        machine.run(len(rows))
-        return Steps(*found)
+        rows = np.ascontiguousarray(rows, INT)
+        for address, size in places:
+            rows_in[:] = Move(rows.ctypes.data, address, size, 0, size, due=1, period=1)
+        steps = Steps(record_outputs(len(rows), 1, 1), record_carried(len(rows), period, due))
+        turn[0] = len(rows)
+        run(len(rows))
+        return steps
 
     return advance
+
+
+def _recorder(machine: Machine, buffers: Nodes, move: Array) -> Callable[..., list[Array]]:
+    """A closure that sets a `move` to copy these buffers once a period, and gives their tapes."""
+    start, size = span(machine.plan, buffers)
+    source, room = machine.arena.ctypes.data + start, np.empty((0, -(-size // 8) * 8), np.uint8)
+
+    def record(steps: int, period: int, due: int) -> list[Array]:
+        nonlocal room
+        if (count := _periods(steps, period, due)) > len(room):
+            room = np.empty((count, room.shape[1]), np.uint8)
+        move[:] = Move(source, room.ctypes.data, 0, room.shape[1], size, due, period)
+        return [view(machine.plan, room[:count], node, start) for node in buffers]
+
+    return record
 
 
 def evaluated_scan(scan: Scan) -> Advance:

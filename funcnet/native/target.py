@@ -1,8 +1,12 @@
 """The processor that code is made for, and LLVM, which makes it."""
 
 import os
+from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from threading import RLock
+from typing import Any, NamedTuple, TypeVar
+
+Made = TypeVar("Made")
 
 
 class Target(NamedTuple):
@@ -24,35 +28,59 @@ class Target(NamedTuple):
         return 16 if self.is_x86 and self.vector_bytes < 64 else 32
 
 
-@cache
+# One thread compiles at a time, and a `fork` waits for it: a child would find the locks held.
+_compiling = RLock()
+_locks: list[Any] = [_compiling]  # and llvmlite's own, which any thread takes to free old code
+
+
+def _hold() -> None:
+    for lock in _locks:
+        lock.__enter__()
+
+
+def _release() -> None:
+    for lock in reversed(_locks):
+        lock.__exit__(None, None, None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_hold, after_in_parent=_release, after_in_child=_release)
+
+
+def once(f: Callable[[], Made]) -> Callable[[], Made]:
+    """Like `cache`, but threads that come together all get the one result."""
+    cached = cache(f)
+
+    def shared() -> Made:
+        with _compiling:
+            return cached()
+
+    return cache(shared)
+
+
+@once
 def _llvm() -> Any:
     """Imported at the first compile, so that importing funcnet stays quick."""
     import llvmlite.binding as llvm
 
+    _locks.append(llvm.ffi.lib._lock)
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm
 
 
-@cache
+@once
 def host() -> Target:
     llvm = _llvm()
     features = llvm.get_host_cpu_features().flatten()
     return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
-def thread_count() -> int:
-    """The cores that this process may use, or `OMP_NUM_THREADS` if that is fewer."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores or 1, int(asked)) if asked.isdigit() and int(asked) else cores or 1
-
-
 def object_code(text: str, target: Target) -> bytes:
     """Machine code for LLVM IR. The IR comes vectorised and tidy, so no optimiser runs first."""
     llvm = _llvm()
     # A context of its own takes the module's types and constants with it when it goes.
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+    with _compiling, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple = target.triple
         return bytes(_machine(target).emit_object(module))
 
@@ -70,7 +98,8 @@ def _new_machine(target: Target) -> Any:
 def load(text: str, target: Target) -> Any:
     """An engine that holds the code of `text`, for as long as the engine is kept."""
     llvm = _llvm()
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(target))
-    engine.add_object_file(llvm.ObjectFileRef.from_data(object_code(text, target)))
-    engine.finalize_object()
+    with _compiling:
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(target))
+        engine.add_object_file(llvm.ObjectFileRef.from_data(object_code(text, target)))
+        engine.finalize_object()
     return engine

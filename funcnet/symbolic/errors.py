@@ -3,6 +3,7 @@
 import linecache
 import sys
 import traceback
+import warnings
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from itertools import takewhile
@@ -38,6 +39,12 @@ class CheckError(ValueError):
 
 def is_users(frame: FrameType) -> bool:
     return not f"{frame.f_globals.get('__name__')}.".startswith(tuple(f"{x}." for x in _LIBRARIES))
+
+
+def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the innermost line that the user wrote."""
+    frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
+    warnings.warn(message, category, next((n for n, (frame, _) in frames if is_users(frame)), 1))
 
 
 def _is_untraceable(frame: FrameType) -> bool:

@@ -2,16 +2,26 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 from funcnet.symbolic.expression.derive import batch, pull_back
 from funcnet.symbolic.expression.lookup import arange
-from funcnet.symbolic.expression.nodes import Node, Nodes, apply, cast, literal, substitute
+from funcnet.symbolic.expression.nodes import (
+    Node,
+    Nodes,
+    apply,
+    cast,
+    literal,
+    substitute,
+    variable,
+)
 from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.expression.singular import doubt_curvature, doubt_slopes
 from funcnet.symbolic.expression.views import full, reshape, transpose
 from funcnet.symbolic.numbers import as_floats, check_arguments, precision_of
-from funcnet.symbolic.tracing.calls import Returned, Scope, call, tracers
+from funcnet.symbolic.tracing.calls import Scope, call, tracers
+from funcnet.symbolic.tracing.paths import Returned
 from funcnet.symbolic.tracing.trace import floating
 from funcnet.symbolic.trees import Structure, Tree, assemble_tree, describe, leaves, structure_of
 
@@ -56,7 +66,7 @@ def jacobian(f: Function) -> Function:
 
     def finish(scope: Scope, structure: Structure, variables: Nodes, returned: Returned) -> Tree:
         outputs = _prepared(tuple(map(floating, returned.outputs)), scope.first)
-        blocks = tuple(block for y in outputs for block in _jacobian(scope, y, variables))
+        blocks = tuple(block for y in outputs for block in _jacobian(y, variables))
         found = iter(scope.results(_finished(blocks, scope.first)))
         return assemble_tree(returned.structure, [assemble_tree(structure, found) for _ in outputs])
 
@@ -69,7 +79,7 @@ def _by_first_argument(f: Function, finish: Callable[..., Tree]) -> Function:
         check_arguments(v)
         with Scope() as scope:
             variables = tuple([scope.variable(as_floats(x, precision)) for x in leaves(v)])
-            returned = call(f, tracers(structure, variables), *args, **options)
+            returned = call(lambda: f(tracers(structure, variables), *args, **options))
             return finish(scope, structure, variables, returned)
 
     return _named_as(f, derivative)
@@ -94,7 +104,7 @@ def _check_one_number(returned: Returned) -> None:
 def _derived(output: Node, variables: Nodes) -> Nodes:
     since = variables[0].newest if variables else 0
     (value,) = _prepared((reshape(output, ()),), since)
-    return _finished((value, *pull_back(value, literal(1, value.dtype), variables)), since)
+    return _finished((value, *pull_back([(value, literal(1, value.dtype))], variables)), since)
 
 
 @lru_cache(maxsize=64)
@@ -110,20 +120,21 @@ def _finished(slopes: Nodes, since: int) -> Nodes:
     return simple if doubted == simple else simplify(doubted, since)
 
 
-def _jacobian(scope: Scope, output: Node, variables: Nodes) -> list[Node]:
+@lru_cache(maxsize=64)
+def _jacobian(output: Node, variables: Nodes) -> list[Node]:
     """One backward pass for each output; or, with fewer inputs, one forward pass for each."""
+    numbers = count(1 + max(x.newest for x in (output, *variables)))
 
     def for_each_entry(y: Node, by: Nodes) -> tuple[Node, Nodes, Nodes]:
-        seed = scope.trace.variable(y.dtype.type(0).repeat(y.size).reshape(y.shape), example=True)
-        places = arange(y.shape)
+        seed, places = variable(next(numbers), y.shape, y.dtype), arange(y.shape)
         basis = apply("equal", reshape(places, (y.size, *(1,) * y.ndim)), places)
-        pulled = pull_back(y, seed, by)
+        pulled = pull_back([(y, seed)], by)
         return seed, pulled, batch(pulled, {seed: cast(basis, y.dtype)})
 
     seed, pulled, blocks = for_each_entry(output, variables)
     if sum(x.size for x in variables) * 4 < output.size:
         # The backward pass is linear in its seed, so its own backward pass runs forward.
-        columns = [for_each_entry(g, (seed,))[2][0] for g in pulled]
+        columns = [for_each_entry(g, (seed,))[2][0] for g in simplify(pulled, seed.newest)]
         columns = list(substitute(columns, {seed: full(1, seed.shape, seed.dtype)}))
         blocks = tuple(transpose(block, [*range(1, block.ndim), 0]) for block in columns)
     return [reshape(b, output.shape + x.shape) for b, x in zip(blocks, variables, strict=True)]

@@ -8,52 +8,72 @@ import numpy as np
 
 from funcnet.symbolic.expression.derive import batch
 from funcnet.symbolic.expression.evaluate import evaluate
-from funcnet.symbolic.expression.nodes import Array, Node, Nodes, older_than, variable, walk
+from funcnet.symbolic.expression.lookup import arange
+from funcnet.symbolic.expression.nodes import (
+    INT,
+    Array,
+    Node,
+    Nodes,
+    literal,
+    older_than,
+    variable,
+    walk,
+)
 from funcnet.symbolic.expression.simplify import simplify
-from funcnet.symbolic.tracing.calls import Returned, Scope, call
+from funcnet.symbolic.tracing.calls import Scope, call
+from funcnet.symbolic.tracing.draws import draw_apart
+from funcnet.symbolic.tracing.paths import Returned
 from funcnet.symbolic.tracing.randomness import drawing_error, same_expression, watch_generators
+from funcnet.symbolic.tracing.rows import count_rows, each_row, map_parts, parts_of, with_parts
 from funcnet.symbolic.tracing.trace import RunawayError, Trace, active, lift
-from funcnet.symbolic.tracing.tracer import as_array, example_of, traced
+from funcnet.symbolic.tracing.tracer import as_array, traced
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves, structure_of
 
 _MOST_NUMBERS = 1 << 21  # in any one array; beyond this the rows are taken in parts
 
 
-def mapcar(f: Callable[..., Any], *rows: Any) -> Tree:
+def mapcar(f: Callable[..., Any], *rows: Any) -> Any:
     """Apply `f` to each row, and stack the results. With more arguments, to a row of each.
 
-    It is one array computation where `f` can be quoted, and a loop where it can't.
+    A dict of rows gives `f` a dict for each row, and dicts that `f` returns are stacked key by
+    key. It is one array computation where `f` can be quoted, and a loop where it can't.
 
     >>> mapcar(lambda row, k: k * sum(row), [[1, 2], [3, 4]], [10, 100])
     array([ 30, 700])
+    >>> mapcar(lambda box: {"area": box["w"] * box["h"]}, {"w": [1, 2], "h": [3, 4]})
+    {'area': array([3, 8])}
     """
-    tables = [_as_rows(each) for each in rows]
-    if len({len(table) for table in tables}) != 1:
-        counts = [len(table) for table in tables]
-        raise ValueError(f"mapcar needs equally many rows in each argument, but got {counts}.")
+    tables = tuple(map_parts(_as_rows, each) for each in count_rows("mapcar", rows)[1])
     try:
         return all_rows(f, *tables, wary=True)
     except RunawayError:
         raise
     except Exception:  # a fault of `f` itself comes up again in the loop, on the row that has it
         pass
-    results = [_as_one(f(*row)) for row in zip(*tables, strict=True)]
+    results = [_as_one(f(*row)) for row in each_row(tables)]
     return map_leaves(lambda *column: as_array(column), *results) if results else np.zeros(0)
 
 
-def all_rows(f: Callable[..., Any], *tables: Array, wary: bool = False) -> Tree:
+def all_rows(f: Callable[..., Any], *tables: Any, wary: bool = False) -> Tree:
     """`mapcar` without the loop: a `TraceError` says why `f` can't be quoted.
 
     If `wary`, so does an `f` that might draw from a generator that can't be watched.
     """
     outermost = active.get() is None
     with Scope() as scope:
-        trace = scope.trace
-        stacks = tuple(map(lift, tables))
-        rows = tuple(trace.variable(_first_row(traced(x)), example=True) for x in stacks)
-        returned = _traced(lambda *row: _as_one(f(*row)), rows, trace, wary)
+        trace, stacks = scope.trace, tuple(map(lift, parts_of(tables)))
+        with trace.repeating() as fresh:
+            rows = tuple(_first_row(x, trace) for x in stacks)
+            given = with_parts(tables, map(traced, rows))
+            if trace.stream:
+                rows, stacks = (
+                    (*rows, fresh(literal(0, INT))),
+                    (*stacks, arange(stacks[0].shape[:1])),
+                )
+                draw_apart(rows[-1])
+            returned = _traced(lambda *row: _as_one(f(*row)), given, trace, wary)
         outputs = simplify(returned.outputs, scope.first)
-        if outermost and (size := _rows_at_a_time(outputs, scope.first)) < len(tables[0]):
+        if outermost and (size := _rows_at_a_time(outputs, scope.first)) < stacks[0].shape[0]:
             return assemble_tree(returned.structure, _in_parts(outputs, rows, stacks, trace, size))
         return assemble_tree(returned.structure, scope.results(_batched(outputs, rows, stacks)))
 
@@ -81,20 +101,21 @@ def _in_parts(outputs: Nodes, rows: Nodes, stacks: Nodes, trace: Trace, size: in
     return results
 
 
-def _traced(f: Callable[..., Any], rows: Nodes, trace: Trace, wary: bool) -> Returned:
+def _traced(f: Callable[..., Any], rows: list[Any], trace: Trace, wary: bool) -> Returned:
     """Trace `f`, and unless an outer call will, trace it again to see that it is the same."""
     if trace.rechecked:
-        return call(f, *map(traced, rows))
+        return call(f, *rows)
     watch, start, captured = watch_generators(f), trace.numbered, dict(trace.captured)
     if wary and not watch.complete:
         raise drawing_error()
-    trace.rechecked = True
+    trace.rechecked, draws = True, trace.draws
     try:
-        first = again = call(f, *map(traced, rows))
+        first = again = call(f, *rows)
         earlier = Trace(trace.precision, values=dict(trace.values))
         for _ in range(watch.retraces):
             trace.forget(start, dict(captured))
-            again = call(f, *map(traced, rows))
+            trace.draws = draws
+            again = call(f, *rows)
             if watch.drawn() or not same_expression(first.outputs, earlier, again.outputs, trace):
                 raise drawing_error()
     finally:
@@ -107,9 +128,10 @@ def _batched(outputs: Nodes, rows: Nodes, stacks: Nodes) -> tuple[Node, ...]:
     return batch(outputs, dict(zip(rows, stacks, strict=True)))
 
 
-def _first_row(table: Array) -> Array:
-    plain = example_of(table)
-    return plain[0] if len(plain) else np.zeros(plain.shape[1:], plain.dtype)
+def _first_row(stack: Node, trace: Trace) -> Node:
+    plain = trace.peek(stack)
+    row = plain[0] if len(plain) else np.zeros(plain.shape[1:], plain.dtype)
+    return trace.variable(row, example=True, unknown=stack in trace.unknown)
 
 
 def _as_rows(rows: Any) -> Any:

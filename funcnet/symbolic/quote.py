@@ -16,8 +16,10 @@ from funcnet.symbolic.expression.nodes import (
     DType,
     Node,
     Nodes,
+    from_rows,
     make,
     substitute,
+    to_rows,
     walk,
 )
 from funcnet.symbolic.expression.printer import lisp
@@ -51,6 +53,7 @@ class Expression:
     result: Structure
     outputs: Nodes
     captured: dict[Node, Array]
+    draws: int = 0  # of `dropout` and `noise`, which were off
 
     def __call__(self, *args: Tree) -> Tree:
         arrays = self.checked(args)
@@ -118,27 +121,17 @@ class Expression:
         return lisp(self.names, named, self.captured, self.result, self.outputs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the nodes as a flat list, since a deep expression would overflow the stack."""
-        number = {node: i for i, node in enumerate(walk(self.variables + self.outputs))}
-        rows = [(x.op, [number[a] for a in x.args], x.params, x.shape, x.dtype.str) for x in number]
-        variables, outputs = ([number[x] for x in part] for part in (self.variables, self.outputs))
-        captured = {number[node]: value for node, value in self.captured.items()}
-        return _restore, (
-            rows,
-            self.names,
-            self.arguments,
-            variables,
-            self.result,
-            outputs,
-            captured,
-        )
+        rows, places = to_rows([*self.variables, *self.outputs, *self.captured])
+        place = iter(places)
+        variables, outputs = ([next(place) for _ in x] for x in (self.variables, self.outputs))
+        captured = dict(zip(place, self.captured.values(), strict=True))
+        fields = self.names, self.arguments, variables, self.result, outputs, captured
+        return _restore, (rows, *fields)
 
 
 def _restore(rows: list[Any], *fields: Any) -> Expression:
     names, arguments, variables, result, outputs, captured = fields
-    nodes: list[Node] = []
-    for op, args, params, shape, dtype in rows:
-        nodes.append(make(op, tuple(nodes[i] for i in args), params, shape, np.dtype(dtype)))
+    nodes = from_rows(rows, range(len(rows)))
     variables, outputs = (tuple(nodes[i] for i in part) for part in (variables, outputs))
     captured = {nodes[i]: value for i, value in captured.items()}
     return Expression(names, arguments, variables, result, outputs, captured)
@@ -212,7 +205,9 @@ def record(
             for tracer, leaf in zip(leaves(stand_ins), given, strict=True):
                 tracer.weak = type(leaf) is float
             returned = call(f, *stand_ins)
-        return Expression(names, arguments, variables, *returned, {}), scope.trace
+        return Expression(
+            names, arguments, variables, *returned, {}, scope.trace.draws
+        ), scope.trace
 
     names, watch = _parameter_names(f, len(examples)), watch_generators(f)
     first, trace = once()

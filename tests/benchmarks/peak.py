@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from funcnet.native.emit.functions import fma
 from funcnet.native.emit.ir import Code, Value
-from funcnet.native.target import host, load, thread_count
+from funcnet.native.target import host, load
+from funcnet.native.threads import thread_count
 
 TURNS, CHAINS = 20_000_000, 12
 
@@ -17,7 +18,7 @@ def peak_flops():
     start = [code.load(code.offset(memory, "float", i), "float", lanes) for i in range(CHAINS)]
     for end in code.loop(0, TURNS, lambda i, sums: [fma(x, x, x) for x in sums], start):
         code.do(f"store volatile {end}, {memory}, align 1")
-    text = f"define void @burn(ptr %memory) {{\n{code.text()}\n}}\n" + "\n".join(code.declarations)
+    text = f"define i64 @burn(ptr %memory) {{\n{code.text()}\n}}\n" + "\n".join(code.declarations)
     engine = load(text, host())
     burn = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address("burn"))
 

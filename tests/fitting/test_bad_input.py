@@ -104,7 +104,7 @@ def test_the_first_bad_cell_is_named(cell):
         ({"loss": "mse"}, "loss to be a function"),
         ({"weights": [math.nan, 0, 0]}, "finite starting weights"),
         ({"model": lambda w: w.sum()}, "return a closure"),
-        ({"model": lambda w: lambda x: x @ w if x[0] else 0}, r"(?s)np\.where.*line \d+"),
+        ({"model": lambda w: lambda x: x[x > 0] @ w[x > 0]}, r"(?s)np\.where.*line \d+"),
         ({"model": lambda w: lambda x: X[x[0].astype(int)] @ w}, "one_hot"),
         ({"model": lambda w: lambda x: x @ w + np.random.normal()}, "dropout"),
         ({"model": lambda w: lambda x: x @ w * (random.random() < 0.999)}, "dropout"),

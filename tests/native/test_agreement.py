@@ -7,7 +7,6 @@ from hypothesis import assume
 import funcnet as fn
 from funcnet.native import layout
 from funcnet.native.compiled import Native, caller
-from funcnet.native.emit import nests
 from funcnet.native.machine import Options
 from funcnet.native.memory import size_of
 from funcnet.native.target import Target, host
@@ -30,7 +29,7 @@ def run_guarded(expression, args, target):
     for node, offset in machine.plan.offsets.items():
         outside[offset : offset + size_of(node, machine.plan.lanes)] = False
     machine.arena[outside] = 0xFF  # NaN as a float, so that a read that matters shows too
-    result = caller(expression, machine)(tuple(args))
+    result = caller(expression, machine, native.options)(tuple(args))
     assert (machine.arena[outside] == 0xFF).all()
     return result
 
@@ -61,8 +60,7 @@ def test_the_bits_do_not_depend_on_threads_or_on_reused_memory(seed):
     program = generate(seed, special=False)
     expression = fn.quote(fn.value_and_gradient(program.total), program.args)
     with pytest.MonkeyPatch.context() as patch:
-        for module in (layout, nests):
-            patch.setattr(module, "WORTH_SHARING", 1)
+        patch.setattr(layout, "WORTH_SHARING", 1)
         shared = Native(expression, Options(threads=3))
         shared(program.args)  # a second call finds the first one's leavings in the arena
         found = shared(program.args)

@@ -18,7 +18,8 @@ import funcnet as fn
 from funcnet.native.lower import expand, hoist
 from funcnet.native.program import plan
 from funcnet.native.runtime import runtime_text
-from funcnet.native.target import Target, object_code, thread_count
+from funcnet.native.target import Target, object_code
+from funcnet.native.threads import thread_count
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import make
 

@@ -23,11 +23,6 @@ def test_shared_parts_are_named_without_hiding_a_parameter():
     assert text == "(lambda (t1) (let* ((t2 (exp t1))) (* t2 t2)))"
 
 
-def test_a_branch_on_an_argument_cannot_be_quoted():
-    with pytest.raises(fn.TraceError, match=r"(?s)np\.where.*x if x > 0"):
-        fn.quote(lambda x: x if x > 0 else -x, 1.0)
-
-
 @pytest.mark.parametrize("x", [math.nan, math.inf])
 @pytest.mark.parametrize("f", [lambda x: 0 * x, lambda x: x - x, lambda x: x / x])
 def test_simplifying_keeps_nan(f, x):

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from funcnet.native.emit.functions import convert
 from funcnet.native.emit.ir import Code, Index, Value
-from funcnet.symbolic.expression.nodes import DType
+from funcnet.symbolic.expression.nodes import DType, Shape
 
 Inside = Callable[[Value], Value]  # keeps what is computed from a value inside a branch
 
@@ -59,6 +59,11 @@ def kind_of(dtype: DType) -> str:
 
 def memory_kind(dtype: DType) -> str:
     return kind_of(dtype) if dtype.kind == "f" else f"i{8 * dtype.itemsize}"
+
+
+def looped(strides: Sequence[Index], shape: Shape) -> list[Index]:
+    """Axes of length 1 get no loop. A single number gets one loop, of one turn."""
+    return [stride for stride, n in zip(strides, shape, strict=True) if n != 1] or [0]
 
 
 def address(code: Code, place: Place, indices: Sequence[Index]) -> Value:

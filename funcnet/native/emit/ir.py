@@ -108,10 +108,11 @@ class Code:
     def __init__(self) -> None:
         self.blocks = [_Block("entry")]
         self.declarations: set[str] = set()
+        self.result = self.number(0)
         self.fresh = map("v{}".format, count())
 
     def text(self) -> str:
-        return "\n".join(["entry:", *self.blocks[0].lines, "ret void"])
+        return "\n".join(["entry:", *self.blocks[0].lines, f"ret {self.result}"])
 
     def number(self, value: float, kind: str = "i64", lanes: int = 0) -> Value:
         if kind == "float":
@@ -191,8 +192,19 @@ class Code:
     def store(self, pointer: Value, value: Value) -> None:
         self.do(f"store {value}, {pointer}, align 1")
 
-    def loop(self, start: Index, stop: Index, body: Body, carried: Sequence[Value] = ()) -> Any:
-        """Run `body(i, carried) -> carried` for `i` from `start` to `stop`, at least once."""
+    def loop(
+        self,
+        start: Index,
+        stop: Index,
+        body: Body,
+        carried: Sequence[Value] = (),
+        *,
+        stops: bool = False,
+    ) -> Any:
+        """Run `body(i, carried) -> carried` for `i` from `start` to `stop`, at least once.
+
+        If it `stops`, it also ends when the last of the carried values is true.
+        """
         if isinstance(start, int) and isinstance(stop, int) and stop - start == 1:
             return body(start, carried)
         top, end, before = next(self.fresh), next(self.fresh), self.blocks[-1].label
@@ -201,6 +213,7 @@ class Code:
         phis = [self.here(Value(self, f"%{next(self.fresh)}", x.kind, x.lanes)) for x in first]
         following = [*body(phis[0], phis[1:])]
         more = (step := phis[0] + 1) < stop
+        more = more & (following[-1].lane(0) ^ 1) if stops else more
         inside = self.blocks.pop()
         joins = [
             f"{phi.name} = phi {phi.type} [{a.name}, %{before}], [{b.name}, %{inside.label}]"

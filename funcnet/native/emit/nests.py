@@ -7,21 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funcnet.native import layout
 from funcnet.native.emit import access
 from funcnet.native.emit.access import Position, kind_of
 from funcnet.native.emit.body import Body
 from funcnet.native.emit.functions import FUNCTIONS
 from funcnet.native.emit.ir import Code, Index, Value
+from funcnet.native.forms import form_of
 from funcnet.native.fuse import Kernel
-from funcnet.native.layout import DENSE, WORTH_SHARING, shared_axis, squeezed, vectors, view_of
+from funcnet.native.layout import DENSE, shared_axis, squeezed, vectors, view_of
 from funcnet.symbolic.expression.nodes import DType
 
 Trips = Mapping[int, int]  # a loop's name -> how often it turns; outermost first
 Inner = Callable[[dict[int, Index], Sequence[Value]], Sequence[Value]]
 
-_COMBINE = {"sum": "add", "cumsum": "add", "max": "maximum", "min": "minimum"}
-_SLOW = {"exp": 8, "expm1": 14, "tanh": 10, "log": 12, "log1p": 16, "sqrt": 5, "divide": 4}
-_SLOW |= dict.fromkeys(("take", "copy", "noise"), 8)
 _SHORT_RUN = 8  # vectors
 
 
@@ -52,7 +51,7 @@ def space_of(kernel: Kernel, lanes: int) -> Space:
         return Space((1,), 0, 1)
     axis = len(sizes) - 1 if kernel.axis == DENSE else loop_of(kernel.shape, kernel.axis)
     if write := kernel.write:  # lanes that would depend on each other go one at a time
-        running = write.how == "cumsum" and kernel.axis in write.target.params
+        running = write.how == "accumulate" and kernel.axis in write.target.params
         if running or (write.how == "scatter" and kernel.axis < write.target.args[1].ndim):
             lanes = 1
     return Space(sizes, axis, lanes)
@@ -64,7 +63,7 @@ def cycles(kernel: Kernel, lanes: int) -> float:
 
 
 def cycles_per_vector(kernel: Kernel) -> float:
-    return 1 + sum(_SLOW.get(node.op, 0.5) for node in kernel.nodes)
+    return 1 + sum(form_of(node).cycles for node in kernel.nodes)
 
 
 def nest(
@@ -125,7 +124,7 @@ def shared_nest(
 
 def shared_loop(trips: Trips, preferred: int, work: float) -> list[int]:
     """The loop for threads to divide, if the work is worth it."""
-    if work < WORTH_SHARING or not trips:
+    if work < layout.WORTH_SHARING or not trips:
         return []
     return [preferred if trips.get(preferred, 0) > 1 else max(trips, key=trips.__getitem__)]
 
@@ -134,7 +133,7 @@ def emit_loops(body: Body) -> bool:
     """Write a kernel that has no product. Gives whether threads may share it."""
     kernel, write = body.kernel, body.kernel.write
     space, work = space_of(kernel, body.lanes), cycles(kernel, body.lanes)
-    if write and write.how in _COMBINE:
+    if write and write.how in ("reduce", "accumulate"):
         return _reduction(body, space, work)
     code, trips = body.code, space.trips()
     if write and write.how == "scatter":
@@ -162,17 +161,17 @@ def _scatter(body: Body, at: Position) -> None:
     body.put(row._replace(overrun=False), at, value, True)
 
 
-def _identity(how: str, dtype: DType) -> float:
+def _identity(combine: str, dtype: DType) -> float:
     top = math.inf if dtype.kind == "f" else int(np.iinfo(dtype).max)
-    return {"max": -top if dtype.kind == "f" else -top - 1, "min": top}.get(how, 0)
+    return {"maximum": -top if dtype.kind == "f" else -top - 1, "minimum": top}.get(combine, 0)
 
 
 def _reduction(body: Body, space: Space, work: float) -> bool:
     code, write, shape = body.code, body.kernel.write, body.kernel.shape
     assert write
-    how, target, combine = write.how, write.target, FUNCTIONS[_COMBINE[write.how]]
+    how, target, combine = write.how, write.target, FUNCTIONS[write.combine]
     axes = {loop_of(shape, axis) for axis in target.params}
-    start = code.number(_identity(how, target.dtype), kind_of(target.dtype), space.lanes)
+    start = code.number(_identity(write.combine, target.dtype), kind_of(target.dtype), space.lanes)
     outer = {axis: n for axis, n in space.trips().items() if axis not in axes}
     inner = {axis: n for axis, n in space.trips().items() if axis in axes}
     result = body.own(target, shape)
@@ -182,14 +181,14 @@ def _reduction(body: Body, space: Space, work: float) -> bool:
             at = space.at(fixed | turns)
             value = body.run([at], {})
             value = at.valid(code).choose(value, start) if space.axis in axes else value  # type: ignore[arg-type]
-            if how == "cumsum":
+            if how == "accumulate":
                 access.store(code, result, at, combine(total[0], value))
             return [combine(total[0], value)]
 
         (total,), at = nest(code, inner, step, [start], _flat(body.kernel, space)), space.at(fixed)
         while space.axis in axes and total.lanes > 1:
             total = combine(*code.split(total, 2))
-        if how != "cumsum":
+        if how == "reduce":
             access.store(code, result, at._replace(lanes=total.lanes), total)
 
     return shared_nest(code, outer, one_result, shared_loop(outer, shared_axis(space.sizes), work))

@@ -15,7 +15,8 @@ from funcnet.native.emit.body import Body
 from funcnet.native.emit.functions import fma
 from funcnet.native.emit.ir import Code, Index, Value, type_of
 from funcnet.native.emit.nests import cycles, cycles_per_vector, nest, shared_loop, shared_nest
-from funcnet.native.layout import PART, product_cycles, vectors, view_of
+from funcnet.native.layout import vectors, view_of
+from funcnet.native.products import PART, product_cycles
 from funcnet.symbolic.expression.nodes import Node
 from funcnet.symbolic.expression.reductions import label_sizes
 

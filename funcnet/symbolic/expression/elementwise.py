@@ -101,5 +101,4 @@ ELEMENTWISE: dict[str, Rule] = {
     "or": Rule(np.logical_or),
     "not": Rule(np.logical_not),
     "noise": Rule(noise_value),
-    "kept": Rule(np.ones_like),  # the place of a dropout mask, which `fit` fills
 }

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from funcnet.symbolic.expression import primitives  # whose rules for loops come back here
 from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, walk
-from funcnet.symbolic.expression.primitives import PRIMITIVES
 
 
 def evaluate(outputs: Nodes, known: Mapping[Node, Array]) -> list[Array]:
@@ -41,12 +41,12 @@ def _program(outputs: Nodes) -> Callable[[Mapping[Node, Array]], list[Array]]:
 
 
 def _function_of(node: Node) -> Callable[..., Array]:
-    if node.op not in PRIMITIVES:
+    if node.op not in primitives.PRIMITIVES:
         raise ValueError(
             f"Expected an operation that funcnet knows, but got {node.op!r}. "
             "If a later version made this expression, upgrade funcnet."
         )
-    return PRIMITIVES[node.op].value(node)
+    return primitives.PRIMITIVES[node.op].value(node)
 
 
 def _dying(node: Node, last_user: Mapping[Node, Node | None]) -> Nodes:

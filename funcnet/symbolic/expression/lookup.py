@@ -6,6 +6,7 @@ import numpy as np
 
 from funcnet.symbolic.errors import CheckError
 from funcnet.symbolic.expression.nodes import INT, Array, Node, Shape, make
+from funcnet.symbolic.expression.reductions import sum_type
 from funcnet.symbolic.expression.views import reshape, with_rank, with_rows
 
 
@@ -40,6 +41,24 @@ def position_value(x: Array, count: int, label: bool = False) -> Array:
     return positions
 
 
+def require(done: Node, max_steps: int) -> Node:
+    """`done`, checked when the expression runs: where it is false, an `until` has run out."""
+    return make("require", (done,), (max_steps,), done.shape, done.dtype)
+
+
+def require_value(max_steps: int, done: Array) -> Array:
+    if not done.all():
+        raise ran_out(max_steps)
+    return done
+
+
+def ran_out(max_steps: int) -> ValueError:
+    return ValueError(
+        f"Expected until to be done within max_steps={max_steps:,}, but it isn't. Raise max_steps, "
+        "or check that the state comes nearer, and doesn't become NaN."
+    )
+
+
 def take(table: Node, positions: Node) -> Node:
     """`table[positions]`, for positions that are known to be in range."""
     return make("take", (table, positions), (), positions.shape + table.shape[1:], table.dtype)
@@ -51,10 +70,10 @@ def scatter(values: Node, positions: Node, count: int) -> Node:
     return make("scatter", (values, positions), (), shape, values.dtype)
 
 
-def scatter_value(values: Array, positions: Array, shape: Shape) -> Array:
-    table = np.zeros(shape, values.dtype)
-    np.add.at(table, positions, values)
-    return table
+def scatter_value(node: Node, values: Array, positions: Array) -> Array:
+    table = np.zeros(node.shape, sum_type(node))
+    np.add.at(table, positions, values.astype(table.dtype, copy=False))
+    return table.astype(node.dtype, copy=False)
 
 
 def _in_stacked_tables(positions: Node, count: int) -> Node:

@@ -7,8 +7,10 @@ Nodes hold no arrays: an expression is pure structure, and can key a cache.
 from __future__ import annotations
 
 import math
+import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from threading import RLock
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -80,6 +82,12 @@ class Primitive(NamedTuple):
 
 
 _interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
+_interning = RLock()
+if hasattr(os, "register_at_fork"):
+    _release = _interning.release
+    os.register_at_fork(
+        before=_interning.acquire, after_in_parent=_release, after_in_child=_release
+    )
 
 
 def make(op: str, args: Nodes, params: tuple[Any, ...], shape: Shape, dtype: DType) -> Node:
@@ -91,7 +99,8 @@ def make(op: str, args: Nodes, params: tuple[Any, ...], shape: Shape, dtype: DTy
         node.oldest, node.newest = (params[0],) * 2 if op == "variable" else (sys.maxsize, -1)
         for arg in args:
             node.oldest, node.newest = min(node.oldest, arg.oldest), max(node.newest, arg.newest)
-        _interned[key] = node
+        with _interning:  # or two threads would each have their own node
+            node = _interned.setdefault(key, node)
     return node
 
 
@@ -178,3 +187,18 @@ def users_of(order: Iterable[Node]) -> dict[Node, list[Node]]:
         for arg in node.args:
             users[arg].append(node)
     return users
+
+
+def to_rows(roots: Sequence[Node]) -> tuple[list[Any], list[int]]:
+    """Nodes as a flat list, and the roots' places in it. Deep nesting would overflow pickle."""
+    place = {node: i for i, node in enumerate(walk(roots))}
+    rows = [(x.op, [place[arg] for arg in x.args], x.params, x.shape, x.dtype.str) for x in place]
+    return rows, [place[root] for root in roots]
+
+
+def from_rows(rows: list[Any], places: Iterable[int]) -> Nodes:
+    nodes: list[Node] = []
+    for op, args, params, shape, dtype in rows:
+        params = tuple(x if x == x else math.nan for x in params)  # the one that equals itself
+        nodes.append(make(op, tuple(nodes[i] for i in args), params, shape, np.dtype(dtype)))
+    return tuple(nodes[i] for i in places)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.symbolic.expression import lookup, reductions, views
+from funcnet.symbolic.expression import lookup, loop_rules, reductions, views
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE, times
 from funcnet.symbolic.expression.nodes import Node, Primitive, cast, make
 from funcnet.symbolic.expression.reductions import flip, over, reduce, sum_to
@@ -97,7 +97,9 @@ PRIMITIVES: dict[str, Primitive] = {
         lambda node, x: cut(x, (range(x.shape[0]), *node.params)),
     ),
     "assemble": Primitive(views.assembler, _piece_of, _assemble_rows),
-    "sum": _reduction(np.add, lambda node, g: broadcast(g, node.args[0].shape)),
+    "sum": Primitive(
+        reductions.adder, lambda node, g, i: broadcast(g, node.args[0].shape), _later_axes
+    ),
     "max": _reduction(np.maximum, reductions.share_of_extreme),
     "min": _reduction(np.minimum, reductions.share_of_extreme),
     "cumsum": Primitive(
@@ -121,14 +123,22 @@ PRIMITIVES: dict[str, Primitive] = {
     "position": Primitive(
         lambda node: lambda x: lookup.position_value(x, *node.params), _flat, _each_row
     ),
+    "require": Primitive(
+        lambda node: partial(lookup.require_value, *node.params), _flat, _each_row
+    ),
     "take": Primitive(
         lambda node: partial(np.take, axis=0),
         lambda node, g, i: lookup.scatter(g, node.args[1], node.args[0].shape[0]),
         lookup.take_batch,
     ),
     "scatter": Primitive(
-        lambda node: partial(lookup.scatter_value, shape=node.shape),
+        lambda node: partial(lookup.scatter_value, node),
         lambda node, g, i: lookup.take(g, node.args[1]),
         lookup.scatter_batch,
+    ),
+    "loop": Primitive(loop_rules.value, loop_rules.pullback, loop_rules.batch),
+    **dict.fromkeys(
+        ("last", "tape"),
+        Primitive(loop_rules.result_value, loop_rules.result_pullback, loop_rules.result_batch),
     ),
 }

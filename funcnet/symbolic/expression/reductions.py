@@ -2,22 +2,56 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from funcnet.symbolic.expression.nodes import Array, Node, Shape, apply, cast, make
+from funcnet.symbolic.expression.nodes import (
+    DOUBLE,
+    SINGLE,
+    Array,
+    DType,
+    Node,
+    Shape,
+    apply,
+    cast,
+    make,
+)
 from funcnet.symbolic.expression.views import Region, along, cut, reshape, whole
 
 Labels: TypeAlias = tuple[int, ...]  # one for each axis, as the letters of `einsum`
 
 REDUCTIONS = frozenset({"sum", "max", "min"})
+LONG_SUM = 4096  # float32 numbers; a longer sum is kept in float64, or it would lose digits
 
 
 def reduce(op: str, x: Node, axes: Iterable[int]) -> Node:
     axes = tuple(sorted(axis for axis in axes if x.shape[axis] != 1))
     shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
     return make(op, (x,), axes, shape, x.dtype) if axes else x
+
+
+def sum_type(node: Node) -> DType:
+    """The type in which a `sum` or a `scatter` adds up. All of a scatter's rows may go to one."""
+    terms = node.args[1].size if node.op == "scatter" else node.args[0].size / max(node.size, 1)
+    long = node.op in ("sum", "scatter") and node.dtype == SINGLE and terms > LONG_SUM
+    return DOUBLE if long else node.dtype
+
+
+def widened(node: Node) -> Node:
+    """The same sum, with its `sum_type` spelt out."""
+    if not node.args or (dtype := sum_type(node)) == node.dtype:
+        return node
+    terms, *others = node.args
+    return cast(
+        make(node.op, (cast(terms, dtype), *others), node.params, node.shape, dtype), SINGLE
+    )
+
+
+def adder(node: Node) -> Callable[..., Array]:
+    add = partial(np.add.reduce, axis=node.params, keepdims=True)
+    return add if sum_type(node) == node.dtype else lambda x: add(x, dtype=DOUBLE).astype(SINGLE)
 
 
 def sum_to(x: Node, shape: Shape) -> Node:

@@ -67,7 +67,7 @@ UNSIGNED_ALGEBRA: list[tuple[Any, Any]] = [
     (("where", ("less_equal", "x", 0), 0, "x"), ("relu", "x")),
 ]
 
-POINTWISE = frozenset({*ELEMENTWISE, "cast"}) - {"kept"}
+POINTWISE = frozenset({*ELEMENTWISE, "cast"})
 
 
 def fold_literals(node: Node) -> Node | None:

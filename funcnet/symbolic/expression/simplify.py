@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from funcnet.symbolic.expression import views
+from funcnet.symbolic.expression.loop import loop_of, make_loop
 from funcnet.symbolic.expression.nodes import (
     BOOL,
     Node,
@@ -17,6 +18,7 @@ from funcnet.symbolic.expression.nodes import (
     walk,
     with_args,
 )
+from funcnet.symbolic.expression.prune import pruned, steady_result, without_steady_states
 from funcnet.symbolic.expression.rules import ALGEBRA, STRUCTURE, UNSIGNED_ALGEBRA
 
 _SIGNLESS = frozenset({"exp", "log", "cos", "cosh", "absolute", "hypot", "sigmoid", "softmax"})
@@ -42,7 +44,14 @@ def simplify(outputs: Nodes, since: int = -1) -> Nodes:
             simple.setdefault(simple[node], simple[node])
         return simple.get(root, root)
 
-    return tuple(map(settle, outputs))
+    settled = tuple(map(settle, outputs))
+    return pruned(settled, since) if any(node.op == "loop" for node in simple) else settled
+
+
+def _simple_loop(node: Node) -> Node | None:
+    loop = without_steady_states(loop_of(node))
+    better = make_loop(loop.with_updates(simplify(loop.updates)))
+    return None if better is node else better
 
 
 def _signed(order: list[Node]) -> set[Node]:
@@ -103,7 +112,7 @@ def _replace(pattern: Any, template: Any, node: Node) -> Node | None:
 
 def _by_operation(algebra: list[tuple[Any, Any]]) -> dict[str, list[Callable[[Node], Node | None]]]:
     rules = defaultdict(list)
-    for ops, rule in STRUCTURE:
+    for ops, rule in [*STRUCTURE, ({"loop"}, _simple_loop), ({"last", "tape"}, steady_result)]:
         for op in ops:
             rules[op].append(rule)
     for pattern, template in algebra:

@@ -11,6 +11,7 @@ from functools import partial
 from typing import TypeAlias
 
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE, times, where
+from funcnet.symbolic.expression.loop import with_body
 from funcnet.symbolic.expression.nodes import (
     Node,
     Nodes,
@@ -45,11 +46,15 @@ def doubt_curvature(outputs: Nodes, since: int) -> Nodes:
 
 def _at_each_product(outputs: Nodes, since: int, *menders: Callable[[Node], Node | None]) -> Nodes:
     def rule(node: Node) -> Node:
+        if node.op == "loop":
+            return with_body(node, lambda updates: _at_each_product(updates, 0, *menders))
         mended = (mend(node) for mend in menders if node.op == "times")
         return next(filter(None, mended), node)
 
     ops = {node.op for node in walk(outputs, older_than(since))}
-    if "times" not in ops or ops.isdisjoint(_ROOTS | {"power", "log", "absolute"}):
+    if "loop" not in ops and (
+        "times" not in ops or ops.isdisjoint(_ROOTS | {"power", "log", "absolute"})
+    ):
         return outputs
     return rewrite(outputs, rule, older_than(since))
 

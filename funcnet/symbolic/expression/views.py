@@ -129,3 +129,8 @@ def with_rows(node: Node, args: Sequence[Node]) -> list[Node]:
     pairs = list(zip(args, node.args, strict=True))
     rows = next(new.shape[0] for new, old in pairs if new is not old)
     return [broadcast(new, (rows, *old.shape)) for new, old in pairs]
+
+
+def swap_rows(x: Node) -> Node:
+    """Rows of turns as turns of rows, or the other way round."""
+    return transpose(x, [1, 0, *range(2, x.ndim)])

@@ -1,14 +1,15 @@
 """Calling a function on tracers: what `quote`, `gradient` and `mapcar` have in common."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from funcnet.symbolic.errors import explained, refusals
 from funcnet.symbolic.expression.evaluate import as_result, evaluate
 from funcnet.symbolic.expression.nodes import DOUBLE, Array, DType, Node, Nodes, substitute
+from funcnet.symbolic.tracing.paths import Returned, on_every_path
 from funcnet.symbolic.tracing.trace import Trace, Traced, active, holds_tracer, lift
-from funcnet.symbolic.tracing.tracer import traced
-from funcnet.symbolic.trees import Structure, Tree, assemble_tree, leaves, structure_of
+from funcnet.symbolic.tracing.tracer import Tracer, traced
+from funcnet.symbolic.trees import Structure, Tree, assemble_tree, leaves, map_leaves, structure_of
 
 
 class Scope:
@@ -32,8 +33,9 @@ class Scope:
             self.plain.append(self.trace.variable(value, example=example))
             return self.plain[-1]
         outer = lift(value)
-        known = self.trace.peek(outer)
-        node = self.trace.variable(known, example=example or outer in self.trace.examples)
+        trace, known = self.trace, self.trace.peek(outer)
+        example = example or outer in trace.examples
+        node = trace.variable(known, example=example, unknown=outer in trace.unknown)
         self.outer[node] = outer
         return node
 
@@ -47,16 +49,24 @@ class Scope:
         return [traced(node) for node in substitute(outputs, self.outer | constants)]
 
 
-class Returned(NamedTuple):
-    structure: Structure
-    outputs: Nodes
+def call(f: Callable[..., Any], *arguments: Tree) -> Returned:
+    """Call `f` in the running trace, on each of its paths, and take its results' nodes."""
+    return on_every_path(lambda: _call_once(f, map_leaves(_own_tracer, arguments)))
 
 
-def call(f: Callable[..., Any], *arguments: Tree, **options: Any) -> Returned:
-    """Call `f` in the running trace, and take the nodes of what it returns."""
+def _own_tracer(x: Any) -> Any:
+    """What one path updates in place, the next must find as it was."""
+    if not isinstance(x, Traced):
+        return x
+    copy = Tracer(lift(x))
+    copy.weak = x.weak
+    return copy
+
+
+def _call_once(f: Callable[..., Any], arguments: Any) -> Returned:
     token = refusals.set(caught := list[Exception]())
     try:
-        result = f(*arguments, **options)
+        result = f(*arguments)
     except (TypeError, ValueError, IndexError, AttributeError) as error:
         if (clearer := explained(error, holds_tracer)) is error:
             raise

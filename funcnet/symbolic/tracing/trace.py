@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,8 +32,7 @@ from funcnet.symbolic.tracing.foreign import has_own_arithmetic, own_arithmetic_
 MAX_OPERATIONS = 250_000
 MAX_BYTES = 4 << 30
 
-# By the id of a user's array: its node, and the array itself, so that the id is not used again.
-Captured = dict[int, tuple[Node, Array]]
+Captured = dict[tuple[Any, ...], Node]  # by an array's shape, type and a few of its numbers
 
 
 @dataclass(eq=False, slots=True)
@@ -45,30 +46,63 @@ class Trace:
 
     precision: DType = DOUBLE
     rechecked: bool = False  # whether the outermost function will be traced a second time
-    training: bool = False  # whether dropout acts
     blind: bool = False  # whether what is computed from examples is left unknown, as NaN
     values: dict[Node, Array] = field(default_factory=dict)  # every leaf, and what was peeked at
     examples: set[Node] = field(default_factory=set)  # those whose value is only an example
+    unknown: set[Node] = field(default_factory=set)  # the examples whose value is left as NaN
     captured: Captured = field(default_factory=dict)
     overwritten: list[Array] = field(default_factory=list)  # plain arrays on the left of `+=`
     numbered: int = 0
     operations: int = 0
     held: int = 0
+    # Of the innermost `mapcar` or loop: its first variable, and the operations before it.
+    repeated_from: int = 0
+    repeated_after: int = 0
+    ended: set[int] = field(default_factory=set)  # the variables of those that are over
+    oldest_write: int = 0  # when the oldest array that was lately updated in place was made
+    stream: Node | None = None  # the key from which random numbers are drawn, under training
+    draws: int = 0  # how often they have been asked for
 
     @property
     def narrowing(self) -> bool:
         return self.precision == SINGLE
 
+    @property
+    def training(self) -> bool:
+        return self.stream is not None
+
     def number(self) -> int:
         self.numbered += 1
         return self.numbered
 
-    def variable(self, value: Array, *, example: bool) -> Node:
+    def variable(self, value: Array, *, example: bool, unknown: bool = False) -> Node:
         node = variable(self.number(), value.shape, value.dtype)
         self.values[node] = value
         if example:
             self.examples.add(node)
+        if unknown:
+            self.unknown.add(node)
         return node
+
+    @contextmanager
+    def repeating(self) -> Iterator[Callable[[Node], Node]]:
+        """While one call stands for many. Gives a closure that makes a variable like a node."""
+        around = self.repeated_from, self.repeated_after, self.stream
+        self.repeated_from, self.repeated_after = self.numbered + 1, self.operations
+        try:
+            yield lambda like: self.variable(_blank(like), example=True, unknown=True)
+        finally:
+            self.ended.update(range(self.repeated_from, self.numbered + 1))
+            self.repeated_from, self.repeated_after, self.stream = around
+
+    def note_write(self, made: int) -> None:
+        """An array that was `made` after so many operations is being updated in place."""
+        if made <= self.repeated_after:
+            raise refusal(
+                "The function of a mapcar or a loop updates an array from outside it in place. "
+                "Return the new array instead, as a fold's state."
+            )
+        self.oldest_write = min(self.oldest_write, made)
 
     def capture(self, given: Array, dtype: DType | None = None) -> Node:
         """A plain array's node. It is copied now, since its owner may change it later."""
@@ -82,11 +116,13 @@ class Trace:
             raise refusal("Expected whole numbers below 2**63. Convert these with astype(float).")
         if not given.ndim:
             return literal(given, dtype)
-        node, _ = self.captured.get(id(given), (None, None))
         value = given.astype(dtype, copy=given.flags.writeable or given.base is not None)
+        node = self.captured.get(
+            key := (value.shape, dtype, value.flat[:: 1 + value.size // 8].tobytes())
+        )
         if node is None or not same_array(self.values[node], value):
             node = make("captured", (), (self.number(),), value.shape, dtype)
-            self.captured[id(given)], self.values[node] = (node, given), value
+            self.captured[key], self.values[node] = node, value
         return node
 
     def forget(self, since: int, captured: Captured) -> None:
@@ -95,6 +131,8 @@ class Trace:
         kept = [x for x in self.values if x.op in leaves and x.params[0] <= since]
         self.values = {node: self.values[node] for node in kept}
         self.examples.intersection_update(kept)
+        self.unknown.intersection_update(kept)
+        self.ended = {number for number in self.ended if number <= since}
         self.numbered, self.captured = since, captured
 
     def dtype_for(self, dtype: DType) -> DType:
@@ -108,15 +146,21 @@ class Trace:
         """The value that `root` has in this call."""
         with np.errstate(all="ignore"):
             for node in walk([root], self.values.__contains__):
-                if not self.examples.isdisjoint(node.args):
+                if is_example := not self.examples.isdisjoint(node.args):
                     self.examples.add(node)
-                if self.blind and node in self.examples:
-                    value = np.broadcast_to(np.array(np.nan).astype(node.dtype), node.shape)
+                dear = self.blind or node.op == "loop"
+                if (is_example and dear) or not self.unknown.isdisjoint(node.args):
+                    self.unknown.add(node)
+                    value = _blank(node)
                 else:
                     value = PRIMITIVES[node.op].value(node)(*map(self.values.get, node.args))
                 self.values[node] = value
                 self.held += value.nbytes if value.base is None else 0
         return self.values[root]
+
+
+def _blank(node: Node) -> Array:
+    return np.broadcast_to(node.dtype.type(np.nan if node.dtype.kind == "f" else 0), node.shape)
 
 
 class RunawayError(ValueError):
@@ -130,6 +174,7 @@ class Traced:
     """A node, and the trace it belongs to.
 
     Views of one array share `writes`, so that an update in place is never missed by the others.
+    It holds their count, and when the array was made.
     One that is `weak` stands for a Python number, which adapts to the array that it meets.
     """
 
@@ -137,14 +182,14 @@ class Traced:
 
     def __init__(self, node: Node, writes: list[int] | None = None) -> None:
         trace = self.trace = active.get() or current()
-        self.node, self.writes, self.seen = node, writes or [0], writes[0] if writes else 0
-        self.weak = False
         trace.operations += 1
+        self.node, self.weak = node, False
+        self.writes, self.seen = writes or [0, trace.operations], writes[0] if writes else 0
         if trace.operations > MAX_OPERATIONS or trace.held > MAX_BYTES:
             raise RunawayError(
                 f"Tracing stopped at its limit of {MAX_OPERATIONS:,} operations or "
                 f"{MAX_BYTES >> 30} GiB of values. Look for a loop that never ends, "
-                "or work on whole arrays in place of single numbers."
+                "write a long loop as a fold, or work on whole arrays in place of single numbers."
             )
 
 
@@ -168,7 +213,7 @@ def _escaped() -> Exception:
 def lift(value: Any) -> Node:
     """The node for a tracer, a number, an array, or nested lists of them."""
     if isinstance(value, Traced):
-        if value.trace is not active.get():
+        if value.trace is not active.get() or value.node.newest in value.trace.ended:
             raise _escaped()
         if value.seen != value.writes[0]:
             raise refusal(

@@ -19,6 +19,7 @@ from funcnet.symbolic.tracing.foreign import plain_array
 from funcnet.symbolic.tracing.indexing import index
 from funcnet.symbolic.tracing.macros import FUNCTIONS, shares_memory
 from funcnet.symbolic.tracing.memo import remembered
+from funcnet.symbolic.tracing.paths import decide
 from funcnet.symbolic.tracing.trace import Traced, active, current, holds_tracer, lift, promote
 from funcnet.symbolic.tracing.ufuncs import UFUNCS
 
@@ -152,7 +153,9 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         return np.round(_as_typed(self), digits)
 
     def __bool__(self) -> bool:
-        return bool(_decided(lift(self), "steer an `if`, `while`, `and`, `or`, `max` or `min`"))
+        node, trace = lift(self), self.trace
+        value = trace.peek(node)
+        return decide(node) if node in trace.examples else bool(value)
 
     def __int__(self) -> int:
         return int(_decided(lift(self), "become a Python int"))
@@ -253,9 +256,9 @@ def _decided(node: Node, use: str) -> Array:
     if node in trace.examples:
         raise refusal(
             f"A traced value can't {use}: the quoted expression must hold for every value. "
-            "To choose, write np.where(condition, a, b), np.maximum, & and |. To index, leave out "
-            "int(), and for a plain table write one_hot(ids, len(table)) @ table. Capture a count "
-            f"or an axis in the closure. {STACK_ADVICE}"
+            "For a mask, write np.where(condition, a, b); for a count of turns, until. To index, "
+            "leave out int(), and for a plain table write one_hot(ids, len(table)) @ table. "
+            f"Capture a count or an axis in the closure. {STACK_ADVICE}"
         )
     return value
 
@@ -270,6 +273,7 @@ def _in_place(target: Array, node: Node) -> Tracer:
             f"{node.dtype} of shape {node.shape}. Write a = a + ... in place of a += ...."
         )
     if isinstance(target, Tracer):
+        target.trace.note_write(target.writes[1])
         target.writes[0] += 1
         target.node, target.seen = cast(node, target.dtype), target.writes[0]
         return target

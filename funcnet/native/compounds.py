@@ -1,0 +1,99 @@
+"""Compound primitives, spelt out in simpler ones."""
+
+from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.nodes import Node, apply, make
+from funcnet.symbolic.expression.reductions import contract, label_sizes, reduce, widened
+from funcnet.symbolic.expression.views import Region, full, is_tiled, reshape, transpose, within
+
+_MOST_PIECES = 64  # or an array that grows in a loop would be written out in full each time
+_ACROSS = 16  # columns, above which a vector times a matrix keeps several sums going in a tile
+_HUGE = 1 << 26  # terms of a reduction
+
+
+def _exponentials(node: Node) -> tuple[Node, Node]:
+    """The scores less their greatest, and the sum of the exponentials of those."""
+    x = node.args[0] - reduce("max", node.args[0], node.params)
+    return x, widened(reduce("sum", apply("exp", x), node.params))
+
+
+def softmax(node: Node) -> Node:
+    x, total = _exponentials(node)
+    return apply("exp", x) / total
+
+
+def log_softmax(node: Node) -> Node:
+    x, total = _exponentials(node)
+    return x - apply("log", total)
+
+
+def sigmoid(node: Node) -> Node:
+    return 1 / (1 + apply("exp", -node.args[0]))
+
+
+def logaddexp(node: Node) -> Node:
+    a, b = node.args
+    gap = where(apply("equal", a, b), 0, apply("absolute", a - b))
+    return apply("maximum", a, b) + apply("log1p", apply("exp", -gap))
+
+
+def power(node: Node) -> Node:
+    x, exponent = node.args
+    if exponent.op != "literal" or node.dtype.kind != "f":
+        return node
+    square = x * x
+    forms = {1: x, 2: square, 3: square * x, 4: square * square, 0.5: apply("sqrt", x), -1: 1 / x}
+    return forms.get(exponent.params[0], node)
+
+
+def reduction(node: Node) -> Node:
+    """A huge one goes in two stages, so that threads can share it and Ctrl-C can stop it."""
+    (x,) = node.args
+    if not x.size:
+        return full(0, node.shape, node.dtype)
+    if len(node.params) < 2 or x.size < _HUGE * node.size:
+        return widened(node)
+    longest = max(node.params, key=x.shape.__getitem__)
+    parts = widened(reduce(node.op, x, set(node.params) - {longest}))
+    return widened(reduce(node.op, parts, [longest]))
+
+
+def scatter(node: Node) -> Node:
+    return widened(node) if node.args[0].size else full(0, node.shape, node.dtype)
+
+
+def contraction(node: Node) -> Node:
+    """Drop axes of length 1. What then gains nothing from tiles is a sum of products, and fuses."""
+    (a, b), sizes = node.args, label_sizes(node)
+    if not a.size:
+        return full(0, node.shape, node.dtype)
+    left, right, out = ([k for k in labels if sizes[k] != 1] for labels in node.params)
+    a, b = (reshape(x, tuple(sizes[k] for k in own)) for x, own in ((a, left), (b, right)))
+    summed = [k for k in left if k not in out]
+    order = max(left, right, key=len) if summed else out
+    if summed:
+        reuses = set(left) - set(right) and set(right) - set(left)
+        across = len(order) == 2 and len(left + right) == 3 and order[-1] in out
+        if reuses or (across and sizes[order[-1]] > _ACROSS):
+            return reshape(contract(a, left, b, right, out), node.shape)
+
+    def aligned(x: Node, own: list[int]) -> Node:
+        x = transpose(x, [own.index(k) for k in order if k in own])
+        return reshape(x, tuple(sizes[k] if k in own else 1 for k in order))
+
+    terms = aligned(a, left) * aligned(b, right)
+    total = reduction(reduce("sum", terms, map(order.index, summed))) if summed else terms
+    return reshape(transpose(total, [order.index(k) for k in out + summed]), node.shape)
+
+
+def assembly(node: Node) -> Node:
+    """Pieces of a piece go straight to their final places, and empty ones nowhere."""
+    placed: list[tuple[Node, Region]] = []
+    for piece, region in zip(node.args, node.params, strict=True):
+        if piece.op == "assemble" and len(piece.args) <= _MOST_PIECES and is_tiled(piece):
+            placed += zip(piece.args, (within(region, x) for x in piece.params), strict=True)
+        elif piece.size:
+            placed.append((piece, region))
+    if not placed:
+        return full(0, node.shape, node.dtype)
+    pieces, regions = zip(*placed, strict=True)
+    return make(node.op, pieces, regions, node.shape, node.dtype)

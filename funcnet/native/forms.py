@@ -1,0 +1,101 @@
+"""The table of native forms: how each primitive becomes machine code.
+
+A primitive that has no entry still works. Native code calls back to the evaluator for it.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from funcnet.native import compounds, strides, writes
+from funcnet.native.emit import lookups, packed
+from funcnet.native.emit.access import kind_of
+from funcnet.native.emit.functions import FUNCTIONS, _from_c, convert
+from funcnet.native.emit.ir import Value
+from funcnet.native.emit.packed import Packed
+from funcnet.native.strides import View
+from funcnet.native.writes import Write
+from funcnet.symbolic.expression.nodes import Node
+
+
+class Form(NamedTuple):
+    """A primitive is spelt out by `expand`, or has one of the five fields after that."""
+
+    expand: Callable[[Node], Node] = lambda node: node
+    view: Callable[[View, Node], View | None] | None = None  # it computes nothing
+    vector: Callable[..., Value] | None = None  # (lanes, node, *operands), number by number
+    gather: Callable[..., Value] | None = None  # (body, node, position): it reads for itself
+    writes: Callable[[Node], list[Write]] | None = None  # it fills its buffer by these
+    tiled: bool = False
+    packed: Callable[..., Packed] | None = None  # (node, *operands), on arrays held in registers
+    cycles: float = 0.5  # for each vector
+    axis: Callable[[Node], int | None] = lambda node: None  # its fast axis, if it has been told
+
+
+def _told(position: int) -> Callable[[Node], int | None]:
+    return lambda node: node.params[position] if len(node.params) > position else None
+
+
+def _elementwise(f: Callable[..., Value], cycles: float) -> Form:
+    return Form(vector=lambda lanes, node, *operands: f(*operands), cycles=cycles)
+
+
+def _reduction(combine: str) -> Form:
+    return Form(
+        compounds.reduction,
+        writes=partial(writes.reducing, combine),
+        packed=partial(packed.reduced, FUNCTIONS[combine]),
+    )
+
+
+def _view(view: Callable[[View, Node], View | None]) -> Form:
+    return Form(view=view, packed=packed.rearranged)
+
+
+def _cast(lanes: Any, node: Node, x: Value) -> Value:
+    return convert(x, kind_of(node.dtype))
+
+
+_CYCLES = {"exp": 8, "expm1": 14, "tanh": 10, "log": 12, "log1p": 16, "sqrt": 5, "divide": 4}
+_IN_C = 300  # cycles, for a call to the C library in each lane
+
+FORMS: dict[str, Form] = {
+    **{
+        op: _elementwise(
+            f, _CYCLES.get(op, _IN_C if isinstance(f, partial) and f.func is _from_c else 0.5)
+        )
+        for op, f in FUNCTIONS.items()
+    },
+    "power": _elementwise(FUNCTIONS["power"], _IN_C)._replace(expand=compounds.power),
+    "noise": _elementwise(FUNCTIONS["noise"], 8),
+    "cast": Form(vector=_cast),
+    "position": Form(vector=lookups.position),
+    "require": Form(vector=lookups.require),
+    "sigmoid": Form(compounds.sigmoid),
+    "logaddexp": Form(compounds.logaddexp),
+    "softmax": Form(compounds.softmax),
+    "log_softmax": Form(compounds.log_softmax),
+    "reshape": _view(strides.reshaped),
+    "transpose": _view(strides.transposed),
+    "broadcast": _view(strides.repeated),
+    "slice": _view(strides.sliced),
+    "assemble": Form(compounds.assembly, writes=writes.assembling, packed=packed.assembled),
+    "sum": _reduction("add"),
+    "max": _reduction("maximum"),
+    "min": _reduction("minimum"),
+    "cumsum": Form(writes=writes.accumulating),
+    "contract": Form(compounds.contraction, packed=packed.contracted),  # laid out as a `product`
+    "take": Form(gather=lookups.take, packed=packed.taken, cycles=8),
+    "scatter": Form(compounds.scatter, writes=writes.scattering, packed=packed.scattered),
+    # The compiler's own nodes, and those that it tells where to lie.
+    "product": Form(tiled=True, axis=_told(4)),
+    "copy": _elementwise(lambda x: x, 8)._replace(axis=_told(0)),
+    "constant": Form(axis=_told(1)),
+    "state": Form(axis=_told(1)),
+}
+
+_NO_FORM = Form()
+
+
+def form_of(node: Node) -> Form:
+    return FORMS.get(node.op, _NO_FORM)

@@ -1,0 +1,126 @@
+"""Running a machine: its jobs as a table for the runtime, and Python's turns in between."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from funcnet.native.emit.function import Outside, Slot
+from funcnet.native.machine import Machine, Options, aligned
+from funcnet.native.runtime import CONTROL_BYTES, JOB, STRETCH, Control, runtime
+from funcnet.native.schedule import Job
+from funcnet.native.strides import View
+from funcnet.native.threads import together, with_best_threads
+from funcnet.symbolic.expression.nodes import INT, Array, Node
+from funcnet.symbolic.expression.primitives import PRIMITIVES
+
+_WORTH_THREADS = 1_000_000  # cycles in one call; starting a thread takes about a third of that
+
+
+class Runner:
+    """Call it to run the jobs. `slots` has each job's own, which the caller may set."""
+
+    def __init__(self, machine: Machine, options: Options, jobs: Sequence[Job] | None = None):
+        jobs = machine.plan.jobs if jobs is None else jobs
+        self.machine, self.threads = machine, options.threads
+        self.control = Control.from_buffer((memory := aligned(CONTROL_BYTES)).data)
+        self.address, self.lead = memory.ctypes.data, runtime().lead
+        self.control.budget, self.control.parts = STRETCH, 1
+        self.checks = list({x: None for job in jobs for x in job.slots if isinstance(x, Node)})
+        self.words = np.array([self._word(slot) for job in jobs for slot in job.slots], INT)
+        self.at_rest = self.words.copy()
+        ends = list(accumulate((len(job.slots) for job in jobs), initial=0))
+        self.slots = [self.words[start:end] for start, end in pairwise(ends)]
+        self.table = self._table(jobs, ends)
+        self.first = self.table.ctypes.data
+        self.end = self.first + len(jobs) * JOB.itemsize
+        self.callbacks = {
+            self.first + i * JOB.itemsize: _callback(machine, job, self.slots[i])
+            for i, job in enumerate(jobs)
+            if isinstance(job.function, Node)
+        }
+        shared = [job for job in jobs if job.shared]
+        breaks = sum(job.times for job in jobs if isinstance(job.function, Node))
+        self.cycles = sum(job.cycles * job.times for job in jobs)
+        self.shared = sum(job.cycles * job.times for job in shared)
+        self.shared *= self.shared >= breaks * _WORTH_THREADS  # each call back ends the helpers
+        self.sharing = with_best_threads(self.control, self.cycles, [job.cycles for job in shared])
+
+    def _word(self, slot: Slot) -> int:
+        machine = self.machine
+        if isinstance(slot, View):
+            start = machine.arena.ctypes.data + machine.plan.offsets[slot.buffer]
+            return start + slot.offset * slot.buffer.dtype.itemsize
+        if isinstance(slot, Outside):
+            table = machine.tables[slot.table]
+            if slot.axis is None:
+                return table.ctypes.data
+            return table.strides[slot.axis] // table.itemsize
+        if isinstance(slot, Node):
+            return 1 + self.checks.index(slot)
+        return self.address if slot is None else slot
+
+    def _table(self, jobs: Sequence[Job], starts: list[int]) -> Array:
+        """A job with no function hands back to Python. The table ends with one."""
+        known, words = runtime().jobs | self.machine.program.addresses, self.words.ctypes.data
+        rows = [
+            (
+                known.get(job.function, 0),
+                words + 8 * start,
+                job.cycles,
+                job.shared * job.cycles,
+                *job.share,
+            )
+            for job, start in zip(jobs, starts, strict=False)
+        ]
+        return np.array([*rows, (0,) * len(JOB.names or ())], JOB)
+
+    def __call__(self, steps: int = 1) -> None:
+        """`steps` says how often the jobs will repeat, for judging whether threads pay."""
+        advance: Callable[[int], int] | None = None
+        if self.threads:
+            advance = partial(together, self.control, self.threads, 1, STRETCH)
+        elif steps * self.shared >= _WORTH_THREADS:
+            advance = self.sharing(steps)
+        job, control = self.first, self.control
+        try:
+            while job != self.end:
+                job = advance(job) if advance else self.lead(self.address, job)
+                if control.failed:
+                    self._fail()
+                if job in self.callbacks:
+                    self.callbacks[job]()
+                    job += JOB.itemsize
+        except BaseException:
+            self.words[:], control.failed = self.at_rest, 0
+            raise
+
+    def _fail(self) -> None:
+        node = self.checks[self.control.failed - 1]
+        PRIMITIVES[node.op].value(node)(np.array(self.control.value))
+        raise AssertionError(f"The evaluator passes what native code refused, in {node}.")
+
+
+def _callback(machine: Machine, job: Job, slots: Array) -> Callable[[], None]:
+    """The evaluator's own function, on the buffers that the job's slots now point to."""
+    node, arena, base = job.function, machine.arena, machine.arena.ctypes.data
+    assert isinstance(node, Node)
+    value, views = PRIMITIVES[node.op].value(node), [x for x in job.slots if isinstance(x, View)]
+    arrays = [
+        partial(
+            np.ndarray,
+            x.shape,
+            x.dtype,
+            arena,
+            strides=[n * x.dtype.itemsize for n in view.strides],
+        )
+        for x, view in zip((node, *node.args), views, strict=True)
+    ]
+
+    @np.errstate(all="ignore")
+    def call() -> None:
+        result, *args = (array(at - base) for array, at in zip(arrays, slots.tolist(), strict=True))
+        result[...] = value(*args)
+
+    return call

@@ -1,0 +1,123 @@
+"""Helper threads: how many there may be, and whether they pay."""
+
+import ctypes
+import math
+import os
+import time
+from _thread import start_new_thread
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from funcnet.native.runtime import CONTROL_BYTES, MOST_THREADS, STRETCH, Control, runtime
+
+_THREAD_START = 1e-4  # seconds
+_TRIAL_CYCLES, _TRIAL_EVERY = 8e6, 0.04  # a trial's length, and the seconds between trials
+_LIKELY_GAIN, _NEVER_BRIEF = 6000, 200_000  # cycles of a kernel that mostly, and always, gains
+
+
+def thread_count() -> int:
+    """The fewest that the process's cores, its container's quota and `OMP_NUM_THREADS` allow."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limit = int(asked) if asked.isdigit() and int(asked) else math.inf
+    return max(1, int(min(cores or 1, limit, quota(), MOST_THREADS)))
+
+
+@cache
+def quota(root: str = "/") -> float:
+    """The processors' worth of time that Linux's control groups give this process."""
+    least = math.inf
+    for folder in _control_groups(Path(root)):
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            with suppress(OSError, ValueError):  # no such file, or "max"
+                allowed, period = map(
+                    int, " ".join((folder / x).read_text() for x in names).split()
+                )
+                least = min(least, allowed / period) if allowed > 0 else least
+    return least
+
+
+def _control_groups(root: Path) -> Iterator[Path]:
+    """The process's groups and those above them, in either version of the file system."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or "cpu" in controllers.split(","):
+                group = Path(path.lstrip("/"))
+                yield from (
+                    root / "sys/fs/cgroup" / controllers / x for x in (group, *group.parents)
+                )
+
+
+class _Way(NamedTuple):
+    threads: int
+    least: int  # the cycles of the briefest kernel that they share
+
+
+def with_best_threads(
+    control: Control, cycles: float, shared: Sequence[float]
+) -> Callable[[int], Callable[[int], int]]:
+    """For a run of so many steps, a closure that takes it a stretch further from a given job.
+
+    Whether brief kernels gain from a second core depends on how near it is and on who else wants
+    it. Both change from second to second, and neither changes the result. So they are shared or
+    not, whichever has lately been faster.
+    """
+    pace: dict[_Way, float] = {}  # seconds for a cycle
+    since = left = 0.0  # the time since the slower way was last tried, and the run's cycles to go
+    trial = min(math.ceil(_TRIAL_CYCLES / max(cycles, 1)) * cycles, STRETCH)  # whole steps
+    brief = [each for each in shared if each <= _NEVER_BRIEF]
+    ways: list[_Way] = []
+
+    def advance(job: int) -> int:
+        nonlocal since, left
+        if len(ways) == 1:
+            return together(control, *ways[0], STRETCH, job)
+        faster, slower = sorted(ways, key=lambda way: pace.get(way, math.inf))
+        tried = bool(pace) and left >= trial and (slower not in pace or since > _TRIAL_EVERY)
+        way, budget = (slower, trial) if tried else (faster, trial * (6 if pace else 1))
+        started = time.perf_counter()
+        job = together(control, *way, budget if left > budget + trial else STRETCH, job)
+        spent, left = time.perf_counter() - started, left - control.spent
+        since = 0 if tried else since + spent
+        if control.spent >= 0.9 * trial:
+            pace[way] = (spent - _THREAD_START * (way.threads > 1)) / control.spent
+        return job
+
+    def begin(steps: int) -> Callable[[int], int]:
+        nonlocal left
+        most, left = thread_count(), steps * cycles
+        ways[:] = [_Way(most, 1)]
+        if most > 1 and brief:
+            only_long = _Way(most if len(brief) < len(shared) else 1, _NEVER_BRIEF + 1)
+            ways.insert(max(brief) > _LIKELY_GAIN, only_long)  # the likelier first
+        return advance
+
+    return begin
+
+
+def _help(control: Control, part: int) -> None:
+    runtime().help(ctypes.addressof(control), part)
+
+
+def together(control: Control, threads: int, least: int, budget: float, job: int) -> int:
+    """Helpers live for one stretch, so there is no pool for a `fork` to leave broken.
+
+    `threading` would sleep until each has started and ended, and waking takes half a millisecond.
+    """
+    address, started, shared = ctypes.addressof(control), 0, Control.ticket.offset
+    ctypes.memset(address + shared, 0, CONTROL_BYTES - shared)
+    control.parts, control.least, control.budget = threads, least, int(min(budget, STRETCH))
+    try:
+        for part in range(1, threads):
+            start_new_thread(_help, (control, part))
+            started += 1
+        return runtime().lead(address, job)
+    finally:
+        control.ticket = -1
+        while control.gone < started:
+            time.sleep(0)
+        control.parts, control.budget = 1, STRETCH

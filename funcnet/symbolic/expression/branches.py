@@ -1,0 +1,65 @@
+"""Both paths of a branch are computed. The one that isn't taken must do no harm."""
+
+from collections.abc import Callable
+
+from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.loop import loop_of, make_loop
+from funcnet.symbolic.expression.nodes import Node, Nodes, apply, older_than, walk, with_args
+
+Test = Callable[[Node], bool]
+
+# What an operation is given on a path that isn't taken, so that it raises no error.
+HARMLESS: dict[str, float] = {"position": 0, "require": True}
+
+
+def chosen(condition: Node, yes: Nodes, no: Nodes, first: int) -> Nodes:
+    """The results of the path that `condition` picks. A row's variables start at `first`."""
+    is_outer = older_than(first if condition.newest >= first else 0)
+    before = {*walk([condition], is_outer), *set(walk(yes, is_outer)) & set(walk(no, is_outer))}
+
+    def on_path(results: Nodes, taken: Node) -> Nodes:
+        return guarded(
+            results, taken, lambda x: not is_outer(x), lambda x: x in before or is_outer(x)
+        )
+
+    pairs = zip(on_path(yes, condition), on_path(no, apply("not", condition)), strict=True)
+    return tuple(a if a is b else where(condition, a, b) for a, b in pairs)
+
+
+def guarded(outputs: Nodes, taken: Node, is_own: Test, skip: Test | None = None) -> Nodes:
+    """Where `taken` is false, these raise no error, and give no NaN to a gradient.
+
+    0 absorbs NaN everywhere in the chain rule but in a contraction, whose own operands are
+    therefore masked. One from outside, such as a weight, is shared with rows that do take the path.
+    """
+    new, own = dict[Node, Node](), set[Node]()
+    for node in walk(outputs, skip):
+        owned = [x in own or is_own(x) for x in node.args]
+        args = tuple([new.get(x, x) for x in node.args])
+        if node.op in HARMLESS:
+            args = tuple(where(taken, x, HARMLESS[node.op]) for x in args)
+        elif node.op == "contract":
+            args = tuple(
+                where(taken, x, 0) if mine else x for x, mine in zip(args, owned, strict=True)
+            )
+        new[node] = with_args(node, args)
+        if node.op == "loop":
+            new[node] = _guarded_loop(new[node], taken, owned)
+        if any(owned):
+            own.add(node)
+    return tuple(new.get(node, node) for node in outputs)
+
+
+def _guarded_loop(node: Node, taken: Node, owned: list[bool]) -> Node:
+    loop = loop_of(node)
+    inside, count = loop.fresh()(taken), len(loop.states)
+    updates = guarded(
+        loop.updates, inside, lambda x: x.op == "variable" and (x.newest < count or owned[x.newest])
+    )
+    loop = loop.with_updates(updates)._replace(fixed={**loop.fixed, inside: taken})
+    if loop.stops:
+        *others, done = loop.states
+        loop = loop._replace(
+            states=(*others, done._replace(start=done.start | apply("not", taken)))
+        )
+    return make_loop(loop)

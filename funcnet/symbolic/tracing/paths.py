@@ -1,0 +1,124 @@
+"""Python's `if` on a traced number: the function is run once for each path, and they are merged."""
+
+import traceback
+from collections import ChainMap
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from funcnet.symbolic.errors import TraceError, refusal
+from funcnet.symbolic.expression.branches import chosen
+from funcnet.symbolic.expression.nodes import BOOL, Node, Nodes, cast
+from funcnet.symbolic.expression.views import reshape
+from funcnet.symbolic.tracing.trace import RunawayError, Trace, current, promote
+from funcnet.symbolic.trees import Structure, assemble_tree, leaves_like, map_leaves
+
+MOST_PATHS = 64
+
+
+class Returned(NamedTuple):
+    structure: Structure
+    outputs: Nodes
+
+
+@dataclass(frozen=True)
+class _Path:
+    trace: Trace
+    planned: tuple[bool, ...]  # the answers to its first questions; to any others, yes
+    answers: ChainMap[Node, bool]  # its own, then those of the calls around it
+    others: int  # paths of this call that have been run, or are waiting
+
+
+_path: ContextVar[_Path] = ContextVar("path")
+
+
+def decide(node: Node) -> bool:
+    """Whether the running path takes a number that is only an example to be true."""
+    if node.size != 1:
+        raise refusal(
+            f"Expected one truth value for an `if`, but got shape {node.shape}. "
+            "Use np.where for each entry, or np.any or np.all for the whole."
+        )
+    path, condition = _path.get(), cast(reshape(node, ()), BOOL)
+    if condition not in path.answers:
+        asked = len(path.answers.maps[0])
+        if path.others + asked + 1 - len(path.planned) >= MOST_PATHS:
+            raise refusal(
+                f"Expected at most {MOST_PATHS} paths through a function, but its `if`, `while`, "
+                "`max` or `min` on traced numbers make more. Branch on each number in a mapcar, "
+                "write a `while` as until, or choose with np.where."
+            )
+        path.answers[condition] = path.planned[asked] if asked < len(path.planned) else True
+        path.trace.blind = True  # the examples may not belong on this path
+    return path.answers[condition]
+
+
+def on_every_path(run: Callable[[], Returned]) -> Returned:
+    trace, around = current(), _path.get(None)
+    known = around.answers if around and around.trace is trace else ChainMap()
+    began, draws, most_draws, paths = trace.operations, trace.draws, trace.draws, 1
+
+    def explore(planned: tuple[bool, ...]) -> Returned:
+        nonlocal most_draws, paths
+        trace.draws = draws
+        path = _Path(trace, planned, known.new_child(), paths - 1)
+        result, asked = _run(path, run, began), list(path.answers.maps[0].items())
+        most_draws, paths = max(most_draws, trace.draws), paths + len(asked) - len(planned)
+        for i in reversed(range(len(planned), len(asked))):
+            other = explore((*(answer for _, answer in asked[:i]), False))
+            result = _merged(asked[i][0], result, other)
+        return result
+
+    result = explore(())
+    trace.draws = most_draws
+    return result
+
+
+def _run(path: _Path, run: Callable[[], Returned], began: int) -> Returned:
+    trace, token = path.trace, _path.set(path)
+    blind, written, trace.oldest_write = trace.blind, trace.oldest_write, trace.operations + 1
+    try:
+        result = run()
+        if path.answers.maps[0] and trace.oldest_write <= began:
+            raise refusal(
+                "A function that branches on a traced number updates an array from outside it in "
+                "place. Return the new array instead."
+            )
+        return result
+    except Exception as error:
+        if not path.answers.maps[0] or isinstance(error, (TraceError, RunawayError)):
+            raise
+        raise refusal(
+            f"Every path through a traced function must give a result, but one raises {error!r}. "
+            "Check the arguments before the call, or return np.nan there.",
+            list(traceback.walk_tb(error.__traceback__))[::-1],
+        ) from error
+    finally:
+        trace.blind, trace.oldest_write = blind, min(written, trace.oldest_write)
+        _path.reset(token)
+
+
+def _merged(condition: Node, yes: Returned, no: Returned) -> Returned:
+    trees = [assemble_tree(*each) for each in (yes, no)]
+    try:
+        others = leaves_like(yes.structure, trees[1])
+        alike = [x.shape for x in yes.outputs] == [x.shape for x in others]
+    except (ValueError, AttributeError, TypeError):
+        alike = False
+    if not alike:
+        first, second = (map_leaves(lambda x: x.shape, tree) for tree in trees)
+        raise refusal(
+            f"Expected results of the same shapes on every path, but got {first} and {second}. "
+            "For an array of zeros, return np.zeros_like(x), not 0."
+        )
+    pairs = list(map(_of_one_type, yes.outputs, others))
+    a, b = (tuple(pair[i] for pair in pairs) for i in (0, 1))
+    return Returned(yes.structure, chosen(condition, a, b, current().repeated_from))
+
+
+def _of_one_type(a: Node, b: Node) -> list[Node]:
+    """A fixed number adapts to the other path's result, as Python's do."""
+    if (a.op == "literal") == (b.op == "literal"):
+        return promote(a, b)
+    return promote(*(x.params[0] if x.op == "literal" else x for x in (a, b)))
