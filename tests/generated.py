@@ -60,7 +60,7 @@ class Program(NamedTuple):
         return sum(np.sum(x * np.cos(np.arange(x.size)).reshape(x.shape)) for x in outputs)
 
 
-def generate(seed, *, special=True, dtype=None, lengths=LENGTHS):
+def generate(seed, *, special=True, dtype=None, lengths=LENGTHS, makers=None):
     rng = random.Random(seed)
     numbers = np.random.default_rng(seed)
     dtype = dtype or rng.choice([np.float32, np.float64])
@@ -88,7 +88,9 @@ def generate(seed, *, special=True, dtype=None, lengths=LENGTHS):
     last = fresh([rng.choice(lengths) for _ in range(rng.randrange(4))])
     for _ in range(rng.randint(1, 9)):
         key = last if rng.random() < 0.8 else rng.choice(list(values))
-        f, *shapes = rng.choice(MAKERS)(rng, np.shape(values[key]), partial(rng.choice, lengths))
+        f, *shapes = rng.choice(makers or MAKERS)(
+            rng, np.shape(values[key]), partial(rng.choice, lengths)
+        )
         keys = [key, *map(partner, shapes)]
         try:
             with np.errstate(all="ignore"):

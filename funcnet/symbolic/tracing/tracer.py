@@ -20,6 +20,7 @@ from funcnet.symbolic.tracing.indexing import index
 from funcnet.symbolic.tracing.macros import FUNCTIONS, shares_memory
 from funcnet.symbolic.tracing.memo import remembered
 from funcnet.symbolic.tracing.paths import decide
+from funcnet.symbolic.tracing.scientific import scientific
 from funcnet.symbolic.tracing.trace import Traced, active, current, holds_tracer, lift, promote
 from funcnet.symbolic.tracing.ufuncs import UFUNCS
 
@@ -94,14 +95,15 @@ class Tracer(Traced, NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         out = options.pop("out", None)
-        if method != "__call__" or options or ufunc not in UFUNCS:
+        macro = UFUNCS.get(ufunc) or scientific(ufunc)
+        if method != "__call__" or options or not macro:
             how = f".{method}" * (method != "__call__") + "".join(f" with {k}=" for k in options)
             raise no_rule("np." * hasattr(np, ufunc.__name__) + ufunc.__name__ + how)
-        node = remembered(self.trace, UFUNCS[ufunc], *_operands(inputs))
+        node = remembered(self.trace, macro, *_operands(inputs))
         return Tracer(node) if out is None else _in_place(out[0], node)
 
     def __array_function__(self, f: Callable[..., Any], _: Any, args: Any, options: Any) -> Any:
-        if f not in FUNCTIONS:
+        if not (macro := FUNCTIONS.get(f) or scientific(f)):
             raise no_rule(_name_of(f))
         if options.get("out") is not None:
             raise no_out(_name_of(f))
@@ -112,9 +114,9 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         given = {k: v for k, v in options.items() if not _is_default(k, v)}
         try:
             if options or args[0] is not self:
-                result = FUNCTIONS[f](*args, **given)
+                result = macro(*args, **given)
             else:
-                result = remembered(self.trace, FUNCTIONS[f], lift(self), *args[1:])
+                result = remembered(self.trace, macro, lift(self), *args[1:])
         except TypeError as error:
             if isinstance(error, TraceError) or "argument" not in str(error):
                 raise
