@@ -117,6 +117,21 @@ def is_predictor(f: Any) -> bool:
     return getattr(f, "func", None) is _predict
 
 
+class QuotedPredictor(NamedTuple):
+    """For inputs that are a dict, `columns` and `shape` are dicts with its keys."""
+
+    model: Expression | None  # from one example to its prediction; None if it can't be quoted
+    columns: Any  # the names, or None for what didn't come as a frame
+    shape: Any  # of one example
+
+
+def quoted_predictor(predict: Any) -> QuotedPredictor:
+    """What a `Fit`'s `predict` holds. The model has the trained weights among its captured."""
+    shape, columns, _, many = predict.args
+    is_quoted = getattr(many, "func", None) is _on_rows
+    return QuotedPredictor(many.args[0] if is_quoted else None, columns, shape)
+
+
 def _predict(
     shape: Shape,
     columns: Any,
