@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import funcnet as fn
 from funcnet.__main__ import main
-from funcnet.demos import average, backprop
+from funcnet.demos import average, backprop, names
 from funcnet.demos.files import SHIPPED, read_problem
 from tests.data import SHARED
 
@@ -48,6 +48,13 @@ def test_each_demo_reaches_its_goal(everything):
     assert number("accuracy #% on its own", everything) >= 99
     assert number("accuracy #% on 450", everything) >= 95
     assert re.search(r"WRONG: a \d", everything)
+
+
+def test_names_writes_new_names_mostly_from_words_that_it_has_read(everything):
+    written = dict(re.findall(r"(?m)^([a-z -]{42})(real|made up)$", everything))
+    words, read = " ".join(written).split(), set(" ".join(names.read_names()).split())
+    assert list(written.values()).count("made up") >= 5
+    assert np.mean([word in read for word in words]) > 0.6
 
 
 def test_the_compiled_search_makes_the_draws_of_random_layer():
