@@ -15,12 +15,14 @@ import numpy as np
 
 from funcnet.checks.data import examples
 from funcnet.checks.options import whole_number
+from funcnet.checks.shapes import check_layers
 from funcnet.nets.activations import Activation, softmax, tanh
 from funcnet.nets.losses import Loss, cross_entropy
-from funcnet.present.formulas import formulas, name_of
+from funcnet.present.formulas import formulas
 from funcnet.present.frames import recorded
 from funcnet.present.problem import Problem
 from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.tracebacks import with_short_traceback
 
 MOST_STEPS, MOST_LAYERS, LONGEST_TITLE = 2000, 100, 500
 _SCRIPTS = "elements.js", "cells.js", "charts.js", "page.js"
@@ -41,6 +43,7 @@ class Page:
         return f'<iframe {look} title="funcnet" srcdoc="{html.escape(self.html)}"></iframe>'
 
 
+@with_short_traceback
 @np.errstate(all="ignore")
 def explain(
     weights: Sequence[Array],
@@ -56,9 +59,10 @@ def explain(
     """A page that shows every array in each of `steps` calls of `backprop_step`.
 
     `weights` has a matrix for each layer, as from `random_weights`, and `activations` has a
-    function for each. Every step lowers `loss` on all the rows, by moving each weight
-    `learning_rate` times its slope. `title` heads the page. A notebook shows the page, and
-    `save(path)` writes it as one file. A long or large run shows only some of its steps.
+    function for each. `inputs` and `targets` have a row for each example. Every step lowers `loss`
+    on all the rows, by moving each weight `learning_rate` times its slope. `title` heads the page.
+    A notebook shows the page, and `save(path)` writes it as one file. A long or large run shows
+    only some of its steps.
 
     >>> import funcnet as fn
     >>> page = explain(fn.random_weights([2, 4, 3]), *fn.spiral(6), steps=3)
@@ -66,7 +70,8 @@ def explain(
     >>> "Largest gap" in page.html
     True
     """
-    _check_network(weights, activations)
+    _check_weights(weights)
+    check_layers(weights, activations)
     steps, data = _checked(steps, len(activations), title), examples(inputs, targets)
     problem = Problem(data.inputs, data.targets, activations, loss, learning_rate)
     first = problem.step_from(weights)
@@ -79,7 +84,7 @@ def explain(
     return _page(title, run | {"sections": formulas(activations, widths, loss, learning_rate)})
 
 
-def _check_network(weights: Any, activations: Any) -> None:
+def _check_weights(weights: Any) -> None:
     if hasattr(weights, "weights"):
         raise TypeError(
             f"Expected weights, but got a {type(weights).__name__}. Pass its weights, with what "
@@ -89,12 +94,6 @@ def _check_network(weights: Any, activations: Any) -> None:
         raise TypeError(
             f"Expected weights as a matrix for each layer, but got {reprlib.repr(weights)}. "
             "Call it like this: explain(fn.random_weights([2, 4, 3]), x, y)."
-        )
-    if isinstance(activations, str) or not np.iterable(activations):
-        raise TypeError(
-            "Expected a function for each layer as activations, but got only "
-            f"{name_of(activations, repr(activations))}. Pass a tuple: "
-            "activations=(fn.relu, fn.softmax) for two layers, or (fn.identity,) for one."
         )
 
 

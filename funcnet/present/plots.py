@@ -63,7 +63,7 @@ def _history(result: Any) -> _History:
 
 
 def plot_regions(predict: Any, inputs: Any, labels: Any, *, ax: Any = None) -> Any:
-    """The class that a `Fit`, an estimator or a closure gives to each part of the plane.
+    """The class that `predict`, a `Fit`, an estimator or a closure, gives each part of the plane.
 
     `inputs` has two columns, and its rows are drawn as points, marked by their `labels`. `ax` is
     the matplotlib axes to draw on; without it, the plot gets axes of its own.
@@ -103,7 +103,7 @@ def _classes(labels: Any, known: Any) -> tuple[Array, Array]:
 
 
 def plot_curve(predict: Any, inputs: Any, targets: Any, *, ax: Any = None) -> Any:
-    """The curve of a `Fit`, an estimator or a closure of one input, through the data.
+    """The curve of `predict`, a `Fit`, an estimator or a closure of one input, through the data.
 
     `inputs` and `targets` are drawn as points, and the curve spans the inputs. `ax` is the
     matplotlib axes to draw on; without it, the plot gets axes of its own. A result of

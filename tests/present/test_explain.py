@@ -227,7 +227,7 @@ def test_wrong_calls_are_shown_the_right_one():
     result = fn.gradient_train(fn.make_neuron, [0.0], [[1], [2]], [3, 6])
     with pytest.raises(TypeError, match=r"got a Fit.*explain\(result.weights, x, y"):
         fn.explain(result, X, Y)
-    with pytest.raises(TypeError, match=r"only relu.*activations=\(fn.relu, fn.softmax\)"):
+    with pytest.raises(TypeError, match=r"relu alone.*activations=\(relu, softmax\)"):
         fn.explain(W, X, Y, activations=fn.relu)
     with pytest.raises(TypeError, match=r"a matrix for each layer.*explain\(fn.random_weights"):
         fn.explain(fn.network(fn.tanh, fn.softmax), X, Y)

@@ -1,0 +1,86 @@
+"""A mistake shows the user's lines and the message, without funcnet's frames between them.
+
+A fault of funcnet's own keeps every frame, and so does any error under `python -X dev`.
+"""
+
+import dis
+import sys
+from collections.abc import Callable
+from functools import wraps
+from types import FrameType, TracebackType
+from typing import ParamSpec, TypeVar
+
+from funcnet.symbolic.errors import UNTRACEABLE
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_LIBRARIES = ("numpy", "toolz", "contextlib", *UNTRACEABLE)
+
+
+def with_short_traceback(f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """`f`, for users to call. Where one more call would count, write this `try` in place."""
+
+    @wraps(f)
+    def entered(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
+        try:
+            return f(*args, **options)
+        except Exception as error:
+            shorten_traceback(error)
+            raise  # which, being bare, doesn't put this frame back
+
+    return entered
+
+
+def shorten_traceback(error: Exception) -> None:
+    """Take funcnet's frames out of the traceback of an error that has just been caught."""
+    entries = _entries(error)
+    if sys.flags.dev_mode or _is_fault(error, entries[-1]):
+        return
+    kept, caller = _users(entries), entries[0].tb_frame.f_back
+    if caller and _is_own(caller) and entries[-1] not in kept:
+        kept.append(entries[-1])  # by which the outer call will know a mistake
+    error.__traceback__ = _linked(kept)
+    if cause := error.__cause__ or error.__context__:
+        cause.__traceback__ = _linked(_users(_entries(cause)))
+
+
+def _is_fault(error: Exception, last: TracebackType) -> bool:
+    """Whether a line of funcnet failed, and did not mean to."""
+    operation = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
+    is_meant = operation == "RAISE_VARARGS" and not isinstance(error, AssertionError)
+    return _is_own(last.tb_frame) and not is_meant
+
+
+def _users(entries: list[TracebackType]) -> list[TracebackType]:
+    """A library's frames belong to whoever called it."""
+    kept, is_inside = [], False
+    for entry in entries:
+        if _module(entry.tb_frame)[0] not in _LIBRARIES:
+            is_inside = _is_own(entry.tb_frame)
+        if not is_inside:
+            kept.append(entry)
+    return kept
+
+
+def _is_own(frame: FrameType) -> bool:
+    return _module(frame)[0] == "funcnet" and "demos" not in _module(frame)
+
+
+def _module(frame: FrameType) -> list[str]:
+    return str(frame.f_globals.get("__name__")).split(".")
+
+
+def _entries(error: BaseException) -> list[TracebackType]:
+    entries, entry = [], error.__traceback__
+    while entry:
+        entries.append(entry)
+        entry = entry.tb_next
+    return entries
+
+
+def _linked(entries: list[TracebackType]) -> TracebackType | None:
+    first = None
+    for entry in reversed(entries):
+        first = TracebackType(first, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return first
