@@ -7,6 +7,7 @@ import dis
 import sys
 from collections.abc import Callable
 from functools import wraps
+from itertools import groupby
 from types import FrameType, TracebackType
 from typing import ParamSpec, TypeVar
 
@@ -37,10 +38,9 @@ def shorten_traceback(error: Exception) -> None:
     entries = _entries(error)
     if sys.flags.dev_mode or _is_fault(error, entries[-1]):
         return
-    kept, caller = _users(entries), entries[0].tb_frame.f_back
-    if caller and _is_own(caller) and entries[-1] not in kept:
-        kept.append(entries[-1])  # by which the outer call will know a mistake
-    error.__traceback__ = _linked(kept)
+    if (caller := entries[0].tb_frame.f_back) and _is_own(caller):
+        return  # the call that the user made will do it
+    error.__traceback__ = _linked(_users(entries))
     if cause := error.__cause__ or error.__context__:
         cause.__traceback__ = _linked(_users(_entries(cause)))
 
@@ -53,14 +53,13 @@ def _is_fault(error: Exception, last: TracebackType) -> bool:
 
 
 def _users(entries: list[TracebackType]) -> list[TracebackType]:
-    """A library's frames belong to whoever called it."""
-    kept, is_inside = [], False
-    for entry in entries:
-        if _module(entry.tb_frame)[0] not in _LIBRARIES:
-            is_inside = _is_own(entry.tb_frame)
-        if not is_inside:
-            kept.append(entry)
-    return kept
+    """Without funcnet's frames, and those of the libraries that lead into them or out of them."""
+    runs = [list(run) for _, run in groupby(entries, lambda x: _is_library(x.tb_frame))]
+    return [x for run in runs if not any(_is_own(x.tb_frame) for x in run) for x in run]
+
+
+def _is_library(frame: FrameType) -> bool:
+    return _is_own(frame) or _module(frame)[0] in _LIBRARIES
 
 
 def _is_own(frame: FrameType) -> bool:
