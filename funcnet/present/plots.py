@@ -12,10 +12,12 @@ from funcnet.learn.state import State
 from funcnet.present.regions import COLOURS, classes_of, regions, window_round
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.mapcar import mapcar
+from funcnet.symbolic.tracebacks import with_short_traceback
 
 _MARKERS = "os^DvP*X<>"
 
 
+@with_short_traceback
 def plot_losses(result: Any, *, label: str | None = None, ax: Any = None) -> Any:
     """The loss curve, with the validation loss dashed if there is one.
 
@@ -62,6 +64,7 @@ def _history(result: Any) -> _History:
     return _History("step", times, losses, validation)
 
 
+@with_short_traceback
 def plot_regions(predict: Any, inputs: Any, labels: Any, *, ax: Any = None) -> Any:
     """The class that `predict`, a `Fit`, an estimator or a closure, gives each part of the plane.
 
@@ -102,6 +105,7 @@ def _classes(labels: Any, known: Any) -> tuple[Array, Array]:
     return names, np.searchsorted(names, labels.ravel())
 
 
+@with_short_traceback
 def plot_curve(predict: Any, inputs: Any, targets: Any, *, ax: Any = None) -> Any:
     """The curve of `predict`, a `Fit`, an estimator or a closure of one input, through the data.
 

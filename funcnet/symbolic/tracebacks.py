@@ -4,6 +4,7 @@ A fault of funcnet's own keeps every frame, and so does any error under `python 
 """
 
 import dis
+import re
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -47,6 +48,8 @@ def shorten_traceback(error: Exception) -> None:
 
 def _is_fault(error: Exception, last: TracebackType) -> bool:
     """Whether a line of funcnet failed, and did not mean to."""
+    if isinstance(error, TypeError) and re.search(r"\(\) (missing|takes|got) ", str(error)):
+        return False  # wrong arguments, which Python reports in the frame that hands them on
     operation = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
     is_meant = operation == "RAISE_VARARGS" and not isinstance(error, AssertionError)
     return _is_own(last.tb_frame) and not is_meant
