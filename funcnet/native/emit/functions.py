@@ -1,4 +1,4 @@
-"""Elementwise primitives on vectors. LLVM has no vector `exp` or `log`, so they are here."""
+"""Elementwise primitives on vectors. LLVM has no vector `exp`, `log` or `sin`, so they are here."""
 
 import math
 import operator
@@ -16,9 +16,10 @@ class Format(NamedTuple):
     bias: int
     exp_terms: int  # of the Taylor series, enough to leave less than half a unit in the last place
     log_terms: int
+    sine_terms: int
 
 
-FORMATS = {"float": Format("i32", 23, 127, 7, 4), "double": Format("i64", 52, 1023, 13, 10)}
+FORMATS = {"float": Format("i32", 23, 127, 7, 4, 5), "double": Format("i64", 52, 1023, 13, 10, 8)}
 
 # log 2 in two parts. The first is short, so that its product with an exponent is exact.
 _LOG2_HIGH = {
@@ -27,6 +28,10 @@ _LOG2_HIGH = {
 }
 _LOG2_ERROR = 2.3190468138462996e-17  # what float64 leaves out of log 2
 _LOG2_LOW = {kind: math.log(2) - high + _LOG2_ERROR for kind, high in _LOG2_HIGH.items()}
+
+# pi / 2 in parts of 33 bits, whose products with a count of quarter turns are exact up to 2**20.
+_HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32)
+_FARTHEST = 2.0**20  # beyond which the C library takes the sine
 
 
 def fma(a: Value, b: Value | float, c: Value | float) -> Value:
@@ -115,6 +120,30 @@ def log1p(x: Value) -> Value:
     return log(u) + lost.equals(lost).choose(lost, 0)
 
 
+def _sine(x: Value, quarter_turns: int) -> Value:
+    """sin(x + `quarter_turns` * pi / 2), from the series of the sine and cosine near 0."""
+    form, code = FORMATS[x.kind], x.code
+    magic = 1.5 * 2.0**52  # the remainder is taken in float64, which holds its digits for float32
+    r = convert(x, "double")
+    shifted = fma(r, 2 / math.pi, magic)
+    for part in _HALF_PI[: 2 if x.kind == "float" else 4]:
+        r = fma(shifted - magic, -part, r)
+    r, n = convert(r, x.kind), convert(shifted.convert("bitcast", "i64"), form.bits) + quarter_turns
+    odd, even = (
+        [(-1) ** k / math.factorial(2 * k + first) for k in range(1, form.sine_terms + 1)]
+        for first in (1, 0)
+    )
+    sine, cosine = fma(r * r * r, polynomial(r * r, odd), r), fma(r * r, polynomial(r * r, even), 1)
+    near = (n & 1).differs(0).choose(cosine, r.equals(0).choose(r, sine))
+    near = (n & 2).differs(0).choose(-near, near)
+    far = x.call("fabs") > _FARTHEST
+    from_c = partial(_from_c, "cos" if quarter_turns else "sin")
+    result: Value = code.branch(
+        code.any(far), lambda: far.choose(from_c(code.here(x)), near), lambda: near
+    )
+    return result
+
+
 def _from_c(name: str, *args: Value) -> Value:
     """Rarer functions come from the C library, a lane at a time, always in double precision."""
     code, kind, lanes = args[0].code, args[0].kind, args[0].lanes
@@ -162,7 +191,7 @@ def _noise(place: Value, key: Value) -> Value:
     return convert(bits >> 8, "i64", unsigned=True)
 
 
-_IN_C = "sin cos tan sinh cosh log2 log10 hypot fmod arcsin arccos arctan arctan2"
+_IN_C = "tan sinh cosh log2 log10 hypot fmod arcsin arccos arctan arctan2"
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{
@@ -185,6 +214,8 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "floor": lambda x: x.call("floor"),
     "rint": lambda x: x.call("rint"),
     "sqrt": lambda x: x.call("sqrt"),
+    "sin": partial(_sine, quarter_turns=0),
+    "cos": partial(_sine, quarter_turns=1),
     "exp": exp,
     "expm1": expm1,
     "log": log,
