@@ -57,6 +57,26 @@ def test_a_long_float32_sum_keeps_its_digits():
     assert_allclose(fn.compiled(np.mean, x)(x), 0.1, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "spread",
+    [
+        lambda b, n: b,
+        lambda b, n: b[np.arange(n) % 2][:, None],
+        lambda b, n: np.ones((n, 2), np.float32) @ np.diag(b),
+    ],
+    ids=["broadcast", "indexed", "multiplied"],
+)
+def test_a_float32_gradient_over_many_rows_has_five_digits(run, spread):
+    y, b = np.full((4_000_000, 2), 0.7, np.float32), np.ones(2, np.float32)
+    slope = fn.gradient(lambda b, y: np.mean(spread(b, len(y)) * y))
+    assert_allclose(run(slope, b, y), 0.35, rtol=1e-5)
+
+
+def test_a_compiled_closure_can_be_traced_again():
+    cube = fn.compiled(lambda x: x**3, 1.0)
+    assert (fn.gradient(cube)(2.0), fn.compiled(lambda x: cube(x) + cube(1), 1.0)(2.0)) == (12, 9)
+
+
 @pytest.mark.parametrize("other", [np.ones(4), np.ones((3, 1)), 1.0, {"v": np.ones(3)}, "abc"])
 def test_another_shape_is_refused(other):
     with pytest.raises((ValueError, TypeError), match="Expected"):

@@ -24,6 +24,7 @@ Labels: TypeAlias = tuple[int, ...]  # one for each axis, as the letters of `ein
 
 REDUCTIONS = frozenset({"sum", "max", "min"})
 LONG_SUM = 4096  # float32 numbers; a longer sum is kept in float64, or it would lose digits
+_LONG_PRODUCT = 1 << 16  # the same for BLAS, which adds up in blocks
 
 
 def reduce(op: str, x: Node, axes: Iterable[int]) -> Node:
@@ -122,7 +123,9 @@ def contractor(node: Node) -> Callable[..., Array]:
     first, second = grouped(left, stacked, rows, summed), grouped(right, stacked, summed, columns)
     made = stacked + rows + columns
     shape, order = [sizes[label] for label in made], [made.index(label) for label in out]
-    return lambda a, b: (first(a) @ second(b)).reshape(shape).transpose(order)
+    long = node.dtype == SINGLE and math.prod(sizes[label] for label in summed) > _LONG_PRODUCT
+    multiply = (lambda a, b: np.matmul(a, b, dtype=DOUBLE).astype(SINGLE)) if long else np.matmul
+    return lambda a, b: multiply(first(a), second(b)).reshape(shape).transpose(order)
 
 
 def contract_pullback(node: Node, gradient: Node, i: int) -> Node:
