@@ -109,6 +109,13 @@ def test_derivatives_of_any_order(run):
     ]
 
 
+def test_a_zero_absorbs_an_infinite_slope_in_any_turn(run):
+    def f(w):
+        return fn.fold(lambda s, x: s + np.sqrt(w * x) * x, 0, np.array([4.0, 0, 1]))
+
+    assert run(d(f), 1.0) == 4.5
+
+
 def test_the_jacobian_of_a_trajectory_goes_forward(run):
     def decay(p):
         return fn.scan(lambda y, _: y * p[1], p[0], range(200))

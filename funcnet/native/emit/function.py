@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from funcnet.native.emit.functions import convert
-from funcnet.native.emit.ir import Code, Value, suffix_of
+from funcnet.native.emit.ir import Code, Value
 from funcnet.native.runtime import Control
 from funcnet.native.strides import View
 from funcnet.symbolic.expression.nodes import Node
@@ -63,4 +63,4 @@ class Lanes(NamedTuple):
 
             code.when(code.load(failed, "i64").equals(0), record)
 
-        code.when(code.call(f"llvm.vector.reduce.or.{suffix_of(bad)}", "i1", 0, bad), report)
+        code.when(code.any(bad), report)

@@ -224,20 +224,24 @@ class Code:
         return [self.here(value) for value in following]
 
     def branch(self, test: Value, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-        """Run one of two bodies. If they give values, the result is that of the one that ran."""
+        """Run one of two bodies. Gives the value, or the list of values, of the one that ran."""
         yes, no, end = next(self.fresh), next(self.fresh), next(self.fresh)
         lines, arrivals = [f"br {test}, label %{yes}, label %{no}"], []
         for label, body in ((yes, then), (no, otherwise)):
             self.blocks.append(_Block(label))
-            value, inside = body(), self.blocks.pop()
+            given, inside = body(), self.blocks.pop()
             lines += [f"{label}:", *inside.lines, f"br label %{end}"]
-            arrivals.append(f"[{value.name}, %{inside.label}]" if value else "")
+            values = [given] if isinstance(given, Value) else given or []
+            arrivals.append([(x, f"[{x.name}, %{inside.label}]") for x in values])
         self._continue_at(end, *lines)
-        if not all(arrivals):
-            return None
-        joined = self.here(Value(self, f"%{next(self.fresh)}", value.kind, value.lanes))
-        self.do(f"{joined.name} = phi {joined.type} {', '.join(arrivals)}")
-        return joined
+        joined = []
+        for (x, first), (_, second) in zip(*arrivals, strict=False):
+            joined.append(self.here(Value(self, f"%{next(self.fresh)}", x.kind, x.lanes)))
+            self.do(f"{joined[-1].name} = phi {x.type} {first}, {second}")
+        return joined[0] if joined and isinstance(given, Value) else joined
+
+    def any(self, truths: Value) -> Value:
+        return self.call(f"llvm.vector.reduce.or.{suffix_of(truths)}", "i1", 0, truths)
 
     def when(self, test: Value, then: Callable[[], Any]) -> None:
         self.branch(test, then, lambda: None)

@@ -4,23 +4,26 @@ Kernels would cost more in calls and in trips through memory than such a body do
 """
 
 import math
-from collections.abc import Sequence
-from functools import cache
+import operator
+from collections.abc import Callable, Container, Sequence
+from functools import cache, partial, reduce
 
 import numpy as np
 
 from funcnet.native.emit.access import kind_of
 from funcnet.native.emit.function import Function, Lanes
-from funcnet.native.emit.ir import Index, Value
+from funcnet.native.emit.ir import FLOATS, Value
 from funcnet.native.emit.packed import Packed, Stored, pack
-from funcnet.native.forms import form_of
+from funcnet.native.forms import FORMS, form_of
 from funcnet.native.layout import view_of
 from funcnet.symbolic.expression.loop import Loop
 from funcnet.symbolic.expression.nodes import Node, Nodes, walk
-from funcnet.symbolic.expression.views import is_uniform
+from funcnet.symbolic.expression.views import VIEWS, is_uniform, unbroadcast
 
 _MOST_NUMBERS = 64  # in one array
 _MOST_NODES = 2000
+_KEEP_NAN = VIEWS | {"add", "subtract", "multiply", "times", "divide", "negative", "where"}
+_KEEP_NAN |= {"sum", "assemble", "contract", "scatter", "take", "cast"}
 
 
 def _tables(loop: Loop, node: Node) -> Nodes:
@@ -39,9 +42,8 @@ def fits_registers(loop: Loop) -> bool:
 
 
 def cycles_per_turn(loop: Loop, lanes: int) -> float:
-    return 1 + sum(
-        form_of(x).cycles * math.ceil(x.size / lanes) for x in walk(loop.updates) if x.args
-    )
+    nodes = (x for x in walk(loop.updates) if x.args)
+    return 1 + sum(form_of(x).cycles * math.ceil(x.size / lanes) for x in nodes)
 
 
 def emit_loop(function: Function, loop: Loop, buffers: Nodes, lanes: int, most: int) -> None:
@@ -49,16 +51,7 @@ def emit_loop(function: Function, loop: Loop, buffers: Nodes, lanes: int, most: 
 
     `buffers` has, for each state, its tape or the place for its last value.
     """
-    code = function.code
-
-    def stored(x: Node) -> Stored:
-        view = view_of(x, lanes)
-        return Stored(function.slot(view), x.dtype, x.shape, view.strides)
-
-    def operand(x: Node, turn: Index = None) -> Packed:
-        if is_uniform(x):
-            return Packed(code.number(_number_in(x), kind_of(x.dtype), 1), np.zeros(x.shape, int))
-        return (stored(x) if turn is None else stored(x).row(turn)).load()
+    code, stored, counter = function.code, partial(_stored, function, lanes), function.word(0)
 
     def places(turn: Value) -> list[Stored]:
         pairs = zip(loop.states, map(stored, buffers), strict=True)
@@ -70,33 +63,9 @@ def emit_loop(function: Function, loop: Loop, buffers: Nodes, lanes: int, most: 
                 place.store(value)
 
     def one_turn(turn: Value, carried: Sequence[Value]) -> list[Value]:
-        pairs = zip(loop.states, carried[1:], strict=True)
-        values = {state.variable: pack(x, state.start.shape) for state, x in pairs}
-
-        @cache
-        def value_of(x: Node) -> Packed:
-            if x in loop.rows:
-                return operand(loop.rows[x], turn)
-            return values[x] if x in values else operand(loop.fixed.get(x, x))
-
-        for node in (node for node in walk(loop.updates, is_uniform) if node.args):
-            tables = [stored(loop.fixed[x]) for x in _tables(loop, node)]
-            values[node] = _computed(
-                function, node, [*tables, *map(value_of, node.args[len(tables) :])]
-            )
-        following = [value_of(x).flat(x.shape) for x in loop.updates]
+        following = _next_states(function, loop, stored, turn, carried[1:])
         keep(turn + 1, following, only_tapes=True)
         return [turn + 1, *following]
-
-    counter = function.word(0)
-    first = code.load(counter, "i64")
-    starts = [
-        first.equals(0).choose(
-            operand(state.start).flat(place.shape), place.load().flat(place.shape)
-        )
-        for state, place in zip(loop.states, places(first), strict=True)
-    ]
-    keep(first, starts)
 
     def run() -> Value:
         stop = (first + most).call("smin", loop.turns)
@@ -108,17 +77,81 @@ def emit_loop(function: Function, loop: Loop, buffers: Nodes, lanes: int, most: 
         jump: Value = more.choose(code.number(-1), 0)
         return jump
 
-    code.result = (
-        code.branch(starts[-1].lane(0), lambda: code.number(0), run) if loop.stops else run()
-    )
+    first, starts = code.load(counter, "i64"), []
+    for state, place in zip(loop.states, places(first), strict=True):
+        start, saved = _loaded(function, stored, state.start), place.load()
+        starts.append(first.equals(0).choose(start.flat(place.shape), saved.flat(place.shape)))
+    keep(first, starts)
+    at_once = partial(code.number, 0)
+    code.result = code.branch(starts[-1].lane(0), at_once, run) if loop.stops else run()
 
 
-def _number_in(x: Node) -> float:
-    return _number_in(x.args[0]) if x.args else x.params[0]
+def _stored(function: Function, lanes: int, x: Node) -> Stored:
+    view = view_of(x, lanes)
+    return Stored(function.slot(view), x.dtype, x.shape, view.strides)
 
 
-def _computed(function: Function, node: Node, operands: list[Packed | Stored]) -> Packed:
-    form = form_of(node)
+def _loaded(function: Function, stored: Callable[[Node], Stored], x: Node) -> Packed:
+    if not is_uniform(x):
+        return stored(x).load()
+    number = function.code.number(unbroadcast(x).params[0], kind_of(x.dtype), 1)
+    return Packed(number, np.zeros(x.shape, int))
+
+
+def _next_states(
+    function: Function,
+    loop: Loop,
+    stored: Callable[[Node], Stored],
+    turn: Value,
+    states: Sequence[Value],
+) -> list[Value]:
+    """The chain rule's products are tried as plain ones, which keep the next turn waiting far less.
+
+    If that gives a NaN, which 0 might have absorbed, the turn is taken again with care.
+    """
+    code, order = function.code, [x for x in walk(loop.updates, is_uniform) if x.args]
+    own = {x.variable: pack(y, x.start.shape) for x, y in zip(loop.states, states, strict=True)}
+
+    @cache
+    def leaf(x: Node) -> Packed:
+        if x in loop.rows:
+            return stored(loop.rows[x]).row(turn).load()
+        return own[x] if x in own else _loaded(function, stored, loop.fixed.get(x, x))
+
+    def attempt(plain: Container[Node], again: Container[Node] = ()) -> list[Value]:
+        def value_of(x: Node) -> Packed:
+            return values[x] if x in values else leaf(x)
+
+        values = dict[Node, Packed]()
+        for node in order:
+            tables = [stored(loop.fixed[x]) for x in _tables(loop, node)]
+            operands = list(map(value_of, node.args[len(tables) :]))
+            if node in again:  # so that none of this is done before it is known to be needed
+                operands = [x._replace(vector=code.here(x.vector)) for x in operands]
+            values[node] = _computed(function, node, [*tables, *operands], plain=node in plain)
+        return [value_of(x).flat(x.shape) for x in loop.updates]
+
+    quick = attempt(plain := _plain_products(order))
+    if not plain:
+        return quick
+    failed = reduce(operator.or_, (code.any(x.differs(x)) for x in quick if x.kind in FLOATS))
+    careful: list[Value] = code.branch(failed, lambda: attempt((), plain), lambda: quick)
+    return careful
+
+
+def _plain_products(order: list[Node]) -> set[Node]:
+    """The `times` whose NaN would either be dropped, or show in a state."""
+    judged = set[Node]()
+    for node in reversed(order):
+        if node in judged or node.op not in _KEEP_NAN or node.dtype.kind != "f":
+            judged.update(node.args)
+    return {node for node in order if node.op == "times"} - judged
+
+
+def _computed(
+    function: Function, node: Node, operands: list[Packed | Stored], *, plain: bool
+) -> Packed:
+    form = FORMS["multiply"] if plain else form_of(node)
     if form.packed:
         return form.packed(node, *operands)
     assert form.vector

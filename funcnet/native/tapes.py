@@ -1,0 +1,37 @@
+"""Further tapes for a loop, which spare it work."""
+
+from collections.abc import Iterable
+
+from funcnet.symbolic.expression.loop import Carried, Loop, entries, make_loop, tape
+from funcnet.symbolic.expression.nodes import Node, Nodes, walk, with_args
+from funcnet.symbolic.expression.views import full
+
+_FREE_BYTES, _MOST_BYTES = 1 << 20, 1 << 26
+_MOST_GROWTH = 100  # times what the loop reads and tapes already
+
+
+def is_affordable(loop: Loop, values: Iterable[Node]) -> bool:
+    """Whether these nodes of the body may be taped. A loop that has only its state stays small."""
+
+    def size(nodes: Iterable[Node]) -> int:
+        return loop.turns * sum(x.size * x.dtype.itemsize for x in nodes)
+
+    held = size([*loop.rows, *(state.variable for state in loop.states if state.taped)])
+    return size(values) <= min(_FREE_BYTES + _MOST_GROWTH * held, _MOST_BYTES)
+
+
+def emitting(loop: Loop, values: Iterable[Node]) -> tuple[Node, dict[Node, Node]]:
+    """The loop, and for each of these nodes of its body, the stack of its values."""
+    fresh, values = loop.fresh(), list(values)
+    more = (Carried(fresh(x), full(0, x.shape, x.dtype), x, taped=True) for x in values)
+    node = make_loop(loop._replace(states=(*loop.states, *more)))
+    places = enumerate(values, len(loop.states))
+    return node, {x: entries(tape(node, i), slice(1, None)) for i, x in places}
+
+
+def replaced(roots: Nodes, values: dict[Node, Node]) -> Nodes:
+    """`substitute`, for nodes of any kind."""
+    new = dict(values)
+    for node in walk(roots, values.__contains__):
+        new[node] = with_args(node, tuple([new[arg] for arg in node.args]))
+    return tuple(new[node] for node in roots)
