@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from funcnet.checks.convergence import ConvergenceWarning, DivergenceError
 from funcnet.datasets import rectangles, spiral
+from funcnet.export.writing import export  # now, or the package of that name would take its place
 from funcnet.fitting.curves import least_squares
 from funcnet.fitting.fit import fit, training
 from funcnet.fitting.scaling import make_scaler
@@ -89,6 +90,7 @@ __all__ = [
     "descent",
     "dropout",
     "explain",
+    "export",
     "fit",
     "fold",
     "gelu",

@@ -15,7 +15,6 @@ class Program:
 
     `takes_rows`: it is a `Fit` or an estimator, so a file may take many examples at once.
     `columns`: the names along an example's axis, in order, if it was trained on a frame.
-    `targets`: likewise for the prediction.
     `classes`: what each of a classifier's probabilities stands for.
 
     Names and classes are plain strings, numbers and truth values. They are users' text.
@@ -24,12 +23,11 @@ class Program:
     expression: Expression
     takes_rows: bool = False
     columns: tuple[Any, ...] | None = None
-    targets: tuple[Any, ...] | None = None
     classes: tuple[Any, ...] | None = None
 
     def facts(self) -> dict[str, tuple[Any, ...]]:
         """The lists that the file records, by name."""
-        lists = {"columns": self.columns, "targets": self.targets, "classes": self.classes}
+        lists = {"columns": self.columns, "classes": self.classes}
         return {name: values for name, values in lists.items() if values is not None}
 
 
