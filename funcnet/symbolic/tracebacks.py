@@ -10,28 +10,27 @@ from collections.abc import Callable
 from functools import wraps
 from itertools import groupby
 from types import FrameType, TracebackType
-from typing import ParamSpec, TypeVar
+from typing import Any, TypeVar, cast
 
-from funcnet.symbolic.errors import UNTRACEABLE
+from funcnet.symbolic.errors import UNTRACEABLE, refusals
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LIBRARIES = ("numpy", "toolz", "contextlib", *UNTRACEABLE)
 
 
-def with_short_traceback(f: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def with_short_traceback(f: Function) -> Function:
     """`f`, for users to call. Where one more call would count, write this `try` in place."""
 
     @wraps(f)
-    def entered(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
+    def entered(*args: Any, **options: Any) -> Any:
         try:
             return f(*args, **options)
         except Exception as error:
             shorten_traceback(error)
             raise  # which, being bare, doesn't put this frame back
 
-    return entered
+    return cast(Function, entered)
 
 
 def shorten_traceback(error: Exception) -> None:
@@ -39,8 +38,9 @@ def shorten_traceback(error: Exception) -> None:
     entries = _entries(error)
     if sys.flags.dev_mode or _is_fault(error, entries[-1]):
         return
-    if (caller := entries[0].tb_frame.f_back) and _is_own(caller):
-        return  # the call that the user made will do it
+    caller, is_tracing = entries[0].tb_frame.f_back, refusals.get() is not None
+    if is_tracing or (caller and _is_own(caller)):
+        return  # an outer call will do it, once the tracer has read these frames
     error.__traceback__ = _linked(_users(entries))
     if cause := error.__cause__ or error.__context__:
         cause.__traceback__ = _linked(_users(_entries(cause)))
