@@ -1,0 +1,176 @@
+"""Operations on arrays, spelt out in those that ONNX has."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from funcnet.export.rewriting import is_product, joining_axis
+from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.lookup import arange, scatter
+from funcnet.symbolic.expression.nodes import BOOL, INT, Node, apply, cast, make
+from funcnet.symbolic.expression.reductions import label_sizes, over, reduce, widened
+from funcnet.symbolic.expression.views import along, concatenate, cut, full, reshape, transpose
+
+
+def _like(node: Node, op: str, *args: Node) -> Node:
+    return make(op, args, node.params, node.shape, node.dtype)
+
+
+def _is_nan(x: Node) -> Node:
+    return apply("not_equal", x, x)
+
+
+def _undone(x: Node, order: Sequence[int]) -> Node:
+    return transpose(x, [order.index(axis) for axis in range(len(order))])
+
+
+def _contraction(node: Node) -> Node:
+    """A stack of matrix products, once the axes are grouped."""
+    (a, b), (left, right, out), sizes = node.args, node.params, label_sizes(node)
+    if is_product(node):  # a stack times one matrix needs no grouping
+        a = reshape(a, a.shape if a.ndim > 1 else (1, a.size))
+        b = reshape(b, b.shape if b.ndim > 1 else (b.size, 1))
+        return reshape(_matmul(a, b), node.shape)
+    stacked = [k for k in out if k in left and k in right]
+    rows, columns = [k for k in out if k not in right], [k for k in out if k not in left]
+    summed, stack = [k for k in left if k not in out], [stacked] if stacked else []
+
+    def grouped(x: Node, labels: Sequence[int], *groups: list[int]) -> Node:
+        x = transpose(x, [labels.index(k) for group in groups for k in group])
+        return reshape(x, tuple(math.prod(sizes[k] for k in group) for group in groups))
+
+    a, b = grouped(a, left, *stack, rows, summed), grouped(b, right, *stack, summed, columns)
+    made = stacked + rows + columns
+    product = reshape(_matmul(a, b) if summed else a * b, tuple(sizes[k] for k in made))
+    return transpose(product, [made.index(k) for k in out])
+
+
+def _matmul(a: Node, b: Node) -> Node:
+    return make("matmul", (a, b), (), (*a.shape[:-1], b.shape[-1]), a.dtype)
+
+
+def _assembly(node: Node) -> Node:
+    """A concatenation, a padding, or else a `scatter`, which adds pieces that overlap."""
+    if (axis := joining_axis(node)) is not None:
+        return make("concatenate", node.args, (axis,), node.shape, node.dtype)
+    if len(node.args) == 1 and all(at.step == 1 for at in node.params[0]):
+        return _like(node, "pad", *node.args)
+    axes = range(node.ndim)
+    moving = [i for i in axes if any(at[i] != range(node.shape[i]) for at in node.params)]
+    order = [*moving, *(i for i in axes if i not in moving)]
+    shape = tuple(node.shape[i] for i in order)
+    places, rest = arange(shape[: len(moving)]), shape[len(moving) :]
+    parts = [cut(places, tuple(at[i] for i in moving)) for at in node.params]
+    pairs = zip(node.args, parts, strict=True)
+    values = concatenate([reshape(transpose(x, order), (at.size, *rest)) for x, at in pairs], 0)
+    positions = concatenate([reshape(at, (at.size,)) for at in parts], 0)
+    return _undone(reshape(scatter(values, positions, places.size), shape), order)
+
+
+def _extreme(node: Node) -> Node:
+    """ONNX Runtime's may skip a NaN, and a sum doesn't."""
+    (x,) = node.args
+    found = _like(node, f"plain_{node.op}", x)
+    if x.dtype.kind != "f":
+        return found
+    return where(reduce("sum", cast(_is_nan(x), x.dtype), node.params) > 0, math.nan, found)
+
+
+def _sum(node: Node) -> Node:
+    """ONNX Runtime sums whole numbers as floats, which does for counts. `CumSum` is exact."""
+    (x,) = node.args
+    if x.dtype != INT or (x.op == "cast" and x.args[0].dtype == BOOL):
+        return widened(node)
+    for axis in node.params:
+        x = cut(over("cumsum", x, [axis]), along(x.shape, axis, range(x.shape[axis])[-1:]))
+    return x
+
+
+def _softmax(node: Node) -> Node | None:
+    """ONNX's goes along one axis, and ONNX Runtime's `LogSoftmax` loses a NaN."""
+    if node.op == "softmax" and len(node.params) == 1:
+        return None
+    x = node.args[0] - reduce("max", node.args[0], node.params)
+    total = reduce("sum", apply("exp", x), node.params)
+    return apply("exp", x) / total if node.op == "softmax" else x - apply("log", total)
+
+
+def _checked(x: Node, is_valid: Node, message: str) -> Node:
+    """Whole numbers, and an error unless all are valid."""
+    return x + make("check", (cast(apply("not", is_valid), INT),), (message,), x.shape, INT)
+
+
+def _position(node: Node) -> Node:
+    (x,), (count, is_label) = node.args, node.params
+    low, whole = 0 if is_label else -count, cast(x, INT)
+    is_valid = apply("equal", cast(whole, x.dtype), x) & (whole >= low) & (whole < count)
+    message = f"Expected a whole index from {low} to {count - 1}"
+    return _checked(where(whole < 0, whole + count, whole), is_valid, message)
+
+
+def _require(node: Node) -> Node:
+    message = f"Expected a loop to be done within {node.params[0]} steps"
+    return cast(_checked(cast(node.args[0], INT), node.args[0], message), BOOL)
+
+
+def _argsort(node: Node) -> Node:
+    """ONNX's sort has no place for NaN, so a second one, which keeps ties, moves it to the end."""
+    (x,) = node.args
+    if x.dtype.kind != "f":
+        return _like(node, "order", cast(x, INT))
+    order = _like(node, "order", where(_is_nan(x), math.inf, x))
+    are_nan = _like(node, "pick", cast(_is_nan(x), INT), order)
+    return _like(node, "pick", order, _like(node, "order", are_nan))
+
+
+def _searchsorted(node: Node) -> Node:
+    """Bisection, with its few steps written out."""
+    (ordered, values), count = node.args, node.args[0].shape[-1]
+    stack = math.prod(ordered.shape[:-1])
+    ordered, values = reshape(ordered, (stack, count)), reshape(values, (stack, node.size // stack))
+    if values.dtype == BOOL:
+        ordered, values = cast(ordered, INT), cast(values, INT)
+    found = full(0, values.shape, INT)
+    for bit in reversed(range(count.bit_length())):
+        more = apply("minimum", found + (1 << bit), count)
+        entry = make("pick", (ordered, more - 1), (), values.shape, ordered.dtype)
+        if node.params[0] == "right":
+            is_past = (entry <= values) | _is_nan(values)
+        else:
+            is_past = (entry < values) | (_is_nan(values) & apply("equal", entry, entry))
+        found = where(is_past, more, found)
+    return reshape(found, node.shape)
+
+
+SPELLINGS: dict[str, Callable[[Node], Node | None]] = {
+    "contract": _contraction,
+    "assemble": _assembly,
+    "sum": _sum,
+    "scatter": widened,
+    "max": _extreme,
+    "min": _extreme,
+    "softmax": _softmax,
+    "log_softmax": _softmax,
+    "position": _position,
+    "require": _require,
+    "argsort": _argsort,
+    "searchsorted": _searchsorted,
+}
+
+
+def spelt_out(node: Node) -> Node | None:
+    return SPELLINGS[node.op](node) if node.op in SPELLINGS else None
+
+
+def without_empties(node: Node) -> Node | None:
+    """Kernels differ on axes of length 0, so none is given one."""
+    if not node.size and node.op != "variable":
+        return full(0, node.shape, node.dtype)
+    if node.op in ("sum", "contract", "scatter", "searchsorted") and not node.args[0].size:
+        return full(0, node.shape, node.dtype)
+    if node.op == "assemble" and not all(x.size for x in node.args):
+        placed = [pair for pair in zip(node.args, node.params, strict=True) if pair[0].size]
+        if not placed:
+            return full(0, node.shape, node.dtype)
+        pieces, regions = zip(*placed, strict=True)
+        return make(node.op, pieces, regions, node.shape, node.dtype)
+    return None

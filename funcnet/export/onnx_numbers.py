@@ -1,0 +1,179 @@
+"""Functions of numbers, spelt out where ONNX has no operator or ONNX Runtime no kernel.
+
+Each keeps the precision of its type, near 0 too, and overflows only where its result does.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+from funcnet.symbolic.expression.elementwise import ELEMENTWISE, MIXERS, sqrt, where
+from funcnet.symbolic.expression.nodes import (
+    BOOL,
+    COMPARISONS,
+    DOUBLE,
+    INT,
+    SINGLE,
+    Node,
+    apply,
+    cast,
+    literal,
+    make,
+)
+
+exp, log, log1p = partial(apply, "exp"), partial(apply, "log"), partial(apply, "log1p")
+size, equal, arctan = partial(apply, "absolute"), partial(apply, "equal"), partial(apply, "arctan")
+
+_LARGE = 1e9  # beyond this, x * x + 1 is x * x
+
+
+def _odd(f: Callable[[Node], Node]) -> Callable[[Node], Node]:
+    return lambda x: where(equal(x, 0), x, f(size(x)) * apply("sign", x))
+
+
+def _times(a: Node, b: Node) -> Node:
+    product = a * b
+    return where(apply("not_equal", product, product) & (equal(a, 0) | equal(b, 0)), 0, product)
+
+
+def _log1p(x: Node) -> Node:
+    """The quotient makes up for what adding 1 rounded away."""
+    u = 1 + x
+    return where(equal(u, 1) | equal(x, math.inf), x, log(u) * (x / (u - 1)))
+
+
+def _expm1(x: Node) -> Node:
+    u = exp(x)
+    return where(equal(u, 1), x, where(size(x) < 1, (u - 1) * (x / log(u)), u - 1))
+
+
+def _logaddexp(a: Node, b: Node) -> Node:
+    return apply("maximum", a, b) + log1p(exp(-where(equal(a, b), 0, size(a - b))))
+
+
+def _hypot(a: Node, b: Node) -> Node:
+    a, b = size(a), size(b)
+    long, ratio = apply("maximum", a, b), where(a < b, a / b, b / a)
+    finite = where(equal(long, 0), 0, long * sqrt(1 + ratio * ratio))
+    return where(equal(a, math.inf) | equal(b, math.inf), math.inf, finite)
+
+
+def _has_minus(x: Node) -> Node:
+    return (x < 0) | (1 / x < 0)
+
+
+def _arctan2(a: Node, b: Node) -> Node:
+    angle = arctan(where(equal(size(a), size(b)), cast(size(a) > 0, a.dtype), size(a / b)))
+    return where(_has_minus(b), math.pi - angle, angle) * (1 - 2 * cast(_has_minus(a), a.dtype))
+
+
+def _arctan(x: Node) -> Node:
+    """A step of Newton's method from float32's answer triples its digits."""
+    x = where(size(x) > 1e30, apply("sign", x) * 1e30, x)
+    guess = cast(arctan(cast(x, SINGLE)), DOUBLE)
+    sine, cosine = apply("sin", guess), apply("cos", guess)
+    return guess - (sine - x * cosine) / (cosine + x * sine)
+
+
+def _sinh(x: Node) -> Node:
+    grown = apply("expm1", x)
+    return where(x < 20, 0.5 * (grown + grown / (grown + 1)), apply("cosh", x))
+
+
+def _cosh(x: Node) -> Node:
+    root = exp(0.5 * size(x))
+    return 0.5 * root * root + 0.5 / root / root
+
+
+def _arcsinh(x: Node) -> Node:
+    return where(x > _LARGE, log(x) + math.log(2), log1p(x + x * x / (1 + sqrt(1 + x * x))))
+
+
+def _arccosh(x: Node) -> Node:
+    return where(x > _LARGE, log(x) + math.log(2), log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)))
+
+
+def _quotient(a: Node, b: Node) -> tuple[Node, Node]:
+    """Of whole numbers, rounded towards 0, and the remainder. Over 0 both are 0, as in NumPy."""
+    is_plain = size(b) > 1  # the processor traps on 0, and on the least number over -1
+    quotient = where(is_plain, a / where(is_plain, b, 1), a * b)
+    return quotient, where(is_plain, a - quotient * b, 0)
+
+
+def _floor_divide(a: Node, b: Node) -> Node:
+    quotient, rest = _quotient(a, b)
+    return quotient - cast(apply("sign", rest) * apply("sign", b) < 0, INT)
+
+
+def _whole_power(base: Node, exponent: Node) -> Node:
+    """By squaring: ONNX Runtime would round through a float. Past 63, only 0, 1 and -1 fit."""
+    exponent = where(exponent > 63, 62 + apply("bit_and", exponent, 1), exponent)
+    result = literal(1, INT)
+    for bit in range(6):
+        result = result * where(apply("bit_and", exponent, 1 << bit) > 0, base, 1)
+        base = base * base
+    return result
+
+
+def _noise(bits: Node, key: Node) -> Node:
+    low = partial(apply, "bit_and", 0xFFFFFFFF)
+    for half in (key, (key - low(key)) / 2**32):
+        bits = bits + half
+        for mixer in MIXERS:
+            bits = apply("bit_xor", low(bits), low(bits) / 2**15) * mixer
+    return low(bits) / 2**8
+
+
+_ANY_TYPE: dict[str, Callable[..., Node]] = {
+    "times": _times,
+    "log1p": _log1p,
+    "expm1": _expm1,
+    "log2": lambda x: log(x) / math.log(2),
+    "log10": lambda x: log(x) / math.log(10),
+    "logaddexp": _logaddexp,
+    "hypot": _hypot,
+    "arctan2": _arctan2,
+    "not_equal": lambda a, b: apply("not", equal(a, b)),
+}
+_DOUBLES: dict[str, Callable[..., Node]] = {
+    "sigmoid": lambda x: 1 / (1 + exp(-x)),  # the kernel loses small results
+    "tan": lambda x: apply("sin", x) / apply("cos", x),
+    "arctan": _arctan,
+    "arcsin": lambda x: arctan(x / sqrt((1 - x) * (1 + x))),
+    "arccos": lambda x: 2 * arctan(sqrt((1 - x) / (1 + x))),
+    "sinh": _odd(_sinh),
+    "cosh": _cosh,
+    "arcsinh": _odd(_arcsinh),
+    "arccosh": _arccosh,
+    "arctanh": _odd(lambda x: 0.5 * log1p(2 * x / (1 - x))),
+}
+_WHOLES: dict[str, Callable[..., Node]] = {
+    "times": lambda a, b: a * b,
+    "relu": lambda x: where(x < 0, 0, x),
+    "floor": lambda x: x,
+    "rint": lambda x: x,
+    "fmod": lambda a, b: _quotient(a, b)[1],
+    "floor_divide": _floor_divide,
+    "power": _whole_power,
+    "noise": _noise,
+}
+SPELT = frozenset({*_ANY_TYPE, *_DOUBLES, *_WHOLES})
+_BY_TYPE = {DOUBLE: _ANY_TYPE | _DOUBLES, INT: _ANY_TYPE | _WHOLES}
+
+
+def spelt_out(node: Node) -> Node | None:
+    spelling = _BY_TYPE.get(node.dtype, _ANY_TYPE).get(node.op)
+    return spelling and spelling(*node.args)
+
+
+def counting_truths(node: Node) -> Node | None:
+    """ONNX does no arithmetic on truth values, so they become 0 and 1 for it."""
+    computes = node.op in ELEMENTWISE or node.op in ("sum", "max", "min", "contract", "scatter")
+    if not computes or node.op in ("and", "or", "not"):
+        return None
+    kept = node.args[:1] if node.op == "where" else ()
+    if (others := node.args[len(kept) :])[0].dtype != BOOL:
+        return None
+    args = (*kept, *(cast(x, INT) for x in others))
+    dtype = BOOL if node.op in COMPARISONS else INT
+    return cast(make(node.op, args, node.params, node.shape, dtype), BOOL)
