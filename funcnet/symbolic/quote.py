@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,11 @@ from funcnet.symbolic.expression.nodes import (
     to_rows,
     walk,
 )
-from funcnet.symbolic.expression.printer import lisp
+from funcnet.symbolic.expression.rules import as_in_textbooks
 from funcnet.symbolic.expression.simplify import simplify
+from funcnet.symbolic.lisp.atoms import Form
+from funcnet.symbolic.lisp.forms import form_of
+from funcnet.symbolic.lisp.printer import printed
 from funcnet.symbolic.numbers import as_floats, check_arguments, precision_of
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
 from funcnet.symbolic.tracing.foreign import plain_array
@@ -45,7 +49,10 @@ from funcnet.symbolic.trees import (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Expression:
-    """What `quote` returns. It prints as Lisp, and calling it runs the evaluator."""
+    """What `quote` returns. It prints as Lisp, and calling it runs the evaluator.
+
+    Its `str` holds every number, and its `repr` gives only the shape of a large array.
+    """
 
     names: tuple[str, ...]
     arguments: Branch
@@ -116,9 +123,29 @@ class Expression:
             for first, *rest in paths(self.arguments)
         ]
 
+    @cached_property
+    def form(self) -> Form:
+        """What is printed, as nested tuples of strings, numbers and captured arrays."""
+        parts = self.names, self.arguments, self.variables, self.captured, self.result
+        return form_of(*parts, self.outputs)
+
+    def __str__(self) -> str:
+        return printed(self.form)
+
     def __repr__(self) -> str:
-        named = dict(zip(self.variables, self.leaf_names(), strict=True))
-        return lisp(self.names, named, self.captured, self.result, self.outputs)
+        return printed(self.form, largest=4)
+
+    @cached_property
+    def _identity(self) -> tuple[Any, ...]:
+        """The text tells 0.0 from -0.0, which the form's numbers don't."""
+        kinds = tuple((x.shape, x.dtype) for x in self.variables)
+        return self.arguments, kinds, self.result, repr(self), self.form
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expression) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
 
     def __reduce__(self) -> tuple[Any, ...]:
         rows, places = to_rows([*self.variables, *self.outputs, *self.captured])
@@ -143,6 +170,8 @@ def quote(f: Callable[..., Any], *example_args: Tree) -> Expression:
     >>> import numpy as np
     >>> print(quote(lambda x, k: np.exp(-k * x) + 1, 2.0, 0.5))
     (lambda (x k) (+ (exp (* (- k) x)) 1))
+    >>> quote(lambda x: np.tanh(2 * x), 1.0).form
+    ('lambda', ('x',), ('tanh', ('*', 2, 'x')))
     """
     check_arguments(example_args)
     precision = precision_of(example_args[:1])
@@ -154,7 +183,9 @@ def quote(f: Callable[..., Any], *example_args: Tree) -> Expression:
         short = plain.dtype.kind != "f" and plain.itemsize <= 2  # float32 holds all of these
         return plain if plain.dtype == BOOL else as_floats(plain, precision if short else None)
 
-    return _simplified(record(f, _examples(example, example_args), DOUBLE))
+    simple = _simplified(record(f, _examples(example, example_args), DOUBLE))
+    outputs = as_in_textbooks(simple.outputs, simple.captured)
+    return simple if outputs == simple.outputs else _with_outputs(simple, outputs, simple.captured)
 
 
 def quoted(f: Callable[..., Any], example_args: tuple[Tree, ...], **mode: bool) -> Expression:

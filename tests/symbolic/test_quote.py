@@ -15,7 +15,19 @@ def test_the_gradient_of_a_small_network_fits_a_screen_and_reads_as_the_textbook
     assert len(text.splitlines()) <= 24
     assert max(map(len, text.splitlines())) <= 80
     assert "(- 1 (* h1 h1))" in text
+    assert "(/ (- p1 c2) 6)" in text
     assert text.count("(transpose ") == 3
+
+
+@pytest.mark.parametrize("share", [1, 0.5])
+def test_the_textbook_form_holds_for_targets_that_are_not_distributions(run, share):
+    def loss(z, y):
+        return -np.mean(np.sum(y * np.log(fn.softmax(z)), axis=-1))
+
+    y = share * fn.one_hot([0, 1, 1], 2)
+    wanted = (share * fn.softmax(ROWS) - y) / 3
+    assert_allclose(run(fn.quote(fn.gradient(lambda z: loss(z, y)), ROWS), ROWS), wanted)
+    assert_allclose(run(fn.quote(fn.gradient(loss), ROWS, 0 * y), ROWS, y), wanted)
 
 
 def test_shared_parts_are_named_without_hiding_a_parameter():

@@ -1,0 +1,234 @@
+"""What operators mean: the nodes that they build, from values that nobody has checked yet."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from funcnet.symbolic.expression import lookup, ordering, views
+from funcnet.symbolic.expression.loop import Carried, Loop, entries, last, make_loop, stopping, tape
+from funcnet.symbolic.expression.nodes import BOOL, DType, Node, Shape, cast, literal
+from funcnet.symbolic.expression.reductions import over
+from funcnet.symbolic.tracing.macros import FUNCTIONS
+from funcnet.symbolic.tracing.trace import current, floating, lift, promote
+from funcnet.symbolic.tracing.ufuncs import UFUNCS
+
+Value: TypeAlias = Any  # a node, a number, a text, a closure, or a tuple or dict of values
+Meaning: TypeAlias = Callable[..., Value]
+
+
+def node_of(x: Value) -> Node:
+    """Numbers in tuples and lists are one array, as they are to NumPy."""
+    return vector(*x) if isinstance(x, (tuple, list)) and x else lift(x)
+
+
+def operand(x: Value) -> Value:
+    return x if isinstance(x, (int, float)) else node_of(x)
+
+
+def chained(ufunc: np.ufunc, alone: Meaning = operand) -> Meaning:
+    """An operator that takes any number of operands, as Lisp's arithmetic does."""
+    return lambda x, *more: reduce(UFUNCS[ufunc], map(operand, (x, *more))) if more else alone(x)
+
+
+def whole(n: Value) -> int:
+    if isinstance(n, bool) or not 0 <= operator.index(n) < 2**62:
+        raise ValueError(f"Expected a whole number, 0 or more, but got {n!r}.")
+    return int(n)
+
+
+def shape_of(shape: Sequence[int]) -> Shape:
+    return tuple(map(whole, shape))
+
+
+def filled(value: float) -> Meaning:
+    return lambda shape: views.full(value, shape_of(shape), current().precision)
+
+
+def converted(dtype: DType) -> Meaning:
+    def convert(x: Value) -> Node:
+        node = node_of(x) if isinstance(x, (tuple, list)) else x
+        return cast(node, dtype) if isinstance(node, Node) else literal(x, dtype)
+
+    return convert
+
+
+def reduction(f: Callable[..., Any]) -> Meaning:
+    return lambda x, *, axis=None, keepdims=False: FUNCTIONS[f](
+        node_of(x), axis=axis, keepdims=keepdims
+    )
+
+
+def normalising(op: str) -> Meaning:
+    def meaning(x: Value, *, axis: Value = -1) -> Node:
+        scores = floating(node_of(x))
+        return over(op, scores, sorted(normalize_axis_tuple(axis, scores.ndim)))
+
+    return meaning
+
+
+def vector(first: Value, *others: Value) -> Node:
+    node: Node = FUNCTIONS[np.stack](promote(*map(operand, (first, *others))))
+    return node
+
+
+def _slice(part: Value) -> slice:
+    if part is True:
+        return slice(None)
+    if not isinstance(part, tuple) or len(part) not in (2, 3):
+        raise ValueError(f"Expected t, '(start stop) or '(start stop step), but got {part!r}.")
+    return slice(*(None if x is False else operator.index(x) for x in part))
+
+
+def _region(parts: Sequence[Value], shape: Shape) -> views.Region:
+    if len(parts) > len(shape):
+        raise ValueError(f"Expected at most {len(shape)} ranges for the shape {shape}.")
+    chosen = (range(n)[_slice(part)] for part, n in zip(parts, shape, strict=False))
+    return (*chosen, *views.whole(shape[len(parts) :]))
+
+
+def slice_(x: Value, *parts: Value) -> Node:
+    return views.cut(node := node_of(x), _region(parts, node.shape))
+
+
+def aref(x: Value, *picks: Value) -> Node:
+    """For each axis, `t` or a position."""
+    node = node_of(x)
+    pairs = list(zip(picks, node.shape[: len(picks)], strict=False))
+    if len(picks) > node.ndim or any(i is not True and whole(i) >= n for i, n in pairs):
+        raise ValueError(f"Expected positions within the shape {node.shape}, but got {picks}.")
+    shape = (*(n for i, n in pairs if i is True), *node.shape[len(picks) :])
+    return views.reshape(slice_(node, *(i if i is True else (i, i + 1) for i in picks)), shape)
+
+
+def elt(sequence: Value, i: Value) -> Value:
+    return sequence[whole(i)] if isinstance(sequence, (tuple, list)) else aref(sequence, whole(i))
+
+
+def entry(table: Value, key: Value) -> Value:
+    if not isinstance(table, dict) or key not in table:
+        came = f"the keys {list(table)}" if isinstance(table, dict) else "no dict"
+        raise ValueError(f"Expected a dict with the key {key!r}, but got {came}.")
+    return table[key]
+
+
+def _pairs(items: Sequence[Value]) -> list[tuple[Value, Value]]:
+    if len(items) % 2:
+        raise ValueError(f"Expected pairs, but got {len(items)} items.")
+    return list(zip(items[::2], items[1::2], strict=True))
+
+
+def dict_(*items: Value) -> Value:
+    return dict(_pairs(items))
+
+
+def place(shape: Value, piece: Value, at: Value, *more: Value) -> Node:
+    shape, pairs = shape_of(shape), _pairs((piece, at, *more))
+    regions = [_region(parts, shape) for _, parts in pairs]
+    pieces = promote(*(operand(x) for x, _ in pairs))
+    sizes = (tuple(map(len, region)) for region in regions)
+    return views.assemble(shape, regions, [*map(FUNCTIONS[np.broadcast_to], pieces, sizes)])
+
+
+def _positions(x: Value, count: int) -> Node:
+    """Native code trusts the positions that it is given, so these are checked."""
+    node = node_of(x)
+    if node.op in ("captured", "literal"):
+        return lift(lookup.position_value(current().peek(node), count))
+    checked = node.op == "position" and node.params[0] <= count
+    return node if checked else lookup.position(node, count)
+
+
+def take(table: Value, positions: Value) -> Node:
+    rows = node_of(table)
+    if not rows.ndim:
+        raise ValueError("Expected a table to take from, but got a single number.")
+    return lookup.take(rows, _positions(positions, rows.shape[0]))
+
+
+def scatter(values: Value, positions: Value, shape: Value) -> Node:
+    count, *row = shape_of(shape)
+    places = _positions(positions, count)
+    rows = FUNCTIONS[np.broadcast_to](node_of(values), (*places.shape, *row))
+    return lookup.scatter(rows, places, count)
+
+
+def argsort(x: Value) -> Node:
+    if not (node := node_of(x)).ndim:
+        raise ValueError("Expected an array to sort, but got a single number.")
+    return ordering.argsort(node)
+
+
+def searchsorted(ordered: Value, values: Value, *, right: Value = False) -> Node:
+    a, b = promote(operand(ordered), operand(values))
+    if not a.ndim or b.shape[: a.ndim - 1] != a.shape[:-1]:
+        raise ValueError(f"Expected a row to search for each value, but got {a.shape}, {b.shape}.")
+    return ordering.searchsorted(a, b, "right" if right else "left")
+
+
+def fold(f: Value, start: Value, *rows: Value, turns: Value = None, tape: Value = ()) -> Value:
+    tables = [node_of(x) for x in rows]
+    counts = {x.shape[:1] for x in tables} | ({(whole(turns),)} if turns is not None else set())
+    if len(counts) != 1 or () in counts:
+        raise ValueError(f"Expected rows of one length, or :turns, but got {sorted(counts)}.")
+    return _loop(f, start, tables, counts.pop()[0], shape_of(tape), stops=False)
+
+
+def scan(f: Value, start: Value, *rows: Value, turns: Value = None) -> Value:
+    count = len(start) if isinstance(start, tuple) else 1
+    tapes = fold(f, start, *rows, turns=turns, tape=range(count))[count:]
+    stacks = tuple(entries(x, slice(1, None)) for x in tapes)
+    return stacks if isinstance(start, tuple) else stacks[0]
+
+
+def until(f: Value, start: Value, *, turns: Value, tape: Value = ()) -> Value:
+    return _loop(f, start, [], whole(turns), shape_of(tape), stops=True)
+
+
+def _loop(
+    f: Value, start: Value, tables: list[Node], turns: int, taped: Shape, *, stops: bool
+) -> Value:
+    """The last states, and then the tapes of those that are `taped`."""
+    starts = [node_of(x) for x in (start if isinstance(start, tuple) else (start,))]
+    if not starts or any(i >= len(starts) for i in taped):
+        raise ValueError(f"Expected a state, and tapes of states, but got {len(starts)} states.")
+    with current().repeating() as fresh:
+        rows = {fresh(views.full(0, x.shape[1:], x.dtype)): x for x in tables}
+        states = _states(f, starts, list(rows), fresh, several=isinstance(start, tuple))
+        states = [state._replace(taped=i in taped) for i, state in enumerate(states)]
+        loop, places = Loop(turns, tuple(states), rows, {}), list(range(len(states)))
+        if stops:
+            *others, done = states
+            if (done.start.shape, done.start.dtype) != ((), BOOL):
+                raise ValueError("Expected one truth value as the last state, to say when to stop.")
+            counted = stopping(loop._replace(states=tuple(others)), done.start, done.update, fresh)
+            loop, places[-1] = counted._replace(states=(*counted.states[:-1], done)), len(states)
+        node = make_loop(loop)
+    results = (*(last(node, i) for i in places), *(tape(node, places[i]) for i in taped))
+    return results if isinstance(start, tuple) or taped else results[0]
+
+
+def _states(
+    f: Value, starts: list[Node], row: list[Node], fresh: Callable[[Node], Node], *, several: bool
+) -> list[Carried]:
+    """One turn; and another if a state widens, as when a vector of floats is added to 0."""
+    variables = list(map(fresh, starts))
+    made = f(*variables, *row)
+    if several and not (isinstance(made, tuple) and len(made) == len(starts)):
+        raise ValueError(f"Expected the function to give a list of {len(starts)} states.")
+    pairs = [
+        promote(*pair)
+        for pair in zip(starts, map(operand, made if several else [made]), strict=True)
+    ]
+    if any(old.ndim and old.shape != new.shape for old, new in pairs):
+        shapes = next((a.shape, b.shape) for a, b in pairs if a.ndim and a.shape != b.shape)
+        raise ValueError(
+            "A loop's state must keep its shape, but went from {} to {}.".format(*shapes)
+        )
+    wider = [views.broadcast(old, new.shape) for old, new in pairs]
+    if wider != starts:
+        return _states(f, wider, row, fresh, several=several)
+    return [Carried(x, *pair) for x, pair in zip(variables, pairs, strict=True)]

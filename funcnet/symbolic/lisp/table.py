@@ -1,0 +1,162 @@
+"""The table of primitives in Lisp: how each is written, and what the operators in that mean.
+
+The exported `.lisp` file has a function for each of the same operators.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from funcnet.symbolic.expression import lookup
+from funcnet.symbolic.expression.elementwise import ELEMENTWISE
+from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, Node, apply, cast
+from funcnet.symbolic.lisp import meanings, spellings
+from funcnet.symbolic.lisp.atoms import Form, number, quoted
+from funcnet.symbolic.lisp.meanings import Meaning, Value, chained, node_of, operand, whole
+from funcnet.symbolic.lisp.spellings import axes
+from funcnet.symbolic.tracing.macros import FUNCTIONS
+from funcnet.symbolic.tracing.trace import promote
+from funcnet.symbolic.tracing.ufuncs import UFUNCS
+
+
+class Notation(NamedTuple):
+    spell: Callable[..., Form] | None  # node, *the forms of its arguments -> its form
+    operators: Mapping[str, Meaning]  # those that `spell` may write
+
+
+# Where Common Lisp has its own word. The others keep their names, with hyphens.
+_WORDS = {"divide": "/", "multiply": "*", "power": "expt", "absolute": "abs", "sign": "signum"}
+_WORDS |= {"less": "<", "less_equal": "<=", "equal": "=", "not_equal": "/="}
+_WORDS |= {"arc" + name: "a" + name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
+_WORDS |= {"arctan2": "atan2", "floor": "ffloor", "rint": "fround"}
+_ARITIES = {"times": 2, "noise": 2}  # of those that are no ufuncs, if it isn't 1
+
+
+def word(op: str) -> str:
+    return _WORDS.get(op, op.replace("_", "-"))
+
+
+def _plain(op: str, meaning: Meaning, options: Callable[[Node], Form] = lambda _: ()) -> Notation:
+    """Written as its name, its arguments, and then any `options`."""
+    return Notation(lambda node, *args: (word(op), *args, *options(node)), {word(op): meaning})
+
+
+def _elementwise(op: str) -> Notation:
+    value = ELEMENTWISE[op].value
+
+    def build(*values: Value) -> Node:
+        if isinstance(value, np.ufunc) and value in UFUNCS:
+            return UFUNCS[value](*map(operand, values))
+        return apply(op, *promote(*map(operand, values), least=SINGLE))
+
+    count = value.nin if isinstance(value, np.ufunc) else _ARITIES.get(op, 1)
+    return _plain(op, (lambda x: build(x)) if count == 1 else lambda a, b: build(a, b))
+
+
+def _numpy(f: Callable[..., object], *values: Value) -> Value:
+    return FUNCTIONS[f](*values)
+
+
+def _shaped(node: Node) -> Form:
+    return (quoted(node.shape),)
+
+
+def _along(node: Node) -> Form:
+    return axes(node.params)
+
+
+def _reduction(op: str, f: Callable[..., object]) -> Notation:
+    return _plain(op, meanings.reduction(f), lambda node: (*_along(node), ":keepdims", "t"))
+
+
+_minus = chained(np.subtract, lambda x: UFUNCS[np.negative](operand(x)))
+
+NOTATIONS: dict[str, Notation] = {
+    **{op: _elementwise(op) for op in ELEMENTWISE if op != "where"},
+    "add": Notation(spellings.add, {"+": chained(np.add)}),
+    "subtract": Notation(lambda node, a, b: ("-", a, b), {"-": _minus}),
+    "negative": Notation(lambda node, x: ("-", x), {"-": _minus}),
+    "multiply": _plain("multiply", chained(np.multiply)),
+    "divide": _plain("divide", chained(np.divide, lambda x: UFUNCS[np.divide](1, operand(x)))),
+    "where": _plain("where", lambda test, a, b: _numpy(np.where, *map(operand, (test, a, b)))),
+    "noise": _plain("noise", lambda a, b: apply("noise", *(cast(node_of(x), INT) for x in (a, b)))),
+    "literal": Notation(lambda node: number(node.params[0], node.dtype), {}),
+    "arange": _plain("arange", lambda shape: lookup.arange(meanings.shape_of(shape)), _shaped),
+    "cast": Notation(
+        lambda node, x: (node.dtype.name, x),
+        {dtype.name: meanings.converted(dtype) for dtype in (BOOL, INT, SINGLE, DOUBLE)},
+    ),
+    "reshape": Notation(
+        spellings.reshape,
+        {"reshape": lambda x, shape: _numpy(np.reshape, node_of(x), shape), "aref": meanings.aref},
+    ),
+    "transpose": Notation(
+        spellings.transpose,
+        {"transpose": lambda x, axes=None: _numpy(np.transpose, node_of(x), axes)},
+    ),
+    "broadcast": Notation(
+        spellings.broadcast,
+        {
+            "broadcast": lambda x, to: _numpy(np.broadcast_to, node_of(x), meanings.shape_of(to)),
+            "zeros": meanings.filled(0),
+            "ones": meanings.filled(1),
+        },
+    ),
+    "slice": Notation(spellings.slice_, {"slice": meanings.slice_, "scan": meanings.scan}),
+    "assemble": Notation(
+        spellings.assemble,
+        {
+            "concatenate": lambda *xs, axis=0: _numpy(np.concatenate, [*map(node_of, xs)], axis),
+            "vector": meanings.vector,
+            "place": meanings.place,
+        },
+    ),
+    "sum": _reduction("sum", np.sum),
+    "max": _reduction("max", np.max),
+    "min": _reduction("min", np.min),
+    "cumsum": _plain("cumsum", lambda x, *, axis: _numpy(np.cumsum, node_of(x), axis), _along),
+    "softmax": _plain("softmax", meanings.normalising("softmax"), _along),
+    "log_softmax": _plain("log_softmax", meanings.normalising("log_softmax"), _along),
+    "contract": Notation(
+        spellings.contract,
+        {
+            "@": lambda a, b: UFUNCS[np.matmul](node_of(a), node_of(b)),
+            "dot": lambda a, b: _numpy(np.dot, node_of(a), node_of(b)),
+            "einsum": lambda formula, a, b: _numpy(np.einsum, formula, node_of(a), node_of(b)),
+        },
+    ),
+    "position": _plain(
+        "position",
+        lambda x, *, among, label=False: lookup.position(
+            node_of(x), whole(among), label=bool(label)
+        ),
+        lambda node: (":among", node.params[0], *(":label", "t") * node.params[1]),
+    ),
+    "require": _plain(
+        "require",
+        lambda done, *, turns: lookup.require(cast(node_of(done), BOOL), whole(turns)),
+        lambda node: (":turns", node.params[0]),
+    ),
+    "take": _plain("take", meanings.take),
+    "scatter": _plain("scatter", meanings.scatter, _shaped),
+    "argsort": _plain("argsort", meanings.argsort),
+    "searchsorted": _plain(
+        "searchsorted",
+        meanings.searchsorted,
+        lambda node: (":right", "t") * ("right" in node.params),
+    ),
+    # A loop's body has names of its own, so `forms` writes these.
+    "loop": Notation(None, {"fold": meanings.fold, "until": meanings.until}),
+    "last": Notation(None, {"elt": meanings.elt}),
+    "tape": Notation(None, {"elt": meanings.elt}),
+}
+
+OPERATORS: dict[str, Meaning] = {
+    **{name: f for notation in NOTATIONS.values() for name, f in notation.operators.items()},
+    # Trees of arguments and results, and their keys.
+    "list": lambda *items: items,
+    "dict": meanings.dict_,
+    "entry": meanings.entry,
+    "text": lambda *parts: "".join(x if isinstance(x, str) else chr(x) for x in parts),
+}
