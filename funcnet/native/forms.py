@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from funcnet.native import compounds, strides, writes
+from funcnet.native import compounds, matrices, strides, writes
 from funcnet.native.emit import lookups, packed
 from funcnet.native.emit.access import kind_of
 from funcnet.native.emit.functions import FUNCTIONS, _from_c, convert
@@ -15,7 +15,9 @@ from funcnet.native.emit.ir import Value
 from funcnet.native.emit.packed import Packed
 from funcnet.native.strides import View
 from funcnet.native.writes import Write
+from funcnet.symbolic.expression.elimination import ELIMINATIONS
 from funcnet.symbolic.expression.nodes import Node
+from funcnet.symbolic.expression.spelling import SPELT, spelt_out
 
 
 class Form(NamedTuple):
@@ -56,6 +58,10 @@ def _cast(lanes: Any, node: Node, x: Value) -> Value:
     return convert(x, kind_of(node.dtype))
 
 
+def _contraction(node: Node) -> Node:
+    return matrices.product_with_root(node) or compounds.contraction(node)
+
+
 _CYCLES = {"exp": 8, "expm1": 14, "tanh": 10, "log": 12, "log1p": 16, "sqrt": 5, "divide": 4}
 _IN_C = 300  # cycles, for a call to the C library in each lane
 
@@ -71,6 +77,8 @@ FORMS: dict[str, Form] = {
     "cast": Form(vector=_cast),
     "position": Form(vector=lookups.position),
     "require": Form(vector=lookups.require),
+    **dict.fromkeys(SPELT, Form(spelt_out)),
+    **dict.fromkeys(ELIMINATIONS, Form(matrices.expand)),
     "sigmoid": Form(compounds.sigmoid),
     "logaddexp": Form(compounds.logaddexp),
     "softmax": Form(compounds.softmax),
@@ -84,7 +92,7 @@ FORMS: dict[str, Form] = {
     "max": _reduction("maximum"),
     "min": _reduction("minimum"),
     "cumsum": Form(writes=writes.accumulating),
-    "contract": Form(compounds.contraction, packed=packed.contracted),  # laid out as a `product`
+    "contract": Form(_contraction, packed=packed.contracted),  # laid out as a `product`
     "take": Form(gather=lookups.take, packed=packed.taken, cycles=8),
     "scatter": Form(compounds.scatter, writes=writes.scattering, packed=packed.scattered),
     # The compiler's own nodes, and those that it tells where to lie.

@@ -14,8 +14,8 @@ _LIBRARIES = (*(f"funcnet.{folder}" for folder in _OWN), "numpy", "toolz", "cont
 UNTRACEABLE = ("scipy", "pandas", "polars", "sklearn", "statsmodels", "xarray", "torch", "jax")
 
 RULE_ADVICE = (
-    "Write it with the operations that it covers, or use approx_gradient or gradient_train, "
-    "which take any function."
+    "Write it with the operations that it covers, give it a derivative with primitive, or use "
+    "approx_gradient or gradient_train, which take any function."
 )
 STACK_ADVICE = "Build arrays of traced numbers with np.stack([...]) or np.concatenate([...])."
 

@@ -1,5 +1,6 @@
 """Exact derivatives of ordinary Python and NumPy."""
 
+import typing
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import count
@@ -13,6 +14,7 @@ from funcnet.symbolic.expression.nodes import (
     apply,
     cast,
     literal,
+    make,
     substitute,
     variable,
 )
@@ -22,8 +24,18 @@ from funcnet.symbolic.expression.views import full, reshape, transpose
 from funcnet.symbolic.numbers import as_floats, check_arguments, precision_of
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
 from funcnet.symbolic.tracing.paths import Returned
-from funcnet.symbolic.tracing.trace import floating
-from funcnet.symbolic.trees import Structure, Tree, assemble_tree, describe, leaves, structure_of
+from funcnet.symbolic.tracing.trace import floating, lift
+from funcnet.symbolic.tracing.tracer import is_traced, traced
+from funcnet.symbolic.trees import (
+    Nest,
+    Structure,
+    Tree,
+    assemble_tree,
+    describe,
+    leaves,
+    map_leaves,
+    structure_of,
+)
 
 Function = Callable[..., Any]
 
@@ -71,6 +83,35 @@ def jacobian(f: Function) -> Function:
         return assemble_tree(returned.structure, [assemble_tree(structure, found) for _ in outputs])
 
     return _by_first_argument(f, finish)
+
+
+def hessian(f: Function) -> Function:
+    """The closure that gives the second derivatives of `f` along its first argument.
+
+    For a dict of weights, `hessian(f)(w)[a][b]` is the block for the keys `a` and `b`.
+
+    >>> import numpy as np
+    >>> hessian(lambda v: v[0] ** 2 * v[1])(np.array([2.0, 3.0]))
+    array([[6., 4.],
+           [4., 0.]])
+    """
+    return jacobian(gradient(f))
+
+
+def stop_gradient(x: Nest) -> Nest:
+    """`x`, which derivatives then take for a constant. It may be a nest, as weights are.
+
+    >>> gradient(lambda x: x * stop_gradient(x))(3.0)
+    3.0
+    """
+
+    def stopped(leaf: Any) -> Any:
+        if not is_traced(leaf):
+            return leaf
+        node = lift(leaf)
+        return traced(make("stop_gradient", (node,), (), node.shape, node.dtype))
+
+    return typing.cast(Nest, map_leaves(stopped, typing.cast(Tree, x)))
 
 
 def _by_first_argument(f: Function, finish: Callable[..., Tree]) -> Function:

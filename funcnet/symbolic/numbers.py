@@ -2,7 +2,8 @@
 
 import reprlib
 from collections.abc import Callable
-from typing import Any
+from itertools import accumulate
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Array, DType
 from funcnet.symbolic.tracing.foreign import has_own_arithmetic, own_arithmetic_message
 from funcnet.symbolic.tracing.trace import current
 from funcnet.symbolic.tracing.tracer import as_array, is_traced
-from funcnet.symbolic.trees import Tree, assemble_tree, leaves, structure_of
+from funcnet.symbolic.trees import Nest, Tree, assemble_tree, leaves, structure_of
 
 
 def precision_of(weights: Tree) -> DType:
@@ -41,17 +42,39 @@ def check_arguments(arguments: Tree) -> None:
             raise TypeError(own_arithmetic_message(leaf))
 
 
-def ravel(tree: Tree) -> tuple[Array, Callable[[Array], Tree]]:
-    """All of a tree's numbers as a new float64 vector, and the way from such a vector back."""
-    if type(tree) is np.ndarray and tree.ndim == 1:
-        return as_floats(tree).astype(DOUBLE), lambda vector: vector
-    structure, arrays = structure_of(tree), [as_floats(leaf) for leaf in leaves(tree)]
-    ends = np.cumsum([0, *(array.size for array in arrays)]).tolist()
-    places = [(start, array.size, array.shape) for start, array in zip(ends, arrays, strict=False)]
+def flatten(weights: Nest) -> tuple[Array, Callable[[Array], Nest]]:
+    """All the numbers of `weights` as a new float64 vector, and `rebuild`, which goes back.
 
-    def unravel(vector: Array) -> Tree:
+    SciPy's optimizers want such a vector. `rebuild` can be traced, and its arrays are views of the
+    vector that it is given.
+
+    >>> vector, rebuild = flatten({"b": 3.0, "w": np.array([1.0, 2.0])})
+    >>> rebuild(10 * vector)
+    {'b': 30.0, 'w': array([10., 20.])}
+    """
+    tree = cast(Tree, weights)
+    structure, arrays = structure_of(tree), [as_floats(leaf) for leaf in leaves(tree)]
+    ends = list(accumulate((array.size for array in arrays), initial=0))
+    places = [(start, array.size, array.shape) for start, array in zip(ends, arrays, strict=False)]
+    is_flat, whole = structure is None and arrays[0].ndim == 1, (ends[-1],)
+
+    def rebuild(vector: Array) -> Any:
+        vector = vector if type(vector) is np.ndarray else as_array(vector)
+        if vector.shape != whole:
+            raise ValueError(
+                f"Expected a vector of {ends[-1]} numbers, but got shape {vector.shape}. "
+                "Pass one like the vector that flatten gave."
+            )
+        if is_flat:
+            return vector
         number = vector.item if type(vector) is np.ndarray else vector.__getitem__
         parts = [vector[i : i + n].reshape(shape) if shape else number(i) for i, n, shape in places]
         return assemble_tree(structure, parts)
 
-    return np.concatenate([np.zeros(0), *arrays], axis=None), unravel
+    if is_flat:
+        return arrays[0].astype(DOUBLE), rebuild
+    return np.concatenate([np.zeros(0), *arrays], axis=None), rebuild
+
+
+def ravel(tree: Tree) -> tuple[Array, Callable[[Array], Tree]]:
+    return flatten(tree)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.linalg import LINALG, identity_like
 from funcnet.symbolic.expression.loop import loop_of, make_loop
 from funcnet.symbolic.expression.nodes import Node, Nodes, apply, older_than, walk, with_args
 
@@ -38,6 +39,10 @@ def guarded(outputs: Nodes, taken: Node, is_own: Test, skip: Test | None = None)
         args = tuple([new.get(x, x) for x in node.args])
         if node.op in HARMLESS:
             args = tuple(where(taken, x, HARMLESS[node.op]) for x in args)
+        elif node.op in LINALG:
+            args = (where(taken, args[0], identity_like(args[0])), *args[1:])
+        elif node.op == "call":
+            args = (args[0] & taken, *args[1:])
         elif node.op == "contract":
             args = tuple(
                 where(taken, x, 0) if mine else x for x, mine in zip(args, owned, strict=True)

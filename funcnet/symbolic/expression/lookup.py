@@ -41,15 +41,26 @@ def position_value(x: Array, count: int, label: bool = False) -> Array:
     return positions
 
 
-def require(done: Node, max_steps: int) -> Node:
-    """`done`, checked when the expression runs: where it is false, an `until` has run out."""
-    return make("require", (done,), (max_steps,), done.shape, done.dtype)
+SINGULAR, INDEFINITE = "Singular matrix", "Matrix is not positive definite"  # as NumPy says
 
 
-def require_value(max_steps: int, done: Array) -> Array:
-    if not done.all():
-        raise ran_out(max_steps)
-    return done
+def require(truth: Node, reason: int | str) -> Node:
+    """`truth`, checked when the expression runs.
+
+    The one param says what it means to be false: an `until` has run out of so many steps, or a
+    matrix is `SINGULAR` or `INDEFINITE`.
+    """
+    return make("require", (truth,), (reason,), truth.shape, truth.dtype)
+
+
+def require_value(reason: int | str, truth: Array) -> Array:
+    if not truth.all():
+        raise failure(reason)
+    return truth
+
+
+def failure(reason: int | str) -> Exception:
+    return np.linalg.LinAlgError(reason) if isinstance(reason, str) else ran_out(reason)
 
 
 def ran_out(max_steps: int) -> ValueError:

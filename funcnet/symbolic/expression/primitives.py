@@ -9,9 +9,12 @@ import numpy as np
 
 from funcnet.symbolic.expression import lookup, loop_rules, reductions, views
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE, times
+from funcnet.symbolic.expression.linalg import LINALG
 from funcnet.symbolic.expression.nodes import Node, Primitive, cast, make
 from funcnet.symbolic.expression.ordering import ORDERING
 from funcnet.symbolic.expression.reductions import flip, over, reduce, sum_to
+from funcnet.symbolic.expression.routines import CALL
+from funcnet.symbolic.expression.special import SPECIAL
 from funcnet.symbolic.expression.views import (
     assemble,
     broadcast,
@@ -69,6 +72,11 @@ def _always(value: Any) -> Callable[..., Any]:
 PRIMITIVES: dict[str, Primitive] = {
     **{op: Primitive(_always(f.value), _chain_rule, _each_row) for op, f in ELEMENTWISE.items()},
     **ORDERING,
+    **LINALG,
+    **SPECIAL,
+    "call": CALL,
+    # Its argument, with no slope. It has no params.
+    "stop_gradient": Primitive(_always(lambda x: x), _flat, _each_row),
     "literal": Primitive(lambda node: _always(node.dtype.type(node.params[0])), _flat, _each_row),
     "arange": Primitive(
         lambda node: lambda: np.arange(node.size).reshape(node.shape), _flat, _each_row

@@ -1,0 +1,19 @@
+"""The scientific primitives in simpler ones, for whatever must write them in another language."""
+
+from funcnet.symbolic.expression.elimination import ELIMINATIONS
+from funcnet.symbolic.expression.nodes import Node
+from funcnet.symbolic.expression.special import SPECIAL, approximated
+
+SPELT = frozenset({*SPECIAL, *ELIMINATIONS, "stop_gradient"})
+
+
+def spelt_out(node: Node) -> Node:
+    """The same value without `node`'s own primitive, if that is among `SPELT`; or else `node`.
+
+    It is for computing, and not for differentiating. A matrix of n rows takes about n ** 3 nodes.
+    """
+    if node.op in SPECIAL:
+        return approximated(node)
+    if node.op in ELIMINATIONS:
+        return ELIMINATIONS[node.op](node)
+    return node.args[0] if node.op == "stop_gradient" else node

@@ -1,0 +1,247 @@
+"""`primitive`: any Python function of arrays as one operation, with a derivative of your own."""
+
+import math
+import reprlib
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from funcnet.symbolic.errors import TraceError, refusals
+from funcnet.symbolic.expression.branches import guarded
+from funcnet.symbolic.expression.derive import batch
+from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.linalg import part
+from funcnet.symbolic.expression.nodes import (
+    DOUBLE,
+    SINGLE,
+    Array,
+    Node,
+    Nodes,
+    Shape,
+    cast,
+    make,
+    rewrite,
+    substitute,
+    variable,
+)
+from funcnet.symbolic.expression.routines import call
+from funcnet.symbolic.expression.views import reshape
+from funcnet.symbolic.numbers import as_floats
+from funcnet.symbolic.quote import record
+from funcnet.symbolic.tracing.probing import made_up, probe
+from funcnet.symbolic.tracing.sameness import same_function
+from funcnet.symbolic.tracing.trace import active, current, lift
+from funcnet.symbolic.tracing.tracer import is_traced, traced
+
+Function = Callable[..., Any]
+
+# A pullback may use its own primitive, whose pullback is then traced only when it is needed.
+_in_pullback: ContextVar[bool] = ContextVar("in_pullback", default=False)
+
+
+def primitive(f: Function, pullback: Function, *, shape: Shape | None = None) -> Function:
+    """A closure for `f` that works wherever a NumPy function does. Native code calls back to `f`.
+
+    `f` takes numbers and arrays, and gives one of either. It must be pure: it is also called on
+    examples, to find the shape of its result, unless you give that `shape`.
+    `pullback(g, result, *args)` gives a tuple: for each argument, its gradient when that of the
+    result is `g`, or None if it has none. If `pullback` can be traced, so can higher derivatives.
+
+    >>> import math, funcnet as fn
+    >>> cube_root = primitive(math.cbrt, lambda g, y, x: (g / (3 * y * y),))
+    >>> fn.gradient(lambda x: 12 * cube_root(x))(8.0)
+    1.0
+    """
+    if not callable(f) or not callable(pullback):
+        raise TypeError(
+            f"Expected a function and its pullback, but got {reprlib.repr(f)} and "
+            f"{reprlib.repr(pullback)}. Write primitive(f, lambda g, result, x: (g * slope,))."
+        )
+    return partial(_applied, f, pullback, None if shape is None else np.broadcast_shapes(shape))
+
+
+def _applied(f: Function, pullback: Function, shape: Shape | None, *args: Any) -> Any:
+    if not any(map(is_traced, args)):
+        return f(*args)
+    trace, nodes = current(), tuple(map(lift, args))
+    if shape is None:
+        examples, result = probe(partial(_result_of, f), nodes, trace)
+        shape, is_single = result.shape, result.dtype == SINGLE
+    else:
+        examples = list(map(made_up, nodes))
+        is_single = {x.dtype for x in nodes if x.dtype.kind == "f"} == {SINGLE}
+    dtype, routine = SINGLE if is_single else trace.precision, _Own(f, pullback)
+    if not _in_pullback.get():
+        y = made_up(variable(0, shape, dtype))
+        routine = replace(routine, slopes=_traced_slopes(pullback, [y, y, *examples]))
+    return traced(call(routine, nodes, shape, dtype))
+
+
+def _untraced(f: Function, *args: Array) -> Any:
+    """`f` of its own copies of `args`, outside whatever trace is running."""
+    context = copy_context()
+    context.run(active.set, None)
+    context.run(refusals.set, None)
+    return context.run(f, *(np.array(x)[()] for x in args))
+
+
+def _result_of(f: Function, *args: Array) -> Array:
+    result = _untraced(f, *args)
+    if result is None or isinstance(result, (tuple, dict)):
+        raise TypeError(
+            f"Expected a primitive's function to give one number or array, but {_name(f)} gave "
+            f"{reprlib.repr(result)}. Join several with np.stack or np.concatenate."
+        )
+    return np.array(as_floats(result))
+
+
+def _name(f: Function) -> str:
+    return getattr(f, "__name__", None) or type(f).__name__
+
+
+def _gradients(pullback: Function, g: Array, result: Array, *args: Array) -> list[Array]:
+    """What `pullback` gives, checked, and shaped like `args`. They may be traced or plain."""
+    found = pullback(g, result, *args)
+    if not isinstance(found, (tuple, list)) or len(found) != len(args):
+        raise TypeError(
+            f"Expected a pullback to give a tuple of {len(args)}, one for each argument, but got "
+            f"{reprlib.repr(found)}. For one argument, write (gradient,)."
+        )
+    return [_shaped(each, x.shape) for each, x in zip(found, args, strict=True)]
+
+
+def _shaped(given: Any, shape: Shape) -> Array:
+    """The gradient of an argument that was broadcast is added up."""
+    if given is None or (type(given) in (int, float) and given == 0):
+        return np.zeros(shape)
+    gradient = as_floats(given)
+    padded = (1,) * (gradient.ndim - len(shape)) + shape
+    if len(padded) > gradient.ndim or any(
+        n not in (1, m) for n, m in zip(padded, gradient.shape, strict=True)
+    ):
+        raise ValueError(
+            f"Expected a pullback to give a gradient of shape {shape}, like its argument, but got "
+            f"{gradient.shape}. Give one for each argument, in their order."
+        )
+    repeated = tuple(axis for axis, n in enumerate(padded) if n != gradient.shape[axis])
+    return np.reshape(np.sum(gradient, repeated) if repeated else gradient, shape)
+
+
+class _Slopes(NamedTuple):
+    """A traced pullback. It holds its captured arrays, so that it stands apart from any trace."""
+
+    variables: Nodes
+    outputs: Nodes
+
+
+def _traced_slopes(pullback: Function, examples: Sequence[Array]) -> _Slopes | None:
+    def closed(node: Node) -> Node:
+        if node.op != "captured":
+            return node
+        held = _Held(found.captured[node].tobytes(), node.dtype.str)
+        return call(held, (), node.shape, node.dtype)
+
+    token = _in_pullback.set(True)
+    try:
+        found = record(partial(_gradients, pullback), tuple(examples), DOUBLE, blind=True)
+    except Exception:  # a fault of the pullback itself comes up again when Python runs it
+        return None
+    finally:
+        _in_pullback.reset(token)
+    return _Slopes(found.variables, rewrite(found.outputs, closed))
+
+
+@dataclass(frozen=True)
+class _Held:
+    """An array that a pullback captured."""
+
+    data: bytes = field(repr=False)
+    dtype: str
+
+    def __call__(self, shape: Shape, *args: Array) -> Array:
+        return np.frombuffer(self.data, self.dtype).reshape(shape)
+
+    def pull_back(self, node: Node, g: Node, i: int) -> None:
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class _Own:
+    """A user's function. Its `slopes` tell it apart too, so no cache outlives what they read."""
+
+    f: Function
+    pullback: Function
+    slopes: _Slopes | None = None
+
+    def __call__(self, shape: Shape, *args: Array) -> Array:
+        result = _result_of(self.f, *args)
+        if result.shape != shape:
+            raise ValueError(
+                f"Expected the primitive {_name(self.f)} to give shape {shape}, as when it was "
+                f"traced, but got {result.shape}. Make that depend only on its arguments' shapes."
+            )
+        return result
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            type(other) is type(self)
+            and self.slopes == other.slopes
+            and same_function((self.f, self.pullback), (other.f, other.pullback))
+        )
+
+    def __hash__(self) -> int:
+        return hash((getattr(self.f, "__code__", None), self.slopes))
+
+    def __repr__(self) -> str:
+        return _name(self.f)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.f, self.pullback)
+
+    def pull_back(self, node: Node, g: Node, i: int) -> Node:
+        (wanted, *args), rank = node.args, node.args[0].ndim
+        given = (g, node, *args)
+        slopes = self.slopes or _traced_slopes(
+            self.pullback, [made_up(variable(0, x.shape[rank:], x.dtype)) for x in given]
+        )
+        if slopes:
+            return cast(_inlined(slopes, i - 1, wanted, given), args[i - 1].dtype)
+        ends = list(accumulate((math.prod(x.shape[rank:]) for x in args), initial=0))
+        routine = _OwnPullback(self.f, self.pullback)
+        joined = make("call", (wanted, *given), (routine,), (*wanted.shape, ends[-1]), DOUBLE)
+        mine = reshape(part(joined, -1, ends[i - 1], ends[i]), args[i - 1].shape)
+        return cast(mine, args[i - 1].dtype)
+
+
+class _OwnPullback(_Own):
+    """A pullback that Python must run. It gives all its gradients as one vector."""
+
+    def __call__(self, shape: Shape, *args: Array) -> Array:
+        return np.concatenate(_untraced(partial(_gradients, self.pullback), *args), axis=None)
+
+    def __repr__(self) -> str:
+        return f"pullback-of-{_name(self.f)}"
+
+    def pull_back(self, node: Node, g: Node, i: int) -> Node:
+        raise TraceError(
+            f"A second derivative of the primitive {_name(self.f)} needs a pullback that can be "
+            "traced. Write it with the NumPy that funcnet covers, or with another primitive."
+        )
+
+
+def _inlined(slopes: _Slopes, i: int, wanted: Node, given: Nodes) -> Node:
+    """One of the `slopes` at `given`, for each row of `wanted`, and 0 where that is false."""
+    output, actual = slopes.outputs[i], dict(zip(slopes.variables, given, strict=True))
+    if wanted.op != "literal" or not wanted.params[0]:
+        taken = variable(1 + max(x.newest for x in actual), (), wanted.dtype)
+        output = where(taken, guarded((output,), taken, lambda x: x.newest >= 0)[0], 0)
+        actual[taken] = wanted
+    if not wanted.ndim:
+        return substitute([output], actual)[0]
+    stacks = {x: reshape(stack, (wanted.size, *x.shape)) for x, stack in actual.items()}
+    return reshape(batch((output,), stacks)[0], (*wanted.shape, *output.shape))
