@@ -9,6 +9,13 @@ from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.lisp.atoms import Form
 
 WIDTH = 80
+_STYLES = {
+    "": "column",
+    "lambda": "body",
+    "let*": "body",
+    "defun": "body",
+    "without-traps": "block",
+}
 
 
 class Group(NamedTuple):
@@ -20,7 +27,7 @@ class Group(NamedTuple):
     style: str
 
 
-def printed(form: Form, *, doubles: bool = False, largest: float = np.inf, column: int = 0) -> str:
+def printed(form: Form, *, doubles: bool = False, largest: float = np.inf) -> str:
     """With `doubles`, 0.1 is 0.1d0. An array of over `largest` numbers shows only its shape."""
 
     def atom(x: Form) -> str:
@@ -42,10 +49,11 @@ def printed(form: Form, *, doubles: bool = False, largest: float = np.inf, colum
         if head == "quote":
             return _group("'(", [grouped(part) for part in x[1]], "fill")
         parts = _with_keywords([grouped(part) for part in x], 2 if head == "dict" else 0)
-        style = "body" if head in ("lambda", "let*") else "call" if head else "column"
-        return _group("(", parts, style)
+        if head == "defun":
+            parts[1:3] = [" ".join(map(_flat, parts[1:3]))]
+        return _group("(", parts, _STYLES.get(head, "call"))
 
-    return _layout(grouped(form), column, 0)
+    return _layout(grouped(form), 0, 0)
 
 
 def _group(opening: str, parts: list[Group | str], style: str) -> Group:
@@ -87,9 +95,11 @@ def _layout(x: Group | str, column: int, closing: int) -> str:
     if x.style == "fill":
         return _filled(x, column + len(x.opening), closing)
     opening, parts = x.opening, x.parts
-    if x.style != "column" and len(parts) > 1:
+    if x.style == "block":
+        opening, parts = f"{opening}{_flat(parts[0])}\n{' ' * (column + 2)}", parts[1:]
+    elif x.style != "column" and len(parts) > 1:
         opening, parts = f"{opening}{_flat(parts[0])} ", parts[1:]
-    columns = [column + len(opening)] * len(parts)
+    columns = [column + (2 if x.style == "block" else len(opening))] * len(parts)
     if x.style == "body":
         columns[1:] = [column + 2] * (len(parts) - 1)
     lines = [

@@ -1,0 +1,145 @@
+"""A program as Common Lisp: its printed form, beneath the array functions that it calls."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from textwrap import fill
+
+from funcnet.export.program import Program, check_known
+from funcnet.symbolic.expression.nodes import Node
+from funcnet.symbolic.lisp import atoms
+from funcnet.symbolic.lisp.atoms import Form
+from funcnet.symbolic.lisp.printer import printed
+from funcnet.symbolic.lisp.table import NOTATIONS
+from funcnet.symbolic.trees import Structure
+
+_TOKEN = re.compile(r"""#\\.|"(?:[^"\\]|\\.)*"|[^\s()"'`,#]+""")
+_KINDS = {"f": (), "i": (":int",), "b": (":bool",)}
+
+_FILE = """\
+;;; Written by funcnet.export. Load it, and call (predict ...) on numbers, arrays or lists.
+;;; Its operators work on whole arrays, so it keeps them in a package of its own.
+
+(defpackage #:{package}
+  (:use #:common-lisp)
+  {shadowed})
+
+(in-package #:{package})
+
+{definitions}
+
+;;; The model.
+
+{model}
+
+(setf (fdefinition 'cl-user::predict) #'predict)
+"""
+
+
+def source(program: Program) -> str:
+    """The text of a file that defines `predict`. It is ASCII, so any Lisp reads it alike."""
+    check_known(program.expression.outputs, NOTATIONS, "Common Lisp")
+    forms = [_predict(program)]
+    for name in ("columns", "classes"):
+        values = program.facts().get(name, ())
+        forms.append(("defparameter", f"cl-user::*{name}*", ("list", *map(atoms.key, values))))
+    forms = list(map(_portable, forms))
+    symbols = {x for form in forms for x in _symbols(form)}
+    needed = _needed({*symbols, *(f"%{x}" for x in symbols)})
+    own = sorted(name[1:] for name in needed if name.startswith("%"))
+    model = "\n\n".join(printed(form, doubles=True) for form in forms)
+    return _FILE.format(
+        package="funcnet-" + sha256(model.encode()).hexdigest()[:12],
+        shadowed=_wrapped(["(:shadow", *(f"#:{name}" for name in own)]) + ")",
+        definitions="\n\n".join(_shadowing(text, own) for text in needed.values()),
+        model=model,
+    )
+
+
+def _predict(program: Program) -> Form:
+    f = program.expression
+    _, parameters, body = replace(f, names=tuple(x if x.isascii() else "x" for x in f.names)).form
+    variables = iter(f.variables)
+    pairs = zip(parameters, f.arguments.children, strict=True)
+    checks = [("setf", name, _checked(name, structure, variables)) for name, structure in pairs]
+    return "defun", "predict", parameters, ("without-traps", *checks, body)
+
+
+def _checked(form: Form, structure: Structure, variables: Iterator[Node]) -> Form:
+    """An argument as a tree of arrays, of the quoted shapes."""
+    if structure is None:
+        node = next(variables)
+        return "checked", form, atoms.quoted(node.shape), *_KINDS[node.dtype.kind]
+    pairs = zip(map(atoms.key, structure.keys), structure.children, strict=True)
+    if structure.kind is dict:
+        entries = ((key, _checked(("entry", form, key), x, variables)) for key, x in pairs)
+        return "dict", *(part for entry in entries for part in entry)
+    items = (_checked(("elt", "items", i), x, variables) for i, x in pairs)
+    whole = ("items", ("of-length", form, len(structure.keys)))
+    return ("let*", (whole,), ("list", *items)) if structure.keys else form
+
+
+def _portable(form: Form) -> Form:
+    """The same form in ASCII, with nothing for a compiler to warn of."""
+    if atoms.is_text(form):
+        return atoms.text(atoms.string_of(form), ascii_only=True)
+    if not isinstance(form, tuple):
+        return form
+    match form:
+        case ("object", shown):
+            raise TypeError(
+                "Expected dict keys that are strings, numbers or tuples of them, but one is "
+                f"{printed(shown)}. Use plain keys in what is exported."
+            )
+        case ("lambda", names, body):
+            return "lambda", names, ("declare", ("ignorable", *names)), _portable(body)
+    return tuple(map(_portable, form))
+
+
+def _symbols(form: Form) -> Iterator[str]:
+    if isinstance(form, tuple):
+        for part in form:
+            yield from _symbols(part)
+    elif isinstance(form, (str, float)):
+        yield str(form)  # nan and inf are names too
+
+
+@cache
+def _prelude() -> dict[str, str]:
+    """Each definition, by its name. An operator's starts with %."""
+    folder = files("funcnet.export") / "prelude"
+    parts = ("numbers", "arrays", "control")
+    text = "\n".join((folder / f"{part}.lisp").read_text(encoding="ascii") for part in parts)
+    return {block.split()[1]: block.strip() for block in text.split("\n\n") if block[0] == "("}
+
+
+def _needed(names: set[str]) -> dict[str, str]:
+    """The definitions of these names, each after those that it uses."""
+    prelude, seen, found = _prelude(), set[str](), dict[str, str]()
+
+    def visit(name: str) -> None:
+        if name in prelude and name not in seen:
+            seen.add(name)
+            for used in _TOKEN.findall(prelude[name]):
+                visit(used)
+            found[name] = prelude[name]
+
+    for name in filter(names.__contains__, prelude):
+        visit(name)
+    return found
+
+
+def _shadowing(definition: str, own: list[str]) -> str:
+    """Operators take their plain names, and Lisp's own functions of those names get a prefix."""
+
+    def renamed(found: re.Match[str]) -> str:
+        return f"cl:{found[0]}" if found[0] in own else found[0].removeprefix("%")
+
+    return _TOKEN.sub(renamed, definition)
+
+
+def _wrapped(words: list[str]) -> str:
+    return fill(" ".join(words), 76, subsequent_indent=" " * 11, break_on_hyphens=False)
