@@ -20,25 +20,21 @@ _NUMPY_TIMES = np.datetime64, np.timedelta64
 _TIME_ADVICE = "Convert dates and times to numbers first, such as days since the first"
 
 
-Names = tuple[tuple[Any, ...] | None, ...]
-
-
 class Examples(NamedTuple):
     inputs: Array
     targets: Array
-    columns: Names  # of the inputs and of the targets, where they came as frames
+    columns: tuple[tuple[Any, ...] | None, ...]  # of both, where they came as frames
 
 
-def examples(
-    inputs: Any, targets: Any, dtype: DType = DOUBLE, prefix: str = "", known: Names = (None, None)
-) -> Examples:
-    """Frames are put in the order of the `known` columns."""
-    inputs, targets = map(in_order, (inputs, targets), known)
-    x = finite_rows(f"{prefix}inputs", inputs, dtype)
-    y = finite_rows(f"{prefix}targets", targets, dtype)
-    check_counts(x, y, f"{prefix}targets")
-    found = (tuple(getattr(rows, "columns", ())) for rows in (inputs, targets))
-    return Examples(x, y, tuple(old or new or None for old, new in zip(known, found, strict=True)))
+def examples(inputs: Any, targets: Any) -> Examples:
+    """For what takes one array of each. `parts.dataset` takes dicts too."""
+    x, y = finite_rows("inputs", inputs), finite_rows("targets", targets)
+    check_counts(x, y, "targets")
+    return Examples(x, y, (columns_of(inputs), columns_of(targets)))
+
+
+def columns_of(rows: Any) -> tuple[Any, ...] | None:
+    return tuple(getattr(rows, "columns", ())) or None
 
 
 def check_counts(inputs: Array, other: Array, name: str) -> None:
@@ -97,10 +93,13 @@ def check_no_times(name: str, given: Any) -> None:
     """As an array, a column of dates may become a count of nanoseconds, without a word."""
     frame = hasattr(given, "columns") and hasattr(given, "dtypes")
     kinds = list(given.dtypes) if frame else [getattr(given, "dtype", None)]
-    for kind in (kind for kind in dict.fromkeys(kinds) if _TIMES.match(str(kind))):
+    others = (kind for kind in dict.fromkeys(kinds) if getattr(kind, "kind", "O") not in "biuf")
+    for kind in (kind for kind in others if _TIMES.match(str(kind))):
         first = list(map(str, kinds)).index(str(kind))
         holder = f"column {given.columns[first]!r} holds" if frame else "they hold"
-        raise ValueError(f"Expected numbers in {name}, but {holder} {kind}. {_TIME_ADVICE}.")
+        raise ValueError(
+            f"Expected numbers in {name}, but {holder} dates or times ({kind}). {_TIME_ADVICE}."
+        )
 
 
 def _bad_cell(name: str, given: Any, place: tuple[Any, ...], cell: Any, dtype: DType) -> Exception:
@@ -127,7 +126,7 @@ def _ragged(name: str, rows: Any) -> Exception:
     )
 
 
-def in_order(inputs: Any, columns: tuple[Any, ...] | None) -> Any:
+def in_order(inputs: Any, columns: tuple[Any, ...] | None, name: str = "inputs") -> Any:
     """A frame, or one row of a frame, with its columns as they were in training."""
     names = getattr(inputs, "columns", None)
     if names is None and columns and len(columns) > 1 and hasattr(inputs, "iloc"):
@@ -136,8 +135,8 @@ def in_order(inputs: Any, columns: tuple[Any, ...] | None) -> Any:
         return inputs
     if set(names) != set(columns) or len(set(names)) != len(names):
         raise ValueError(
-            f"Expected the columns {list(columns)}, as in training, but got {list(names)}. "
-            "Select those, or pass a plain array to go by position."
+            f"Expected the columns {list(columns)}, as in training, but got {list(names)} in "
+            f"{name}. Select those, or pass a plain array to go by position."
         )
     return inputs[list(columns)]
 

@@ -1,136 +1,159 @@
-"""Whole numbers in the data, such as ids, which a model must get unrounded."""
+"""The types in which a model gets its example. Whole numbers, such as ids, come unrounded."""
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from funcnet.checks.models import one_prediction
+from funcnet.checks.parts import Rows, at, check_fits, count_of, named, typed, types_of
+from funcnet.checks.rounding import (
+    EXACT_IN_DOUBLE,
+    EXACT_IN_SINGLE,
+    floated,
+    harmed_by_rounding,
+    multiplied_whole,
+    whole_numbers,
+)
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.derive import batch
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.nodes import (
-    COMPARISONS,
     DOUBLE,
     INT,
     SINGLE,
     Array,
     DType,
-    Node,
     Nodes,
     variable,
     walk,
 )
 from funcnet.symbolic.expression.simplify import simplify
-from funcnet.symbolic.expression.views import VIEWS
 from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.quote import Expression, record
 from funcnet.symbolic.tracing.tracer import example_of
-from funcnet.symbolic.trees import Tree, map_leaves
-
-_EXACT_IN_SINGLE, _EXACT_IN_DOUBLE = 2**24, 2**53  # up to these, every whole number is a float
-
-_JUMPS = frozenset({"floor", "rint", "position", "equal", "not_equal"})
-_OFFSETS = COMPARISONS | {"add", "subtract"}
-_UNROUNDED = VIEWS | {"variable", "literal", "arange", "cast", "position"}
+from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves, paths, structure_of
 
 
-def quoted_model(model: Callable[[Any], Any], weights: Tree, example: Array) -> Expression:
+def quoted_model(model: Callable[[Any], Any], weights: Tree, rows: Rows) -> Expression:
     """The model as `(weights, example) -> prediction`.
 
-    The example has the type of the weights, unless the model needs it in float64.
+    Floats have the type of the weights, unless the model needs them in float64. A part that is
+    whole stays so, unless the model treats it as a quantity.
     """
-    dtype = precision_of(weights)
+    dtype, tables = precision_of(weights), leaves(rows)
     arrays = map_leaves(lambda leaf: as_floats(example_of(leaf), dtype), weights)
 
-    def taking(kind: DType) -> Expression:
-        examples = arrays, as_floats(example, kind)
-        return simplified(record(one_prediction(model), examples, dtype))
+    def taking(types: list[DType]) -> Expression:
+        example = typed(at(rows, 0), assemble_tree(structure_of(rows), types))
+        return simplified(record(one_prediction(model), (arrays, example), dtype))
 
-    prediction = taking(dtype)
-    return taking(DOUBLE) if dtype == SINGLE and _needs_double(prediction) else prediction
+    def changed(f: Expression, chosen: Nodes, kind: Callable[[Array], DType]) -> Expression:
+        pairs = zip(example_in(f), tables, strict=True)
+        return taking([kind(table) if x in chosen else x.dtype for x, table in pairs])
+
+    types = leaves(types_of(rows, dtype))
+    try:
+        f = taking(types)
+    except TraceError:  # as for a negative power of whole numbers
+        if INT not in types:
+            raise
+        f = taking(
+            [_holding(x, dtype) if t == INT else t for x, t in zip(tables, types, strict=True)]
+        )
+    if INT in types and (chosen := multiplied_whole(f.outputs, example_in(f))):
+        f = changed(f, chosen, lambda table: _holding(table, dtype))
+    if dtype == SINGLE and (chosen := harmed_by_rounding(f.outputs, example_in(f))):
+        f = changed(f, chosen, lambda _: DOUBLE)
+    for kind in (SINGLE, DOUBLE) if isinstance(rows, dict) else ():
+        outputs, parts = floated(f.outputs, example_in(f), dtype if kind == SINGLE else kind)
+        f = replace(f, outputs=outputs, variables=(*weights_in(f), *parts))
+    return f
+
+
+def example_in(f: Expression) -> Nodes:
+    """The variables of a quoted model's last argument."""
+    return f.variables[-len(paths(f.arguments.children[-1])) :]
+
+
+def weights_in(f: Expression) -> Nodes:
+    return f.variables[: -len(example_in(f))]
+
+
+def types_in(f: Expression) -> Any:
+    """Of a quoted model's example, part by part."""
+    types: list[Any] = [x.dtype for x in example_in(f)]
+    return assemble_tree(f.arguments.children[-1], types)
 
 
 def simplified(f: Expression) -> Expression:
-    outputs = simplify(f.outputs)
-    captured = {node: f.captured[node] for node in walk(outputs) if node.op == "captured"}
-    return replace(f, outputs=outputs, captured=captured)
+    outputs, captured = _simplified(f.outputs)
+    return replace(f, outputs=outputs, captured={node: f.captured[node] for node in captured})
 
 
-def row_type(model: Callable[[Any], Any], weights: Tree, rows: Array) -> DType:
-    """The type in which the model should get these rows."""
-    dtype, large = precision_of(weights), _holds_large(rows)
-    if dtype == DOUBLE and not large:
+@lru_cache(maxsize=64)
+def _simplified(outputs: Nodes) -> tuple[Nodes, Nodes]:
+    simple = simplify(outputs)
+    return simple, tuple(node for node in walk(simple) if node.op == "captured")
+
+
+def row_types(model: Callable[[Any], Any], weights: Tree, rows: Rows) -> Any:
+    """The types in which the model should get these rows."""
+    dtype = precision_of(weights)
+    if dtype == DOUBLE and not isinstance(rows, dict) and not holds_large(rows):
         return dtype
     try:
-        prediction = quoted_model(model, weights, rows[0])
+        prediction = quoted_model(model, weights, rows)
     except TraceError:
-        return DOUBLE if large else dtype
+        return unquoted_types(rows, dtype)
     check_ids(prediction, rows)
-    return prediction.variables[-1].dtype
+    return types_in(prediction)
 
 
-def unquoted_rows(rows: Array, dtype: DType) -> Array:
-    """Rows for a model that can't be looked into: large numbers might be ids."""
-    return as_floats(rows, DOUBLE if _holds_large(rows) else dtype)
+def unquoted_types(rows: Rows, dtype: DType) -> Any:
+    """For a model that can't be looked into: large numbers might be ids."""
+
+    def kind(part: Array, own: DType) -> DType:
+        return _holding(part, own) if own.kind == "f" else own
+
+    return map_leaves(kind, rows, types_of(rows, dtype))
 
 
-def _holds_large(rows: Array) -> bool:
-    return bool(max(float(rows.max()), -float(rows.min())) >= _EXACT_IN_SINGLE)
+def _holding(rows: Array, dtype: DType) -> DType:
+    return DOUBLE if holds_large(rows) else dtype
 
 
-def _needs_double(prediction: Expression) -> bool:
-    """Whether rounding an example to float32 could do more than blur the prediction.
+def holds_large(rows: Array) -> bool:
+    return bool(rows.size and max(float(rows.max()), -float(rows.min())) >= EXACT_IN_SINGLE)
 
-    It could if the model takes a remainder of it, sets it against a number beyond float32's whole
-    ones, or computes from it an index or anything else that jumps.
+
+def takes_whole_numbers(prediction: Expression) -> bool:
+    parts = example_in(prediction)
+    return any(x.dtype.kind != "f" for x in parts) or bool(whole_numbers(prediction.outputs, parts))
+
+
+def check_ids(prediction: Expression, rows: Rows, name: str = "inputs") -> None:
+    """Refuse fractions in a whole part, and ids that not even float64 holds.
+
+    Those are seen from each column's extremes.
     """
-    rounded: set[Node] = set()
-    for node in _of_the_example(prediction):
-        if node.op == "fmod" or (node.op in _OFFSETS and any(map(_is_large, node.args))):
-            return True
-        if any(x in rounded or x.op == "captured" for x in node.args):
-            if node.op in _JUMPS or _truncates(node):
-                return True
-            rounded.add(node)
-        elif node.op not in _UNROUNDED and node.dtype.kind != "b":
-            rounded.add(node)
-    return False
-
-
-def whole_numbers(prediction: Expression) -> Nodes:
-    """The floats, made from the example alone, that the model divides whole or makes integers."""
-    nodes = (x for x in _of_the_example(prediction) if x.op == "fmod" or _truncates(x))
-    return tuple(node.args[0] for node in nodes if node.args[0].dtype.kind == "f")
-
-
-def check_ids(prediction: Expression, rows: Array) -> None:
-    """Refuse rows whose ids not even float64 holds, as seen from each column's extremes."""
-    if not (len(rows) and (numbers := whole_numbers(prediction))):
+    parts, tables = example_in(prediction), named(name, rows)
+    for x, (label, table) in zip(parts, tables.items(), strict=True):
+        check_fits(label, table, x.dtype)
+    if not (count_of(rows) and (numbers := whole_numbers(prediction.outputs, parts))):
         return
-    example = prediction.variables[-1]
-    ends = variable(example.newest + 1, (2, *example.shape), example.dtype)
-    extremes = np.array([rows.min(axis=0), rows.max(axis=0)], example.dtype)
-    values = evaluate(batch(numbers, {example: ends}), prediction.captured | {ends: extremes})
-    for large in (x[np.isfinite(x) & (abs(x) >= _EXACT_IN_DOUBLE)] for x in values):
+    ends = {x: variable(x.newest + len(parts), (2, *x.shape), x.dtype) for x in parts}
+    extremes = {
+        x: np.array([table.min(axis=0), table.max(axis=0)], x.dtype)
+        for x, table in zip(ends.values(), tables.values(), strict=True)
+    }
+    values = evaluate(batch(numbers, ends), prediction.captured | extremes)
+    for large in (x[np.isfinite(x) & (abs(x) >= EXACT_IN_DOUBLE)] for x in values):
         if large.size:
             raise ValueError(
                 f"Expected whole numbers below 2**53, which floats hold exactly, but the model "
                 f"takes a remainder or an integer of {large[0]:g}. Number the ids from 0 first; "
                 "or, if the model multiplies them, let it start with .astype(int)."
             )
-
-
-def _of_the_example(prediction: Expression) -> list[Node]:
-    """The nodes that depend on the example, which is the last variable, and on no weight."""
-    number = prediction.variables[-1].oldest
-    return [node for node in walk(prediction.outputs) if node.oldest == number]
-
-
-def _truncates(node: Node) -> bool:
-    return node.op == "cast" and node.dtype == INT and node.args[0].dtype.kind == "f"
-
-
-def _is_large(node: Node) -> bool:
-    return node.op == "literal" and _EXACT_IN_SINGLE <= abs(node.params[0]) < _EXACT_IN_DOUBLE

@@ -7,32 +7,35 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from funcnet.checks.ids import simplified
 from funcnet.checks.models import DICT_ADVICE
 from funcnet.checks.options import function
+from funcnet.checks.parts import Rows, at, count_of, each_part, typed, types_of
 from funcnet.checks.targets import as_vector
 from funcnet.symbolic.errors import CheckError, TraceError
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
-from funcnet.symbolic.expression.nodes import Array, Node, Nodes, walk
+from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, walk
 from funcnet.symbolic.numbers import as_floats
-from funcnet.symbolic.quote import quoted
+from funcnet.symbolic.quote import record
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
 from funcnet.symbolic.tracing.trace import Trace
 from funcnet.symbolic.trees import Tree, leaves, map_leaves, structure_of
 
-Loss: TypeAlias = Callable[[Array, Array], Any]
+Loss: TypeAlias = Callable[[Any, Any], Any]
 
 _AT_A_TIME = 1 << 16  # numbers
 _SAMPLED, _PROBED = 8, 256  # rows
 
 
-def paired(loss: Loss, predicted: Any, expected: Array, *, trusted: bool = False) -> Array:
+def paired(loss: Loss, predicted: Any, expected: Rows, *, trusted: bool = False) -> Array:
     """The loss of all the rows, with a single column as a vector. A `trusted` one is our own."""
-    predicted, expected = _as_columns(predicted), as_vector(expected)
-    if trusted and isinstance(predicted, dict):
-        raise TypeError(
-            f"Expected one array for {loss.__name__}, but the closure returns a dict of "
-            f"{list(predicted)}. Pass a loss of your own, which reads them by name."
-        )
+    predicted, expected = _as_columns(predicted), each_part(as_vector, expected)
+    for source, rows in (("the closure returns", predicted), ("the targets are", expected)):
+        if trusted and isinstance(rows, dict):
+            raise TypeError(
+                f"Expected one array for {loss.__name__}, but {source} a dict of "
+                f"{list(rows)}. Pass a loss of your own, which reads them by name."
+            )
     if not trusted:
         function("loss", loss, "mean_squared_error")
         _check_rows_stay_apart(loss, predicted, expected)
@@ -46,25 +49,46 @@ def paired(loss: Loss, predicted: Any, expected: Array, *, trusted: bool = False
     return number
 
 
+def check_has_targets(targets: Any, has_loss: bool) -> None:
+    if targets is None and has_loss:
+        raise ValueError(
+            "Expected no loss with targets=None, where the closure returns its example's loss. "
+            "Leave the loss out, or pass targets for it."
+        )
+
+
+def own_losses(predicted: Any) -> Array:
+    """With no targets, what the closure gave for each row, which is that row's loss."""
+    if isinstance(predicted, dict) or predicted.size != len(predicted):
+        came = (
+            f"a dict of {list(predicted)}" if isinstance(predicted, dict) else predicted.shape[1:]
+        )
+        raise ValueError(
+            f"With targets=None, expected the closure to return its example's loss as one number, "
+            f"but it returns {came}. Add the terms up, or pass targets."
+        )
+    return as_floats(predicted).reshape(-1)
+
+
 def _as_columns(predicted: Any) -> Any:
     if isinstance(predicted, dict):
         return {name: _as_columns(rows) for name, rows in predicted.items()}
     return as_vector(as_floats(predicted))
 
 
-def _check_rows_stay_apart(loss: Loss, predicted: Any, expected: Array) -> None:
+def _check_rows_stay_apart(loss: Loss, predicted: Any, expected: Rows) -> None:
     """Trace the loss on a number of rows that no other axis has, and see where that number goes."""
-    arrays = [*leaves(predicted), expected]
+    arrays, heads = leaves((predicted, expected)), len(leaves(predicted))
     others = {1, *(n for x in arrays for n in x.shape[1:])}
-    rows, dtype = next(n for n in count(len(expected)) if n not in others), arrays[0].dtype
-    shapes = map_leaves(np.shape, predicted)
+    rows, dtype = next(n for n in count(len(arrays[0])) if n not in others), arrays[0].dtype
+    shapes, wanted = map_leaves(np.shape, predicted), map_leaves(np.shape, expected)
     message = (
         f"The loss broadcasts predictions of shape {shapes} against targets of shape "
-        f"{expected.shape}, so that it compares different rows. A single column arrives as a "
+        f"{wanted}, so that it compares different rows. A single column arrives as a "
         "vector. Give the model's outputs and the targets the same shape."
     )
     with Scope(dtype, Trace(dtype)) as scope:
-        blanks = (np.zeros((rows, *x.shape[1:]), dtype) for x in arrays)
+        blanks = (np.zeros((rows, *x.shape[1:]), x.dtype) for x in arrays)
         variables = tuple(scope.variable(blank, example=True) for blank in blanks)
         arguments: Any = tracers(structure_of((predicted, expected)), variables)
         try:
@@ -74,12 +98,12 @@ def _check_rows_stay_apart(loss: Loss, predicted: Any, expected: Array) -> None:
         except ValueError as error:
             if "unpack" in str(error) and len(arrays) == 2 and len(others) > 1:
                 raise _rows_for_outputs(shapes) from None
-            if "broadcast" in str(error) and shapes != expected.shape:
+            if "broadcast" in str(error) and shapes != wanted:
                 raise ValueError(message) from None
             return
-    if len(expected) > 1 and _picks_rows(outputs, variables[0]):
+    if len(arrays[0]) > 1 and _picks_rows(outputs, variables[0]):
         raise _rows_for_outputs(shapes)
-    if any(_crosses_rows(outputs, (x, variables[-1])) for x in variables[:-1]):
+    if _crosses_rows(outputs, variables[heads].newest):
         raise ValueError(message)
 
 
@@ -100,27 +124,26 @@ def _picks_rows(outputs: Nodes, predicted: Node) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _crosses_rows(outputs: Nodes, variables: Nodes) -> bool:
-    """Whether predictions alone meet targets alone, and each is repeated to fit the other."""
-    sides = {(x.newest, x.newest) for x in variables}
+def _crosses_rows(outputs: Nodes, first_target: int) -> bool:
+    """Whether a prediction alone meets a target alone, and each is repeated to fit the other."""
 
     def crosses(node: Node) -> bool:
-        repeated = {(x.oldest, x.newest) for x in node.args if x.size < node.size}
-        return node.op in ELEMENTWISE and sides <= repeated
+        repeated = (x for x in node.args if x.size < node.size and x.oldest == x.newest)
+        return node.op in ELEMENTWISE and len({x.newest < first_target for x in repeated}) == 2
 
     return any(map(crosses, walk(outputs)))
 
 
-def check_values(loss: Loss, predict: Callable[[Array], Any], inputs: Array, y: Array) -> None:
+def check_values(loss: Loss, predict: Callable[[Any], Any], inputs: Rows, y: Rows) -> None:
     """A loss's checks vanish from compiled code. Here they see every target, and a few outputs."""
     sample = _sampled(predict, inputs)
     arrays = leaves(sample)
     step = max(2, _AT_A_TIME // sum(x[0].size for x in arrays))
-    for start in range(0, len(y), step):
-        part = as_floats(y[start : start + step], arrays[0].dtype)
+    for start in range(0, count_of(y), step):
+        part = typed(at(y, slice(start, start + step)), types_of(y, arrays[0].dtype))
         try:
             with np.errstate(all="ignore"):
-                loss(_as_columns(_repeated(sample, len(part))), as_vector(part))
+                loss(_as_columns(_repeated(sample, count_of(part))), each_part(as_vector, part))
         except CheckError:
             raise
         except (ValueError, IndexError, TypeError):
@@ -128,19 +151,20 @@ def check_values(loss: Loss, predict: Callable[[Array], Any], inputs: Array, y: 
 
 
 def check_mean_over_rows(
-    losses: Callable[[Any, Array], Any], predict: Callable[[Array], Any], inputs: Array, y: Array
+    losses: Loss, predict: Callable[[Any], Any], inputs: Rows, y: Rows
 ) -> None:
     """Rows can be weighted only if the loss is the mean of what each row loses alone.
 
     `losses` gives both numbers. Starting weights may predict one value for every row, and so hide
     the difference, so arbitrary predictions are tried too.
     """
-    totals = y.reshape(len(y), -1).sum(axis=1)
-    rows = [totals.argmin(), totals.argmax(), *range(0, len(y), -(-len(y) // _PROBED))]
+    totals = [part.reshape(len(part), -1).sum(axis=1) for part in leaves(y)]
+    rows = [end for total in totals for end in (total.argmin(), total.argmax())]
+    rows += range(0, count_of(y), -(-count_of(y) // _PROBED))
     own = map_leaves(np.float64, _repeated(_sampled(predict, inputs), len(rows)))
     arbitrary = map_leaves(lambda x: np.random.default_rng(0).uniform(0.05, 0.95, x.shape), own)
-    expected = y[rows].astype(float)
-    both = quoted(losses, (own, expected), blind=True)
+    expected = typed(at(y, rows), types_of(y, DOUBLE))
+    both = simplified(record(losses, (own, expected), DOUBLE, blind=True))
     for whole, mean in np.array([both(each, expected) for each in (own, arbitrary)]).tolist():
         if abs(whole - mean) > 1e-9 * (abs(whole) + abs(mean)) + 1e-14:
             raise ValueError(
@@ -151,10 +175,11 @@ def check_mean_over_rows(
             )
 
 
-def _sampled(predict: Callable[[Array], Any], inputs: Array) -> Tree:
-    """Predictions for a few rows, with no 0 in them, lest they be taken for one-hot rows."""
-    predictions = map(predict, as_floats(inputs[:: -(-len(inputs) // _SAMPLED)]))
-    sample = map_leaves(lambda *rows: as_floats(np.stack(rows)), *predictions)
+def _sampled(predict: Callable[[Any], Any], inputs: Rows) -> Tree:
+    """`predict` of a few rows, with no 0 in them, lest they be taken for one-hot rows."""
+    sample = each_part(
+        as_floats, predict(at(inputs, slice(0, None, -(-count_of(inputs) // _SAMPLED))))
+    )
     return map_leaves(lambda x: np.where(x == 0, 1e-30, x), sample)
 
 

@@ -2,10 +2,12 @@
 
 import reprlib
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from funcnet.checks.turns import without_loops
 from funcnet.symbolic.expression.nodes import Array, Node, Nodes, walk
 from funcnet.symbolic.numbers import as_floats
 from funcnet.symbolic.tracing.tracer import as_array, example_of, is_traced
@@ -18,11 +20,11 @@ _FLAT = ("sign", "floor", "rint")
 
 
 def closure_of(
-    model: Callable[[Any], Any], weights: Tree, example: Array | None = None
-) -> Callable[[Array], Array]:
+    model: Callable[[Any], Any], weights: Tree, example: Tree = None
+) -> Callable[[Any], Array]:
     """`model(weights)`. With an `example`, a closure that was given as the model is recognised."""
     try:
-        closure: Callable[[Array], Array] = model(weights)
+        closure: Callable[[Any], Array] = model(weights)
     except (TypeError, ValueError) as error:
         if example is not None and _predicts(model, example):
             raise TypeError(
@@ -39,16 +41,16 @@ def closure_of(
     return closure
 
 
-def _predicts(f: Callable[[Any], Any], example: Array) -> bool:
+def _predicts(f: Callable[[Any], Any], example: Tree) -> bool:
     try:
         with np.errstate(all="ignore"):
-            as_floats(f(np.array(example_of(example))))
+            as_floats(f(map_leaves(lambda part: np.array(example_of(part)), example)))
     except Exception:
         return False
     return True
 
 
-def one_prediction(model: Callable[[Any], Any]) -> Callable[[Tree, Array], Any]:
+def one_prediction(model: Callable[[Any], Any]) -> Callable[[Tree, Tree], Any]:
     return lambda weights, x: as_prediction(closure_of(model, weights, x)(x))
 
 
@@ -66,9 +68,11 @@ def as_prediction(output: Any) -> Any:
     return as_array(output)
 
 
-def check_learns(outputs: Nodes, weights: Nodes) -> None:
-    """Refuse `outputs` whose gradient is 0 whatever the weights are."""
-    if not set(weights).isdisjoint(walk(outputs, _is_flat)):
+@lru_cache(maxsize=64)
+def check_learns(outputs: Nodes, weights: Nodes, *, by_slopes: bool = True) -> None:
+    """Refuse `outputs` that ignore the weights, or whose gradient is 0 whatever those are."""
+    outputs = without_loops(outputs)
+    if not set(weights).isdisjoint(walk(outputs, _is_flat if by_slopes else _is_lone_softmax)):
         return
     nodes = walk(outputs)
     if any(map(_is_lone_softmax, nodes)):

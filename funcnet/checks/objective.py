@@ -6,33 +6,33 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.data import Examples
-from funcnet.checks.ids import row_type
+from funcnet.checks.ids import row_types
+from funcnet.checks.parts import Dataset, each_part, typed, types_of
 from funcnet.symbolic.errors import TraceError
-from funcnet.symbolic.expression.nodes import Array, DType
+from funcnet.symbolic.expression.nodes import DOUBLE, Array, DType
 from funcnet.symbolic.mapcar import all_rows, mapcar
-from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import simplified_value
 from funcnet.symbolic.tracing.trace import active
 from funcnet.symbolic.tracing.tracer import Tracer, is_traced
-from funcnet.symbolic.trees import Tree, leaves
+from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
 
 def on_all_rows(
-    error_of: Callable[..., Any], model: Callable[[Any], Any], data: Examples
+    error_of: Callable[..., Any], model: Callable[[Any], Any], data: Dataset
 ) -> Callable[[Tree], Any]:
     """`error_of(weights, x, y, over)` on a copy of the data, in the precision of the weights."""
     x, y = _frozen(data.inputs), _frozen(data.targets)
-    row_types: dict[DType, DType] = {}
+    in_precision: dict[DType, tuple[Any, Any]] = {}
 
     def error(weights: Tree) -> Any:
-        if (dtype := precision_of(weights)) not in row_types:
-            row_types[dtype] = row_type(model, weights, x)
-        rows, expected = as_floats(x, row_types[dtype]), as_floats(y, dtype)
+        if (dtype := precision_of(weights)) not in in_precision:
+            in_precision[dtype] = row_types(model, weights, x), types_of(y, dtype)
+        rows, expected = map(typed, (x, y), in_precision[dtype])
 
         def loss(weights: Tree, over: Callable[..., Any] = all_rows) -> Any:
             with _tracing_in(dtype):
-                return error_of(weights, _unrounded(rows), expected, over)
+                return error_of(weights, each_part(_unrounded, rows), expected, over)
 
         if not any(map(is_traced, leaves(weights))):
             with suppress(TraceError):
@@ -63,8 +63,9 @@ def _unrounded(rows: Array) -> Any:
     return Tracer(trace.capture(rows, rows.dtype))
 
 
-def _frozen(rows: Array) -> Array:
+def _frozen(rows: Any) -> Any:
     """A copy that can't change, which tracing therefore needn't copy again."""
-    copy = np.array(rows, float)
-    copy.flags.writeable = False
+    copy = map_leaves(np.array, rows, types_of(rows, DOUBLE))
+    for part in leaves(copy):
+        part.flags.writeable = False
     return copy

@@ -8,13 +8,15 @@ import numpy as np
 
 from funcnet.checks.data import checked_weights
 from funcnet.checks.guards import Formula, guarding
+from funcnet.checks.ids import holds_large
 from funcnet.checks.models import same_kind
 from funcnet.checks.options import function, whole_number
-from funcnet.symbolic.expression.nodes import DOUBLE, INT, Array, DType, cast
+from funcnet.checks.rounding import harmed_by_rounding
+from funcnet.symbolic.expression.nodes import DOUBLE, INT, SINGLE, Array, DType, Node, cast
 from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
 from funcnet.symbolic.tracing.draws import training
-from funcnet.symbolic.tracing.trace import active, lift
+from funcnet.symbolic.tracing.trace import active, current, lift
 from funcnet.symbolic.tracing.tracer import as_array, is_traced, traced
 from funcnet.symbolic.trees import assemble_tree, leaves, map_leaves, structure_of
 
@@ -24,6 +26,18 @@ _UPDATE = "Return the new weight, and memory in the form that init gave."
 def check_optimizer(optimizer: Any) -> None:
     if not all(callable(getattr(optimizer, name, None)) for name in ("init", "update")):
         raise TypeError(f"Expected an Optimizer, such as adam() or sgd(0.1), not {optimizer!r}.")
+
+
+def squarable(gradient: Array) -> Array:
+    """A square that overflowed would stop its weight for good. Infinity is NaN, to be noticed.
+
+    Each `where` is one vector instruction. `np.clip` takes several for each end, to pass NaN on.
+    """
+    most = float(np.finfo(precision_of(gradient)).max) ** 0.5 / 2
+    with np.errstate(invalid="ignore"):
+        capped = np.where(gradient > most, most, gradient)
+        squared_safely: Array = np.where(capped < -most, -most, capped) + 0 * gradient
+    return squared_safely
 
 
 def guard_make_step(formula: Formula) -> Formula:
@@ -75,9 +89,25 @@ def _step(step: Callable[..., Any], state: Any, *args: Any) -> Any:
 def _traced_step(step: Callable[..., Any], state: Any, args: tuple[Any, ...]) -> Any:
     dtype = precision_of(state.weights)
     given = _in_precision(state, dtype)
-    with training(dtype, lift(given.seed), lift(given.steps)):
-        narrowed = (map_leaves(partial(_narrowed, dtype), x) for x in args)
-        return _in_precision(step(given, *narrowed), dtype)
+    parts = [_unrounded(x) if dtype == SINGLE else x for x in leaves(args)]
+    wide = {lift(x) for x in parts if is_traced(x) and x.dtype == DOUBLE != dtype}
+
+    def narrowing(chosen: set[Node]) -> Any:
+        with training(dtype, lift(given.seed), lift(given.steps)):
+            each = (x.astype(dtype) if is_traced(x) and lift(x) in chosen else x for x in parts)
+            arguments: Any = assemble_tree(structure_of(args), each)
+            return _in_precision(step(given, *arguments), dtype)
+
+    new = narrowing(wide)
+    if not wide:
+        return new
+    data = [lift(x) for x in parts if is_traced(x)]
+    narrowed = tuple(cast(x, dtype) if x in wide else x for x in data)
+    harmed = harmed_by_rounding(
+        (lift(new.loss),), narrowed, tuple(map(lift, leaves(given.weights)))
+    )
+    kept = {x for x in wide if cast(x, dtype) in harmed}
+    return narrowing(wide - kept) if kept else new
 
 
 def _in_precision(state: Any, dtype: DType) -> Any:
@@ -88,6 +118,7 @@ def _in_precision(state: Any, dtype: DType) -> Any:
     return floats._replace(steps=convert(INT, state.steps), seed=convert(INT, state.seed))
 
 
-def _narrowed(dtype: DType, leaf: Any) -> Any:
-    """Plain arrays narrow by themselves, when they meet the weights."""
-    return leaf.astype(dtype) if is_traced(leaf) and leaf.dtype == DOUBLE else leaf
+def _unrounded(leaf: Any) -> Any:
+    """Plain arrays narrow by themselves, when they meet the weights. Large numbers might be ids."""
+    is_wide = type(leaf) is np.ndarray and leaf.dtype == DOUBLE
+    return traced(current().capture(leaf, DOUBLE)) if is_wide and holds_large(leaf) else leaf

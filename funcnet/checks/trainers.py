@@ -9,11 +9,15 @@ import numpy as np
 from funcnet.checks.data import checked_weights, examples, weights_of
 from funcnet.checks.descent import Logged, check_descent, flat_slopes
 from funcnet.checks.guards import Formula, Function, guarding
+from funcnet.checks.ids import quoted_model, weights_in
+from funcnet.checks.models import check_learns
 from funcnet.checks.options import real_number
+from funcnet.checks.parts import Dataset, dataset
 from funcnet.checks.search import check_search
 from funcnet.checks.shapes import check_last_layer, check_model
 from funcnet.native.objectives import History
-from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.errors import TraceError
+from funcnet.symbolic.expression.nodes import DOUBLE, Array
 from funcnet.symbolic.trees import Tree, leaves
 
 
@@ -51,11 +55,21 @@ def guard_trainer(check_options: Callable[..., None]) -> Callable[[Formula], For
         ) -> Any:
             check_options(**(formula.__kwdefaults__ or {}) | options)
             check_model(model, weights_of(weights))
+            _check_uses_weights(model, checked_weights(weights, DOUBLE), dataset(inputs, targets))
             return formula(model, weights, inputs, targets, **options)
 
         return guarded
 
     return guard
+
+
+def _check_uses_weights(model: Function, weights: Tree, data: Dataset) -> None:
+    """A model with no slope passes: guesses and wide secants can train it."""
+    try:
+        quoted = quoted_model(model, weights, data.inputs)
+    except TraceError:
+        return
+    check_learns(quoted.outputs, weights_in(quoted), by_slopes=False)
 
 
 def search_options(

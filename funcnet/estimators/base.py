@@ -10,11 +10,12 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from funcnet.checks.data import check_no_times
 from funcnet.estimators.parameters import Parameters, check_parameters, hidden_sizes
 from funcnet.estimators.recipes import glorot_weights, model_of
 from funcnet.estimators.scaling import drawn_in, folded, unfolded, unscaled
 from funcnet.estimators.solvers import Task, batch_size_of, by_epochs, by_lbfgs, starting_point
-from funcnet.estimators.tables import check_no_times, check_unmasked, dense
+from funcnet.estimators.tables import check_unmasked, dense
 from funcnet.fitting.arguments import importance_of
 from funcnet.fitting.scaling import Moments, Scale, check_size, moments_of, scale_of
 from funcnet.learn.state import State

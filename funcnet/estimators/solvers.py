@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
@@ -14,7 +15,7 @@ from funcnet.estimators.recipes import Rate, trainer_of
 from funcnet.fitting.arguments import importance_of
 from funcnet.fitting.batches import steps_per_epoch
 from funcnet.fitting.epochs import Verdict
-from funcnet.fitting.runs import Run
+from funcnet.fitting.runs import Run, check_weighable
 from funcnet.fitting.stopping import Stopping
 from funcnet.learn.state import State, starting_state
 from funcnet.native.compiled import fastest
@@ -52,6 +53,8 @@ def batch_size_of(e: Any, rows: int) -> int:
 
 def by_lbfgs(e: Any, task: Task, weights: list[Array]) -> list[Array]:
     recipe = trainer_of(e, task.loss, Rate(0), task.weight_of(len(task.x))).recipe
+    if task.loss and task.weights is not None and np.ptp(task.weights):
+        check_weighable(task.loss, recipe.model(weights), task.x, task.y)
     start, unravel = ravel(weights)
     both = value_and_gradient(recipe.batch_loss)
     quick = fastest(quoted(lambda w: both(w, *task.batch()), (weights,), blind=True), e.max_iter)

@@ -1,6 +1,5 @@
 """Checks for what scikit-learn's own would let through, or would put down to something else."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ from scipy.sparse import issparse
 from funcnet.symbolic.expression.nodes import Array
 
 _MOST_CELLS = 1 << 30  # of a sparse matrix, which is made dense
-_TIME = re.compile("date|time|duration|period", re.I)  # begins such types' names, in any library
 
 
 def check_unmasked(**tables: Any) -> None:
@@ -25,19 +23,6 @@ def check_unmasked(**tables: Any) -> None:
 def _arrays_in(table: Any) -> list[Any]:
     parts = table if isinstance(table, (list, tuple)) else [table]
     return [part for part in parts if isinstance(part, np.ma.MaskedArray)]
-
-
-def check_no_times(name: str, table: Any) -> None:
-    """scikit-learn would count ticks of any length, and take a missing time as -9e18."""
-    is_frame = hasattr(table, "columns") and hasattr(table, "dtypes")
-    kinds = list(table.dtypes) if is_frame else [getattr(table, "dtype", None)]
-    for kind in set(kinds):
-        if getattr(kind, "kind", "O") not in "biuf" and _TIME.match(str(kind)):
-            place = f"column {table.columns[kinds.index(kind)]!r}" if is_frame else "it"
-            raise ValueError(
-                f"Expected numbers in {name}, but {place} holds dates or times ({kind}). "
-                "Turn them into numbers, such as the days since some start."
-            )
 
 
 def dense(rows: Any) -> Array:

@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from funcnet.checks.data import Examples, check_counts, examples, finite_rows
+from funcnet.checks.data import check_counts, finite_rows
 from funcnet.checks.options import function, real_number, whole_number
+from funcnet.checks.parts import Dataset, Tables, dataset, matched, named, shapes_of
 from funcnet.fitting.recipe import Recipe
 from funcnet.fitting.stopping import Stopping
 from funcnet.symbolic.expression.nodes import Array, DType
+from funcnet.symbolic.trees import leaves
 
 # What other trainers and libraries call these options, and what to write here.
 SLIPS = {
@@ -34,12 +36,12 @@ def check_options(recipe: Recipe, stopping: Stopping, validation: Any) -> None:
         raise ValueError("patience needs held-out rows to judge by. Pass validation=(x, y) too.")
 
 
-def tables_of(data: Examples, sample_weight: Any) -> list[Array]:
-    """Inputs, targets, and the rows' importance if it differs."""
-    importance = None if sample_weight is None else importance_of(sample_weight, data.inputs)
-    if importance is None or importance.min() == importance.max():
-        return [data.inputs, data.targets]
-    return [data.inputs, data.targets, importance]
+def tables_of(data: Dataset, sample_weight: Any) -> Tables:
+    if sample_weight is not None:
+        importance = importance_of(sample_weight, leaves(data.inputs)[0])
+        if importance.min() < importance.max():
+            return Tables(data.inputs, data.targets, importance)
+    return Tables(data.inputs, data.targets, None)
 
 
 def importance_of(sample_weight: Any, inputs: Array) -> Array:
@@ -55,15 +57,17 @@ def importance_of(sample_weight: Any, inputs: Array) -> Array:
     return importance
 
 
-def held_out_rows(validation: Any, data: Examples, dtype: DType) -> Examples:
+def held_out_rows(validation: Any, data: Dataset, dtype: DType) -> Dataset:
     if not isinstance(validation, (tuple, list)) or len(validation) != 2:
         raise TypeError(
             f"Expected validation=(inputs, targets), not a {type(validation).__name__}."
         )
-    held_out = examples(validation[0], validation[1], dtype, "validation ", data.columns)
-    if held_out.inputs.shape[1:] != data.inputs.shape[1:]:
+    inputs, targets = map(matched, ("validation inputs", "validation targets"), validation, data)
+    held_out = dataset(inputs, targets, dtype, "validation ", data.columns)
+    wanted, came = (named("inputs", shapes_of(rows.inputs)) for rows in (data, held_out))
+    for name in (name for name in wanted if came[name] != wanted[name]):
         raise ValueError(
-            f"Expected validation rows of shape {data.inputs.shape[1:]}, as in training, but got "
-            f"{held_out.inputs.shape[1:]}. Give both the same columns."
+            f"Expected validation rows of shape {wanted[name]}, as in training, but got "
+            f"{came[name]} in {name}. Give both the same columns."
         )
     return held_out

@@ -1,28 +1,27 @@
 """Fitting a curve of a few parameters, with their standard errors."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from funcnet.checks.convergence import warn_ran_out
-from funcnet.checks.data import checked_weights, examples, finite_rows
+from funcnet.checks.data import checked_weights
 from funcnet.checks.extras import optional
-from funcnet.checks.models import closure_of, one_prediction
-from funcnet.checks.targets import alike
+from funcnet.checks.ids import check_ids, quoted_model
+from funcnet.checks.models import one_prediction
+from funcnet.checks.parts import Dataset, dataset, shapes_of
 from funcnet.fitting.band import Band
 from funcnet.fitting.bounds import among, checked_bounds
-from funcnet.fitting.residuals import Bounds, length, residuals_of
+from funcnet.fitting.errors import problem_of, residuals_for
+from funcnet.fitting.residuals import Bounds, Residuals
 from funcnet.fitting.trust_region import Point, minimum
 from funcnet.learn.results import Fit, own_copy, predictor
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.mapcar import mapcar
-from funcnet.symbolic.numbers import as_floats, ravel
-from funcnet.symbolic.quote import Expression, quote
+from funcnet.symbolic.numbers import ravel
+from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.trees import Tree
 
 
@@ -49,6 +48,8 @@ def least_squares(
     `bounds` is `(low, high)`. Each is a number, or is shaped like the weights, and a dict may
     leave keys out. A weight whose bounds are equal is held fixed. Standard errors are scaled by
     the scatter that is found, unless `absolute_sigma` says that the sigmas are the true ones.
+    Targets that are a dict are matched to the outputs by key, and `sigma` may then be a dict too.
+    With `targets=None`, the closure's output is its example's error, which is squared.
 
     >>> def make_decay(w):
     ...     return lambda t: w["a"] * np.exp(-w["k"] * t)
@@ -57,30 +58,23 @@ def least_squares(
     (0.701, 0.02)
     """
     optional("scipy.optimize", "least_squares")
-    data, weights = examples(inputs, targets), checked_weights(weights)
-    x, y = data.inputs.astype(float), data.targets.astype(float)
+    data, weights = dataset(inputs, targets), checked_weights(weights)
     (start, unravel), limits = ravel(weights), checked_bounds(bounds, weights)
     free = np.flatnonzero(limits.low < limits.high)
-    _check_counts(y.size, len(free))
-    whole, sigmas = among(start, free), _checked_sigma(sigma, y).reshape(-1)
-    # Errors are in units of the largest target, so that their squares neither overflow nor vanish.
-    unit = np.ldexp(0.5, np.frexp(abs(y.reshape(-1) / sigmas).max())[1])
-    scale = sigmas * unit
-
-    def errors(v: Array) -> Array:
-        outputs = as_floats(mapcar(closure_of(model, unravel(whole(v))), x))
-        scaled: Array = np.reshape(np.subtract(*alike(outputs, y)), -1) / scale
-        return scaled
-
+    quoted = _quoted(model, unravel(start), data)  # which pickles, as a closure would not
+    problem, unit = problem_of(model, quoted, unravel(start), data, sigma)
+    count = len(problem.scale)
+    _check_counts(count, len(free))
     with np.errstate(all="ignore"):
-        room, size = Bounds(limits.low[free], limits.high[free]), length(y.reshape(-1) / scale)
-        point, path = _solved(errors, start[free], room, size or 1)
-        noise = 1 / unit if absolute_sigma else _scatter(point, y.size - len(free))
+        room = Bounds(limits.low[free], limits.high[free])
+        residuals = residuals_for(model, quoted, weights, problem, free, room)
+        point, path = _solved(residuals, start[free], room)
+        noise = 1 / unit if absolute_sigma else _scatter(point, count - len(free))
         spread, covariance = _uncertainty(point, noise, free, len(start))
-        losses = (np.array(path) * unit) ** 2 / y.size
-        root, spare = noise * point.root, np.inf if absolute_sigma else y.size - len(free)
-    found = unravel(whole(point.v))
-    quoted = _quoted(model, found, x[0])  # which pickles, as a closure would not
+        losses = (np.array(path) * unit) ** 2 / count
+        root, spare = noise * point.root, np.inf if absolute_sigma else count - len(free)
+    found = unravel(among(start, free)(point.v))
+    curve = quoted or one_prediction(model)
     return CurveFit(
         found,
         predictor(model, found, data, quoted),
@@ -88,20 +82,22 @@ def least_squares(
         steps=len(losses) - 1,
         standard_errors=unravel(spread),
         covariance=covariance,
-        band=Band(quoted or one_prediction(model), own_copy(found), free, room, root, spare),
+        band=Band(
+            curve, own_copy(found), free, room, root, spare, shapes_of(data.inputs), data.columns[0]
+        ),
     )
 
 
-def _quoted(model: Model, weights: Tree, example: Array) -> Expression | None:
-    with suppress(TraceError):
-        return quote(one_prediction(model), weights, example)
-    return None
+def _quoted(model: Model, weights: Tree, data: Dataset) -> Expression | None:
+    try:
+        quoted = quoted_model(model, weights, data.inputs)
+    except TraceError:
+        return None
+    check_ids(quoted, data.inputs)
+    return quoted
 
 
-def _solved(
-    errors: Callable[[Array], Array], start: Array, bounds: Bounds, size: float
-) -> tuple[Point, list[float]]:
-    residuals = residuals_of(errors, start, bounds, size)
+def _solved(residuals: Residuals, start: Array, bounds: Bounds) -> tuple[Point, list[float]]:
     if not np.isfinite(residuals.table(start)).all():
         raise ValueError(
             "Expected finite values and slopes at the starting weights, but the model gives "
@@ -135,13 +131,3 @@ def _check_counts(targets: int, unknowns: int) -> None:
         raise ValueError("Expected a weight to fit, but none is free. Widen the bounds of one.")
     if targets < unknowns:
         raise ValueError(f"Expected {unknowns} or more targets, one a weight, but got {targets}.")
-
-
-def _checked_sigma(sigma: Any, targets: Array) -> Array:
-    given = finite_rows("sigma", np.atleast_1d(1 if sigma is None else sigma))
-    if given.shape not in ((1,), targets.shape[:1], targets.shape) or given.min() <= 0:
-        raise ValueError(
-            f"Expected sigma above 0, as one number, or one for each of {len(targets)} targets, "
-            f"but got shape {given.shape}, from {given.min():g}."
-        )
-    return np.broadcast_to(given.astype(float).T, targets.T.shape).T

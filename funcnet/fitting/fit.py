@@ -49,11 +49,12 @@ def fit(
 
     `model`: a function from weights to a closure, which takes one example.
     `weights`: nested tuples, lists and dicts; a `Fit`, for its weights; or a `State`, to go on.
-    `inputs`, `targets`: lists, arrays or frames, with one row for each example.
+    `inputs`, `targets`: lists, arrays or frames, with one row for each example; or dicts of those.
+        With `targets=None`, the closure's output is its example's loss.
     `loss`: `(predicted, expected) -> number`, on a batch of rows.
     `optimizer`: `adam(rate)`, `sgd(rate)`, or an `Optimizer` of your own.
     `batch_size`: the rows in each step. None takes them all.
-    `seed`: for the shuffles and dropout. A `State` brings its own, unless this is other than 0.
+    `seed`: for shuffles, dropout and noise. A `State` brings its own, unless this is not 0.
     `validation`: `(inputs, targets)`, whose loss is taken after each epoch.
     `patience`: stop after so many epochs with no new best on `validation`, and keep the best.
     `sample_weight`: how much each row counts. The loss must then be a mean over rows.

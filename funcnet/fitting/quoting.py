@@ -1,18 +1,30 @@
 """The training step as an expression, with a name for each of its variables."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import NamedTuple
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.checks.ids import quoted_model
+from funcnet.checks.ids import quoted_model, types_in, weights_in
 from funcnet.checks.models import check_learns
+from funcnet.checks.parts import Tables, at, count_of, each_part, types_of
+from funcnet.checks.targets import as_vector
 from funcnet.fitting.recipe import Recipe
+from funcnet.fitting.reuse import (
+    UNKNOWN,
+    expression_key,
+    function_key,
+    kinds_of,
+    loss_key,
+    options_key,
+    reused,
+)
 from funcnet.learn.state import State
 from funcnet.learn.step import StepState
 from funcnet.native.scan import Scan
+from funcnet.nets.losses import Loss
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.nodes import (
     INT,
@@ -24,7 +36,7 @@ from funcnet.symbolic.expression.nodes import (
 )
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression, record
-from funcnet.symbolic.trees import Tree, leaves
+from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves
 
 
 class Carried(NamedTuple):
@@ -70,33 +82,74 @@ def carried_by(state: State) -> Carried:
     return Carried(state.weights, state.memory, np.array(state.step, INT))
 
 
+@lru_cache(maxsize=256)
 def blank(shape: Shape, dtype: DType) -> Array:
     """An example of which only the shape and the type matter. NaN passes every check on values."""
     return np.broadcast_to(np.array(np.nan if dtype.kind == "f" else 0, dtype), shape)
 
 
+def blank_batch(prediction: Expression, tables: Tables, size: int) -> Any:
+    """`Tables` of `size` rows, in the types in which the model and the loss get them."""
+    dtype = prediction.variables[0].dtype
+    types = types_in(prediction), *(types_of(rows, dtype) for rows in tables[1:])
+    return map_leaves(lambda rows, kind: blank((size, *rows.shape[1:]), kind), tables, types)
+
+
+def key_of_loss(loss: Loss, prediction: Expression, batch: Tables) -> Hashable:
+    """The loss is traced on what it will get: the batch, or one row if rows are weighed."""
+
+    def examples() -> tuple[Any, Any]:
+        rows = 1 if batch.importance is not None else count_of(batch.inputs)
+        kinds = [x.dtype if x.dtype.kind == "f" else dtype for x in prediction.outputs]
+        heads = map(blank, ((rows, *x.shape) for x in prediction.outputs), kinds)
+        given = assemble_tree(prediction.result, heads), at(batch.targets, slice(rows))
+        return each_part(as_vector, given[0]), each_part(as_vector, given[1])
+
+    dtype = prediction.variables[0].dtype
+    return loss_key(loss, examples, dtype)
+
+
 def quoted_recipe(
-    recipe: Recipe, state: State, example: Array, shapes: Sequence[Shape]
+    recipe: Recipe, state: State, tables: Tables, size: int
 ) -> tuple[Expression, QuotedStep]:
-    """The model as `(weights, example) -> prediction`, and the step on batches of these shapes.
+    """The model as `(weights, example) -> prediction`, and the step on batches of `size` rows.
 
     One trace of the model serves both, unless it draws random numbers, which only the step has.
     """
-    prediction = quoted_model(recipe.model, state.weights, example)
+    prediction = quoted_model(recipe.model, state.weights, tables.inputs)
     if not prediction.draws:
         recipe = replace(recipe, model=partial(partial, prediction))
-    *weights, row = prediction.variables
-    check_learns(prediction.outputs, tuple(weights))
-    batch = [blank(shapes[0], row.dtype), *(blank(x, weights[0].dtype) for x in shapes[1:])]
-    step = _quoted_step(recipe, state, batch)
+    check_learns(prediction.outputs, weights_in(prediction))
+    batch, dtype = blank_batch(prediction, tables, size), prediction.variables[0].dtype
+    step = reused(
+        partial(_quoted_step, recipe, state, batch),
+        UNKNOWN if prediction.draws else expression_key(prediction),
+        key_of_loss(recipe.loss, prediction, batch),
+        recipe.penalty and function_key(recipe.penalty, (state.weights,), dtype),
+        _key_of_update(recipe.optimizer.update, state, dtype),
+        repr(recipe.clip),
+        kinds_of((state.memory, batch)),
+    )
     check_learns((step.loss,), tuple(old for old, _ in step.updates))
     return prediction, step
 
 
-def _quoted_step(recipe: Recipe, state: State, batch: Sequence[Array]) -> QuotedStep:
-    def step(carried: Carried, seed: Array, batch: Sequence[Array]) -> tuple[Array, Carried]:
+def _key_of_update(update: Callable[..., Any], state: State, dtype: DType) -> Hashable:
+    def on_all(arrays: list[Array], slopes: list[Array], memory: list[Tree], step: Array) -> Any:
+        return [update(*each, step) for each in zip(arrays, slopes, memory, strict=True)]
+
+    if (key := options_key(update)) is not UNKNOWN:
+        return key
+    arrays = leaves(state.weights)
+    return function_key(on_all, (arrays, arrays, state.memory, np.array(1, INT)), dtype)
+
+
+def _quoted_step(recipe: Recipe, state: State, batch: Tables) -> QuotedStep:
+    def step(carried: Carried, seed: Array, batch: Tables) -> tuple[Array, Carried]:
         # The batch is closed over, since a step would narrow ids that have to stay in float64.
-        take_step = recipe.stepper(lambda weights: recipe.batch_loss(weights, *map(np.copy, batch)))
+        take_step = recipe.stepper(
+            lambda weights: recipe.batch_loss(weights, *(each_part(np.copy, x) for x in batch))
+        )
         new = take_step(StepState(carried.weights, np.nan, carried.memory, carried.steps, seed))
         return new.loss, Carried(new.weights, new.memory, new.steps)
 

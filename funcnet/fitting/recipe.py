@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from funcnet.checks.parts import Rows
 from funcnet.learn.objective import error_of
 from funcnet.learn.optimizers import Optimizer
 from funcnet.learn.step import Stepper, clipped, stepper
@@ -23,7 +24,7 @@ class Recipe:
     clip: float | None = None
 
     def batch_loss(
-        self, weights: Tree, x: Array, y: Array, importance: Array | None = None
+        self, weights: Tree, x: Rows, y: "Rows | None", importance: Array | None = None
     ) -> Array:
         value = error_of(self.model, self.loss, weights, x, y, importance=importance)
         return value + self.penalty(weights) if self.penalty else value

@@ -11,7 +11,7 @@ from funcnet.native.compiled import fastest
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.gradient import jacobian
-from funcnet.symbolic.quote import quoted
+from funcnet.symbolic.quote import Expression, quoted
 
 EPSILON = float(np.finfo(float).eps)
 _USUAL_CALLS = 50  # in one fit
@@ -54,11 +54,15 @@ def remembering(f: OfVector) -> OfVector:
     return remembered
 
 
+def quoted_residuals(quoted_table: Expression, size: float) -> Residuals:
+    table = remembering(fastest(quoted_table, _USUAL_CALLS))
+    return Residuals(lambda v: table(v)[0], table, size)
+
+
 def residuals_of(errors: OfVector, start: Array, bounds: Bounds, size: float) -> Residuals:
-    exact = partial(_exact_table, errors)
+    exact = partial(exact_table, errors)
     with suppress(TraceError):
-        table = remembering(fastest(quoted(exact, (start,), blind=True), _USUAL_CALLS))
-        return Residuals(lambda v: table(v)[0], table, size)
+        return quoted_residuals(quoted(exact, (start,), blind=True), size)
     first = errors(start)
     if not np.array_equal(first, errors(start), equal_nan=True):
         raise ValueError(
@@ -73,7 +77,7 @@ def residuals_of(errors: OfVector, start: Array, bounds: Bounds, size: float) ->
     return Residuals(total, remembering(secants), size, EPSILON ** (2 / 3))
 
 
-def _exact_table(errors: OfVector, v: Array) -> Array:
+def exact_table(errors: OfVector, v: Array) -> Array:
     """The slope of `s * errors` along `s` is the errors, so one call of the model gives both."""
     values, slopes = jacobian(lambda both: both[0] * errors(both[1]))((1.0, v))
     return np.concatenate([values[None], slopes.T])

@@ -9,28 +9,31 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from funcnet.checks.convergence import ENDED_BADLY, divergence, is_bounded
-from funcnet.checks.data import Examples, examples
-from funcnet.checks.ids import check_ids
-from funcnet.checks.losses import check_mean_over_rows, check_values
+from funcnet.checks.ids import check_ids, example_in, weights_in
+from funcnet.checks.losses import check_has_targets, check_mean_over_rows, check_values
 from funcnet.checks.options import whole_number
+from funcnet.checks.parts import Dataset, Rows, Tables, count_of, dataset
 from funcnet.fitting.arguments import check_options, held_out_rows, tables_of
 from funcnet.fitting.epochs import Epochs, Loop, Verdict, epochs_of
-from funcnet.fitting.quoting import QuotedStep, carried_by, quoted_recipe
+from funcnet.fitting.quoting import QuotedStep, quoted_recipe
 from funcnet.fitting.recipe import Recipe
+from funcnet.fitting.reuse import kinds_of
 from funcnet.fitting.stopping import Stopping, judged
 from funcnet.fitting.validation import Validator, validator
 from funcnet.learn.objective import is_built_in, loss_of, row_losses
 from funcnet.learn.state import State, starting_state, trained_on
-from funcnet.nets.losses import Loss
-from funcnet.symbolic.expression.nodes import Array
+from funcnet.native.scan import batched
+from funcnet.nets.losses import Loss, mean_squared_error
+from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression
-from funcnet.symbolic.trees import Tree, leaves
+from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves
 
 _NEVER = Stopping()
 
@@ -38,8 +41,8 @@ _NEVER = Stopping()
 class Run(NamedTuple):
     recipe: Recipe
     loop: Loop
-    data: Examples
-    held_out: Examples | None
+    data: Dataset
+    held_out: Dataset | None
     prediction: Expression  # the model, as `(weights, example) -> prediction`
     validate: Validator | None
     stopping: Stopping
@@ -62,9 +65,10 @@ class Run(NamedTuple):
 
     def check_values(self) -> None:
         """Show the loss all the targets, as plain numbers."""
-        predict = partial(self.prediction, self.loop.start.weights)
+        predict = partial(_predicted, self.prediction, self.loop.start.weights)
         for rows in filter(None, (self.data, self.held_out)):
-            check_values(self.recipe.loss, predict, rows.inputs, rows.targets)
+            if rows.targets is not None:
+                check_values(self.recipe.loss, predict, rows.inputs, rows.targets)
 
     def check_ending(self, state: State) -> None:
         """No loss has yet seen the last step. If the weights have grown much, one does now."""
@@ -103,42 +107,50 @@ class Trainer:
         """Check the arguments, which are those of `fit`, and get ready to train."""
         recipe = self.recipe
         check_options(recipe, stopping, validation)
+        check_has_targets(targets, recipe.loss is not mean_squared_error)
         start = starting_state(weights, recipe.optimizer, whole_number("seed", seed, least=0))
         dtype = precision_of(start.weights)
-        data = examples(inputs, targets, dtype, known=start.columns)
+        data = dataset(inputs, targets, dtype, known=start.columns)
         held_out = None if validation is None else held_out_rows(validation, data, dtype)
-        tables, rows = tables_of(data, sample_weight), len(data.inputs)
+        tables, rows = tables_of(data, sample_weight), count_of(data.inputs)
         size = rows if batch_size is None else min(rows, whole_number("batch_size", batch_size))
         prediction, step = self._quoted(start, tables, size)
-        self._check_rows(prediction, start, tables)
+        self._check_rows(prediction, start, tables, "inputs")
         validate = None
         if held_out:
             others = tables_of(held_out, validation_weight)
-            self._check_rows(prediction, start, others)
+            self._check_rows(prediction, start, others, "validation inputs")
             validate = validator(prediction, recipe.loss, others, predictions=bool(stopping.score))
-        loop = Loop(step, trained_on(start, data), tables, size, shuffle)
+        loop = Loop(step, trained_on(start, data), leaves(tables), size, shuffle)
         return Run(recipe, loop, data, held_out, prediction, validate, stopping)
 
-    def _quoted(self, start: State, tables: list[Any], size: int) -> tuple[Expression, QuotedStep]:
-        dtype = precision_of(start.weights)
-        shapes = [(size, *table.shape[1:]) for table in tables]
-        kinds = dtype, *shapes, *map(np.shape, leaves(carried_by(start)))
+    def _quoted(self, start: State, tables: Tables, size: int) -> tuple[Expression, QuotedStep]:
+        kinds = size, kinds_of((start.weights, start.memory, map_leaves(itemgetter(0), tables)))
         if kinds not in self.quotes:
-            self.quotes[kinds] = quoted_recipe(self.recipe, start, tables[0][0], shapes)
+            self.quotes[kinds] = quoted_recipe(self.recipe, start, tables, size)
         return self.quotes[kinds]
 
-    def _check_rows(self, prediction: Expression, start: State, tables: list[Any]) -> None:
-        inputs, targets, *importance = tables
-        check_ids(prediction, inputs)
-        if importance and prediction not in self.weighable:
-            check_weighable(self.recipe.loss, partial(prediction, start.weights), inputs, targets)
+    def _check_rows(self, prediction: Expression, start: State, tables: Tables, name: str) -> None:
+        inputs, targets, importance = tables
+        check_ids(prediction, inputs, name)
+        if importance is not None and targets is not None and prediction not in self.weighable:
+            predict = partial(_predicted, prediction, start.weights)
+            check_weighable(self.recipe.loss, predict, inputs, targets)
             self.weighable.add(prediction)
 
 
-def check_weighable(loss: Loss, predict: Callable[[Array], Any], x: Array, y: Array) -> None:
+def _predicted(f: Expression, weights: Tree, rows: Rows) -> Tree:
+    """A quoted model's predictions for a few rows, by the evaluator."""
+    outputs, stacks = batched(f.outputs, example_in(f), count_of(rows))
+    given = zip((*weights_in(f), *stacks), leaves((weights, rows)), strict=True)
+    known = {x: np.asarray(value, x.dtype) for x, value in given}
+    return assemble_tree(f.result, evaluate(outputs, f.captured | known))
+
+
+def check_weighable(loss: Loss, predict: Callable[[Any], Any], x: Rows, y: Rows) -> None:
     """Refuse sample weights for a loss that isn't a mean over rows."""
 
-    def losses(predicted: Any, expected: Array) -> tuple[Any, Any]:
+    def losses(predicted: Any, expected: Rows) -> tuple[Any, Any]:
         return loss_of(loss, predicted, expected), np.mean(row_losses(loss, predicted, expected))
 
     if not is_built_in(loss):

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.checks.data import finite_rows, in_order, numbers
+from funcnet.checks.parts import are_rows, as_numbers, checked_rows, matched, named, shapes_of
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats
-from funcnet.symbolic.tracing.tracer import as_array
+from funcnet.symbolic.trees import assemble_tree, leaves, structure_of
 
 _LARGEST = 1e150  # its square is still a number
 _RARELY = 1 / 64  # of the rows. The few values of a column used so rarely lie 8 deviations out.
@@ -39,34 +39,34 @@ class Scale(NamedTuple):
         return standard
 
 
-def make_scaler(inputs: Any) -> Callable[[Any], Array]:
+def make_scaler(inputs: Any) -> Callable[[Any], Any]:
     """The closure that standardises an example, or rows of them, by the columns of `inputs`.
 
     Each column is centred and divided by its standard deviation. A constant column becomes 0,
     and one that is rarely used is divided by more, so that its few values don't explode.
+    Of a dict, every part is standardised. To spare ids, make a scaler for each other part.
 
     >>> scale = make_scaler([[1, 1000], [3, 5000]])
     >>> scale([3, 2000])
     array([ 1. , -0.5])
     """
-    rows, columns = finite_rows("inputs", inputs), tuple(getattr(inputs, "columns", ())) or None
-    table, shape = rows.reshape(len(rows), -1), rows.shape[1:]
-    check_size("inputs", table)
-    shift, unit = (part.reshape(shape) for part in scale_of(moments_of(table, None)))
-    factor = 1 / unit
+    rows, columns = checked_rows("inputs", inputs)
+    shapes, scalers = shapes_of(rows), [_scaler(*each) for each in named("inputs", rows).items()]
 
-    def scale(example: Any) -> Array:
-        is_table = hasattr(example, "columns") or hasattr(example, "iloc")
-        x = as_array(numbers("inputs", in_order(example, columns)) if is_table else example)
-        if shape not in (x.shape, x.shape[1:]):
-            raise ValueError(
-                f"Expected one example of shape {shape}, or rows of them, but got shape {x.shape}. "
-                "Give the scaler the same columns that it was made from."
-            )
-        standard: Array = (as_floats(x) - shift) * factor
-        return standard
+    def scale(example: Any) -> Any:
+        x = as_numbers("inputs", matched("inputs", example, shapes), columns)
+        are_rows(x, shapes)
+        standard = (f(part) for f, part in zip(scalers, leaves(x), strict=True))
+        return assemble_tree(structure_of(x), standard)
 
     return scale
+
+
+def _scaler(name: str, rows: Array) -> Callable[[Array], Array]:
+    check_size(name, table := rows.reshape(len(rows), -1))
+    shift, unit = (part.reshape(rows.shape[1:]) for part in scale_of(moments_of(table, None)))
+    factor = 1 / unit
+    return lambda x: (as_floats(x) - shift) * factor
 
 
 def check_size(name: str, rows: Array) -> None:

@@ -1,26 +1,30 @@
 """The loss on held-out rows. The model may see them in parts, but the loss sees all at once."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from funcnet.checks.ids import simplified
-from funcnet.fitting.quoting import blank
+from funcnet.checks.ids import example_in, simplified, weights_in
+from funcnet.checks.parts import Tables, count_of, typed, types_of
+from funcnet.fitting.quoting import blank, blank_batch, key_of_loss
+from funcnet.fitting.reuse import expression_key, kinds_of, reused
 from funcnet.learn.objective import loss_of
 from funcnet.native.choice import work_of
 from funcnet.native.compiled import fastest
+from funcnet.native.scan import width_of
 from funcnet.nets.losses import Loss
 from funcnet.symbolic.expression.nodes import Array, DType, Node, Nodes, walk, with_args
 from funcnet.symbolic.mapcar import all_rows
 from funcnet.symbolic.quote import Expression, record
 from funcnet.symbolic.tracing.trace import current, lift
 from funcnet.symbolic.tracing.tracer import Tracer
-from funcnet.symbolic.trees import Tree, assemble_tree
+from funcnet.symbolic.trees import Tree, assemble_tree, leaves
 
 _PART = 1 << 20  # numbers in the model's widest array, over the rows of one part
+_NEVER_HEADS = ("contract", "variable", "last", "tape")
 _BRIEF, _TOGETHER = 1 << 19, 16  # for so few multiply-adds, so many epochs share a call
 
 # From a stack for each array of weights: each epoch's loss, and its predictions if they are wanted.
@@ -28,19 +32,22 @@ Validator: TypeAlias = Callable[[list[Array]], Iterator[tuple[float, Array | Non
 
 
 def validator(
-    prediction: Expression, loss: Loss, tables: Sequence[Array], *, predictions: bool = False
+    prediction: Expression, loss: Loss, tables: Tables, *, predictions: bool = False
 ) -> Validator:
-    """`prediction` is the quoted `(weights, example)`, and `tables` are as in training."""
-    *weights, row = prediction.variables
-    dtype = weights[0].dtype
-    inputs, others = tables[0], [np.asarray(table, dtype) for table in tables[1:]]
-    width = max(node.size for node in [row, *walk(prediction.outputs)] if node.newest == row.newest)
-    parts = math.ceil(len(inputs) / max(1, _PART // width))
-    cut = (row,) if parts == 1 else _before_the_head(prediction)
-    brief = parts == 1 and work_of(prediction.outputs) * len(inputs) < _BRIEF
+    """`prediction` is the quoted `(weights, example)`."""
+    weights, example, count = (
+        weights_in(prediction),
+        example_in(prediction),
+        count_of(tables.inputs),
+    )
+    dtype, batch = weights[0].dtype, blank_batch(prediction, tables, count)
+    others = [typed(rows, types_of(rows, dtype)) for rows in tables[1:]]
+    parts = math.ceil(count / max(1, _PART // width_of(prediction.outputs, example).held))
+    cut = example if parts == 1 else _before_the_head(prediction)
+    brief = parts == 1 and work_of(prediction.outputs) * count < _BRIEF
     together = _TOGETHER if brief and not predictions else 1
 
-    def measure(stacks: list[Array], columns: list[Array], others: list[Array]) -> Any:
+    def measure(stacks: list[Array], columns: list[Array], others: list[Any]) -> Any:
         def one_epoch(*arrays: Array) -> dict[str, Any]:
             def head(*values: Array) -> Tree:
                 known = dict(zip((*weights, *cut), (*arrays, *values), strict=True))
@@ -53,9 +60,10 @@ def validator(
 
         return all_rows(one_epoch, *stacks)
 
-    examples = _blanks(weights, together), _blanks(cut, len(inputs))
-    measured = _closure(measure, (*examples, [blank(x.shape, dtype) for x in others]), dtype)
-    body = _in_parts(prediction, cut, inputs, parts)
+    examples = _blanks(weights, together), _blanks(cut, count), list(batch[1:])
+    keys = expression_key(prediction), key_of_loss(loss, prediction, batch), predictions
+    measured = _closure(measure, examples, dtype, *keys, cut)
+    body = _in_parts(prediction, cut, leaves(tables.inputs), parts)
 
     def validate(stacks: list[Array]) -> Iterator[tuple[float, Array | None]]:
         for at in range(0, len(stacks[0]), together):
@@ -72,12 +80,12 @@ def _before_the_head(prediction: Expression) -> Nodes:
 
     The log of a softmax then stays finite, as it does in training.
     """
-    outputs, newest = prediction.outputs, prediction.variables[-1].newest
+    outputs, first = prediction.outputs, example_in(prediction)[0].newest
     size = max(output.size for output in outputs)
 
     def is_cut(node: Node) -> bool:
-        narrows = any(x.newest == newest and x.size > size for x in node.args)
-        return node.newest == newest and (narrows or node.op in ("contract", "variable"))
+        narrows = any(x.newest >= first and x.size > size for x in node.args)
+        return node.newest >= first and (narrows or node.op in _NEVER_HEADS)
 
     reached = [*outputs, *(arg for node in walk(outputs, is_cut) for arg in node.args)]
     cut = tuple(dict.fromkeys(filter(is_cut, reached)))
@@ -85,32 +93,35 @@ def _before_the_head(prediction: Expression) -> Nodes:
 
 
 def _in_parts(
-    prediction: Expression, cut: Nodes, inputs: Array, parts: int
+    prediction: Expression, cut: Nodes, inputs: list[Array], parts: int
 ) -> Callable[[list[Array]], list[Array]]:
     """A closure from one epoch's weights to the values of `cut` for all the rows."""
-    *weights, row = prediction.variables
-    if parts == 1:
-        whole = [np.asarray(inputs, row.dtype)]
-        return lambda stacks: whole
-    size = math.ceil(len(inputs) / parts)
+    weights, example, count = weights_in(prediction), example_in(prediction), len(inputs[0])
 
-    def body(arrays: list[Array], rows: Array) -> Any:
-        def one_row(x: Array) -> dict[int, Array]:
-            known = dict(zip(prediction.variables, (*arrays, x), strict=True))
+    def rows_at(chosen: slice) -> list[Array]:
+        return [np.asarray(rows[chosen], x.dtype) for rows, x in zip(inputs, example, strict=True)]
+
+    if parts == 1:
+        whole = rows_at(slice(None))
+        return lambda stacks: whole
+    size = math.ceil(count / parts)
+
+    def body(arrays: list[Array], rows: list[Array]) -> Any:
+        def one_row(*x: Array) -> dict[int, Array]:
+            known = dict(zip(prediction.variables, (*arrays, *x), strict=True))
             return dict(enumerate(_replayed(prediction, cut, known)))
 
-        return all_rows(one_row, rows)
+        return all_rows(one_row, *rows)
 
-    examples = [blank(x.shape, x.dtype) for x in weights], *_blanks([row], size)
-    of_part = _closure(body, examples, weights[0].dtype)
-    columns = [np.empty((len(inputs), *node.shape), node.dtype) for node in cut]
+    examples = [blank(x.shape, x.dtype) for x in weights], _blanks(example, size)
+    of_part = _closure(body, examples, weights[0].dtype, expression_key(prediction), cut)
+    columns = [np.empty((count, *node.shape), node.dtype) for node in cut]
 
     def filled(stacks: list[Array]) -> list[Array]:
         arrays = [stack[0] for stack in stacks]
-        for start in range(0, len(inputs), size):
-            start = min(start, len(inputs) - size)  # the last part overlaps, to be as long
-            part = np.asarray(inputs[start : start + size], row.dtype)
-            for i, values in of_part(arrays, part).items():
+        for start in range(0, count, size):
+            start = min(start, count - size)  # the last part overlaps, to be as long
+            for i, values in of_part(arrays, rows_at(slice(start, start + size))).items():
                 columns[i][start : start + size] = values
         return columns
 
@@ -128,9 +139,14 @@ def _replayed(f: Expression, outputs: Nodes, known: Mapping[Node, Array]) -> lis
     return [Tracer(new[node]) for node in outputs]
 
 
-def _closure(f: Callable[..., Any], examples: tuple[Any, ...], dtype: DType) -> Callable[..., Any]:
+def _closure(
+    f: Callable[..., Any], examples: tuple[Any, ...], dtype: DType, *keys: Hashable
+) -> Callable[..., Any]:
     """A run may go on for any number of epochs, and must give the same bits however it is cut."""
-    return fastest(simplified(record(f, examples, dtype, blind=True)), math.inf)
+    quoted = reused(
+        lambda: simplified(record(f, examples, dtype, blind=True)), *keys, kinds_of(examples)
+    )
+    return fastest(quoted, math.inf)
 
 
 def _blanks(nodes: Sequence[Node], rows: int) -> list[Array]:

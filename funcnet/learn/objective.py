@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.data import examples
-from funcnet.checks.losses import paired
+from funcnet.checks.losses import check_has_targets, own_losses, paired
 from funcnet.checks.models import as_prediction, closure_of
 from funcnet.checks.objective import on_all_rows
+from funcnet.checks.parts import Rows, at, dataset, each_part
 from funcnet.nets import losses
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.mapcar import all_rows
 from funcnet.symbolic.tracing.tracer import example_of, times
-from funcnet.symbolic.trees import Tree, assemble_tree, leaves, structure_of
+from funcnet.symbolic.trees import Tree
 
 
 def objective(
@@ -24,47 +24,48 @@ def objective(
 ) -> Callable[[Tree], Any]:
     """The function from weights to the loss of `model(weights)` on all the rows.
 
-    `inputs` and `targets` have one row for each example, and are copied. `loss` is a function
-    `(predicted, expected) -> number`.
+    `inputs` and `targets` have one row for each example, and are copied. Either may be a dict of
+    such rows. `loss` is a function `(predicted, expected) -> number`. With `targets=None`, the
+    closure's output is its example's loss.
 
     >>> import funcnet as fn
     >>> error = objective(fn.make_neuron, [[1, 2], [3, 4]], [3, 7])
     >>> error([1, 1]), error([1, 0])
     (0.0, 10.0)
     """
-    return on_all_rows(partial(error_of, model, loss), model, examples(inputs, targets))
+    check_has_targets(targets, loss is not mean_squared_error)
+    return on_all_rows(partial(error_of, model, loss), model, dataset(inputs, targets))
 
 
 def error_of(
     model: Model,
     loss: Loss,
     weights: Tree,
-    x: Array,
-    y: Array,
+    x: Rows,
+    y: "Rows | None",
     over: Callable[..., Any] = all_rows,
     importance: Array | None = None,
 ) -> Array:
-    closure = closure_of(model, weights, example_of(x)[0])
+    closure = closure_of(model, weights, at(each_part(example_of, x), 0))
     predicted = over(lambda row: as_prediction(closure(row)), x)
     error: Array = loss_of(loss, predicted, y, importance)
     return error
 
 
-def loss_of(loss: Loss, predicted: Any, y: Array, importance: Array | None = None) -> Any:
+def loss_of(loss: Loss, predicted: Any, y: "Rows | None", importance: Array | None = None) -> Any:
     """The loss of all the rows; or the mean of each row's loss, times its importance."""
-    if importance is None:
-        return paired(loss, predicted, y, trusted=is_built_in(loss))
-    return np.mean(times(importance, row_losses(loss, predicted, y)))
+    if importance is not None:
+        return np.mean(times(importance, row_losses(loss, predicted, y)))
+    if y is None:
+        return np.mean(own_losses(predicted))
+    return paired(loss, predicted, y, trusted=is_built_in(loss))
 
 
-def row_losses(loss: Loss, predicted: Any, y: Array) -> Any:
+def row_losses(loss: Loss, predicted: Any, y: "Rows | None") -> Any:
     """The loss of each row, taken as a batch of one."""
-
-    def alone(target: Array, *outputs: Array) -> Any:
-        batch = assemble_tree(structure_of(predicted), [output[None] for output in outputs])
-        return loss_of(loss, batch, target[None])
-
-    return all_rows(alone, y, *leaves(predicted))
+    if y is None:
+        return own_losses(predicted)
+    return all_rows(lambda p, target: loss_of(loss, at(p, None), at(target, None)), predicted, y)
 
 
 def is_built_in(loss: Loss) -> bool:

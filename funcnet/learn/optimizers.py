@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from funcnet.checks.options import real_number
+from funcnet.checks.steps import squarable
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.numbers import as_floats
 from funcnet.symbolic.tracing.trace import current
 from funcnet.symbolic.tracing.tracer import is_traced
 from funcnet.symbolic.trees import Tree
@@ -76,7 +77,7 @@ def adam(
     weight_decay = real_number("weight_decay", weight_decay)
 
     def update(weight: Array, gradient: Array, memory: Memory, step: Array) -> tuple[Array, Memory]:
-        gradient = _squarable(gradient)
+        gradient = squarable(gradient)
         mean = beta1 * memory["mean"] + (1 - beta1) * gradient
         square = beta2 * memory["square"] + (1 - beta2) * gradient * gradient
         # Both start at 0, and so too small. The corrections go on single numbers, not on arrays.
@@ -88,12 +89,6 @@ def adam(
         return weight, {"mean": mean, "square": square}
 
     return Optimizer(lambda w: {"mean": np.zeros_like(w), "square": np.zeros_like(w)}, update)
-
-
-def _squarable(gradient: Array) -> Array:
-    """A square that overflowed would stop its weight for good. Infinity stays, to be noticed."""
-    most = float(np.finfo(precision_of(gradient)).max) ** 0.5 / 2
-    return np.where(abs(gradient) < np.inf, np.clip(gradient, -most, most), gradient)
 
 
 def _schedule(learning_rate: Rate) -> Schedule:

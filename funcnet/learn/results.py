@@ -1,27 +1,44 @@
 """What a trainer returns, and the `predict` in it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.checks.data import Examples, in_order, numbers
-from funcnet.checks.ids import check_ids, quoted_model, unquoted_rows, whole_numbers
+from funcnet.checks.ids import (
+    check_ids,
+    quoted_model,
+    takes_whole_numbers,
+    types_in,
+    unquoted_types,
+)
 from funcnet.checks.models import closure_of
+from funcnet.checks.parts import (
+    Columns,
+    Dataset,
+    are_rows,
+    as_numbers,
+    at,
+    count_of,
+    each_part,
+    matched,
+    shapes_of,
+    typed,
+    types_of,
+)
 from funcnet.learn.state import State
-from funcnet.native.choice import work_of
 from funcnet.native.compiled import fastest
 from funcnet.native.scan import map_rows
 from funcnet.nets.neurons import Closure, Model
 from funcnet.symbolic.errors import TraceError
-from funcnet.symbolic.expression.nodes import Array, Shape, walk
+from funcnet.symbolic.expression.nodes import DOUBLE, Array, walk
 from funcnet.symbolic.mapcar import mapcar
-from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.tracing.tracer import is_traced
-from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves
+from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
 _MOST_SHOWN = 8  # weights
 _USUAL_USE = 50_000  # operations: people call a small model many times, and a large one few
@@ -83,7 +100,7 @@ class Found(NamedTuple):
     steps: int
 
 
-def as_fit(model: Model, data: Examples, found: Found) -> Fit:
+def as_fit(model: Model, data: Dataset, found: Found) -> Fit:
     predict = predictor(model, found.weights, data)
     return Fit(found.weights, predict, np.array(found.losses), found.steps)
 
@@ -93,24 +110,25 @@ def own_copy(weights: Tree) -> Tree:
 
 
 def predictor(
-    model: Model, weights: Tree, data: Examples, quoted: Expression | None = None
+    model: Model, weights: Tree, data: Dataset, quoted: Expression | None = None
 ) -> Callable[[Any], Any]:
     """Fixed now: no later change to the weights, or to what the model captured, reaches it.
 
     That of a quoted model holds no closure, and so pickles.
     """
-    predict = partial(_predict, data.inputs.shape[1:], data.columns[0])
+    predict = partial(_predict, shapes_of(data.inputs), data.columns[0])
     try:
-        f = (quoted or quoted_model(model, weights, data.inputs[0])).given(weights)
+        f = (quoted or quoted_model(model, weights, data.inputs)).given(weights)
     except TraceError:
         closure, dtype = closure_of(model, own_copy(weights)), precision_of(weights)
-        floats = partial(unquoted_rows, dtype=dtype)
-        return partial(
-            predict, lambda x: closure(floats(x)[()]), lambda x: mapcar(closure, floats(x))
-        )
+
+        def taken(x: Any) -> Any:
+            return at(typed(x, unquoted_types(x, dtype)), ())
+
+        return partial(predict, lambda x: closure(taken(x)), lambda x: mapcar(closure, taken(x)))
     one = fastest(f, calls=_USUAL_USE / len(walk(f.outputs)))
-    predict = partial(predict, one, partial(_on_rows, f, work_of(f.outputs)))
-    return partial(predict, exact=f) if whole_numbers(f) else predict
+    predict = partial(predict, one, partial(_on_rows, f, 0))
+    return partial(predict, exact=f) if takes_whole_numbers(f) else predict
 
 
 def is_predictor(f: Any) -> bool:
@@ -133,33 +151,30 @@ def quoted_predictor(predict: Any) -> QuotedPredictor:
 
 
 def _predict(
-    shape: Shape,
-    columns: Any,
+    shape: Any,
+    columns: Columns,
     one: Closure,
     many: Closure,
     inputs: Any,
     exact: Expression | None = None,
 ) -> Any:
-    """`exact` is the model, if it treats the inputs as whole numbers."""
-    if type(inputs) is np.ndarray and inputs.dtype.kind == "f":
-        x = inputs
-    elif is_traced(inputs):
-        x, many, exact = as_floats(inputs), partial(mapcar, one), None
-    else:
-        x = numbers("inputs", in_order(inputs, columns))
-    if x.shape != shape and (x.shape[1:] != shape or not x.ndim):
-        raise ValueError(
-            f"Expected one example of shape {shape}, or rows of them, but got shape {x.shape}. "
-            "Give predict the same columns as in training."
-        )
+    """`exact` is the model, if it treats some of the inputs as whole numbers."""
+    is_plain = type(inputs) is np.ndarray and inputs.dtype.kind == "f"
+    if is_plain and inputs.shape == shape and exact is None:
+        return one(inputs)
+    x = as_numbers("inputs", matched("inputs", inputs, shape), columns)
+    has_rows = are_rows(x, shape)
+    if any(map(is_traced, leaves(x))):
+        return mapcar(one, x) if has_rows else one(x)
     if exact is not None:
-        check_ids(exact, x.reshape(-1, *shape))
-    if x.shape == shape:
-        return one(x if x.dtype.kind == "f" else x.astype(float))
-    return many(x) if len(x) else map_leaves(lambda rows: rows[:0], many(np.zeros((1, *shape))))
+        check_ids(exact, x if has_rows else at(x, None))
+    if not has_rows:
+        return one(typed(x, types_of(x, DOUBLE) if exact is None else types_in(exact)))
+    if count_of(x):
+        return many(x)
+    return at(many(each_part(lambda part: np.zeros((1, *part.shape[1:]), part.dtype), x)), slice(0))
 
 
-def _on_rows(f: Expression, work: int, rows: Array) -> Any:
+def _on_rows(f: Expression, work: int, rows: Any) -> Any:
     """`work` is unused, but pickles hold it."""
-    each = (replace(f, result=None, outputs=(output,)) for output in f.outputs)
-    return assemble_tree(f.result, [map_rows(part, rows) for part in each])
+    return map_rows(f, *leaves(rows))

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.data import Examples, Names, checked_weights
+from funcnet.checks.data import checked_weights
 from funcnet.checks.models import same_kind
+from funcnet.checks.parts import Dataset, Names
 from funcnet.checks.steps import check_optimizer
 from funcnet.learn.optimizers import Optimizer
 from funcnet.symbolic.numbers import as_floats, precision_of
@@ -68,14 +69,20 @@ def starting_state(given: Any, optimizer: Optimizer, seed: int) -> State:
     return replace(given, weights=weights, memory=kept, seed=seed or given.seed)
 
 
-def trained_on(state: State, data: Examples) -> State:
+def trained_on(state: State, data: Dataset) -> State:
     """On other data, a loss may rightly be far larger, so divergence is judged afresh."""
-    sample = [rows[:: 1 + len(rows) // 16].astype(float).tobytes() for rows in data[:2]]
+    sample = [rows[:: 1 + len(rows) // 16].astype(float).tobytes() for rows in leaves(data[:2])]
     checksum = zlib.crc32(b"".join(sample))
     first_loss = state.first_loss if checksum == state.checksum else math.nan
-    plain = all(type(name) in (str, int) for names in data.columns for name in names or ())
-    columns = data.columns if plain else state.columns  # no others could be saved
+    columns = data.columns if all(map(_can_be_saved, data.columns)) else state.columns
     return replace(state, first_loss=first_loss, checksum=checksum, columns=columns)
+
+
+def _can_be_saved(columns: Any) -> bool:
+    inner = columns.values() if isinstance(columns, dict) else ()
+    return all(type(name) in (str, int) for name in columns or ()) and all(
+        map(_can_be_saved, inner)
+    )
 
 
 _AFRESH = "Go on with the optimizer that made the State, or start afresh from state.weights."

@@ -11,7 +11,8 @@ from typing import Any
 
 from toolz import compose_left, pipe
 
-from funcnet.checks.data import checked_weights, examples
+from funcnet.checks.data import checked_weights
+from funcnet.checks.parts import dataset
 from funcnet.checks.trainers import (
     descent_options,
     guard_trainer,
@@ -122,4 +123,4 @@ def to_fit(
     model: Model, inputs: Any, targets: Any, unravel: Callable[[Array], Tree], history: History
 ) -> Fit:
     found = Found(unravel(history.best), history.losses, history.steps)
-    return as_fit(model, examples(inputs, targets), found)
+    return as_fit(model, dataset(inputs, targets), found)

@@ -1,7 +1,8 @@
 """An expression run step after step: on rows of tables, carrying values from each step on."""
 
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from funcnet.native.schedule import Job
 from funcnet.native.threads import thread_count
 from funcnet.symbolic.expression.derive import batch
 from funcnet.symbolic.expression.evaluate import evaluate
+from funcnet.symbolic.expression.loop import loop_of
 from funcnet.symbolic.expression.nodes import INT, Array, Node, Nodes, variable, walk
 from funcnet.symbolic.quote import Expression
+from funcnet.symbolic.trees import assemble_tree
 
 _GROUP = 1 << 16  # numbers in the widest array of a group of rows
+_HELD = 1 << 21  # and in the widest that a loop goes through turn by turn
 _CALL = 1 << 31  # multiply-adds in one native call, after which Ctrl-C is heard
 _MANY = 12  # groups for each thread, from which on threads take whole groups and never wait
 _NEVER = 1 << 62
@@ -105,18 +109,16 @@ def evaluated_scan(scan: Scan) -> Advance:
     return advance
 
 
-def map_rows(f: Expression, table: Array) -> Array:
-    """`f` of each row of `table`, a cache-sized group of rows at a time."""
-    (row,), (output,) = f.variables, f.outputs
-    width = max(node.size for node in walk(f.outputs) if node.newest >= 0 or node is output)
-    size = max(1, min(256, _GROUP // max(width, 1)))
-    rows = variable(row.newest + 1, (size, *row.shape), row.dtype)
-    if not (native := is_worth_compiling(batch(f.outputs, {row: rows}), len(table) / size)):
-        size = min(8 * size, len(table))
-        rows = variable(row.newest + 1, (size, *row.shape), row.dtype)
-    scan = Scan(batch(f.outputs, {row: rows}), (), {rows: table}, f.captured)
-    result = np.empty((len(table), *output.shape), output.dtype)
-    groups = -(-len(table) // size)
+def map_rows(f: Expression, *tables: Array) -> Any:
+    """`f` of each row, a cache-sized group of rows at a time. Each variable has a table."""
+    count, width = len(tables[0]), width_of(f.outputs, f.variables)
+    size = max(1, min(256, _GROUP // width.in_use, _HELD // width.held))
+    outputs, rows = batched(f.outputs, f.variables, size)
+    if not (native := is_worth_compiling(outputs, count / size)):
+        outputs, rows = batched(f.outputs, f.variables, size := min(8 * size, count))
+    scan = Scan(outputs, (), dict(zip(rows, tables, strict=True)), f.captured)
+    results = [np.empty((count, *output.shape), output.dtype) for output in f.outputs]
+    groups = -(-count // size)
     workers = thread_count() if native and groups >= _MANY * thread_count() else 1
     options = Options(threads=1 if workers > 1 else None)
     idle = [native_scan(scan, options) if native else evaluated_scan(scan) for _ in range(workers)]
@@ -126,16 +128,63 @@ def map_rows(f: Expression, table: Array) -> Array:
     stride = size * max(1, most)
 
     def fill(start: int) -> None:
-        part, advance = result[start : start + stride], idle.pop()
-        numbers = np.minimum(start + np.arange(len(part) + -len(part) % size), len(table) - 1)
+        length, advance = min(stride, count - start), idle.pop()
+        numbers = np.minimum(start + np.arange(length + -length % size), count - 1)
         try:
-            (found,), _ = advance(numbers.reshape(-1, size), _NEVER, _NEVER)
-            part[...] = found.reshape(len(numbers), *output.shape)[: len(part)]
+            found = advance(numbers.reshape(-1, size), _NEVER, _NEVER).outputs
+            for result, part in zip(results, found, strict=True):
+                rows = part.reshape(len(numbers), *result.shape[1:])
+                result[start : start + length] = rows[:length]
         finally:
             idle.append(advance)
 
+    _each(fill, range(0, count, stride), workers)
+    return assemble_tree(f.result, results)
+
+
+def _each(f: Callable[[int], None], starts: range, workers: int) -> None:
     from concurrent.futures import ThreadPoolExecutor  # slow to import
 
     with ThreadPoolExecutor(workers) as pool:
-        list((pool.map if workers > 1 else map)(fill, range(0, len(table), stride)))
-    return result
+        list((pool.map if workers > 1 else map)(f, starts))
+
+
+@lru_cache(maxsize=64)
+def batched(outputs: Nodes, variables: Nodes, size: int) -> tuple[Nodes, Nodes]:
+    """The outputs for `size` rows of each of the last variables, and those rows' variables."""
+    rows = {x: variable(x.newest + len(variables), (size, *x.shape), x.dtype) for x in variables}
+    return batch(outputs, rows), tuple(rows.values())
+
+
+class Width(NamedTuple):
+    """The numbers that one row has in the widest array."""
+
+    in_use: int  # of those that are worked on as a whole
+    held: int  # of all, with those that a loop reads or writes a turn at a time
+
+
+@lru_cache(maxsize=64)
+def width_of(outputs: Nodes, rows: Nodes) -> Width:
+    varying = _depending_on(rows, outputs)
+    inner = [_loop_width(node, varying) for node in varying if node.op == "loop"]
+    in_use = max(1, *(node.size for node in (*varying, *outputs)), *(x.in_use for x in inner))
+    return Width(in_use, max([in_use, *(x.held for x in inner)]))
+
+
+def _loop_width(node: Node, varying: set[Node]) -> Width:
+    """What a body computes without its state may be computed for all the turns at once."""
+    loop = loop_of(node)
+    given = [x for x, outer in {**loop.rows, **loop.fixed}.items() if outer in varying]
+    body = width_of(loop.updates, (*(state.variable for state in loop.states), *given))
+    staged = _depending_on(given, loop.updates) & _depending_on(loop.rows, loop.updates)
+    sizes = [x.size for x in staged if x.oldest >= len(loop.states)]
+    sizes += [state.variable.size for state in loop.states if state.taped]
+    return Width(body.in_use, max(body.held, (loop.turns + 1) * max(sizes, default=0)))
+
+
+def _depending_on(variables: Iterable[Node], outputs: Nodes) -> set[Node]:
+    found = set(variables)
+    for node in walk(outputs):
+        if not found.isdisjoint(node.args):
+            found.add(node)
+    return found
