@@ -58,9 +58,10 @@ def _of_predictor(predict: Any) -> Program:
             "Expected a Fit whose model can be quoted, but this one ran as plain Python. "
             "To see what stands in the way, call quote(model(weights), example)."
         )
-    if isinstance(columns, Mapping):  # each frame's names, after its key
-        columns = [f"{key}.{name}" for key, names in columns.items() for name in names or ()]
-    return Program(replace(model, names=("x",)), True, _labels(columns))
+    model = replace(model, names=("x",))
+    if isinstance(columns, Mapping):
+        return Program(model, True, {k: found for k, x in columns.items() if (found := _labels(x))})
+    return Program(model, True, _labels(columns))
 
 
 def _is_estimator(f: Any) -> bool:

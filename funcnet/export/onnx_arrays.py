@@ -3,11 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 
+from funcnet.export import onnx_matrices
+from funcnet.export.program import reason_for
 from funcnet.export.rewriting import is_product, joining_axis
 from funcnet.symbolic.expression.elementwise import where
 from funcnet.symbolic.expression.lookup import arange, scatter
 from funcnet.symbolic.expression.nodes import BOOL, INT, Node, apply, cast, make
 from funcnet.symbolic.expression.reductions import label_sizes, over, reduce, widened
+from funcnet.symbolic.expression.special import SPECIAL, approximated
 from funcnet.symbolic.expression.views import along, concatenate, cut, full, reshape, transpose
 
 
@@ -108,7 +111,7 @@ def _position(node: Node) -> Node:
 
 
 def _require(node: Node) -> Node:
-    message = f"Expected a loop to be done within {node.params[0]} steps"
+    message = reason_for(node)
     return cast(_checked(cast(node.args[0], INT), node.args[0], message), BOOL)
 
 
@@ -142,6 +145,9 @@ def _searchsorted(node: Node) -> Node:
 
 
 SPELLINGS: dict[str, Callable[[Node], Node | None]] = {
+    **onnx_matrices.SPELLINGS,
+    **dict.fromkeys(SPECIAL, approximated),
+    "stop_gradient": lambda node: node.args[0],
     "contract": _contraction,
     "assemble": _assembly,
     "sum": _sum,

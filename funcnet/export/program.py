@@ -15,6 +15,7 @@ class Program:
 
     `takes_rows`: it is a `Fit` or an estimator, so a file may take many examples at once.
     `columns`: the names along an example's axis, in order, if it was trained on a frame.
+    For a dict of inputs, it is a dict of those that were frames.
     `classes`: what each of a classifier's probabilities stands for.
 
     Names and classes are plain strings, numbers and truth values. They are users' text.
@@ -22,13 +23,16 @@ class Program:
 
     expression: Expression
     takes_rows: bool = False
-    columns: tuple[Any, ...] | None = None
+    columns: tuple[Any, ...] | dict[Any, tuple[Any, ...]] | None = None
     classes: tuple[Any, ...] | None = None
 
     def facts(self) -> dict[str, tuple[Any, ...]]:
         """The lists that the file records, by name."""
-        lists = {"columns": self.columns, "classes": self.classes}
-        return {name: values for name, values in lists.items() if values is not None}
+        columns = self.columns
+        if isinstance(columns, dict):
+            columns = tuple(f"{key}.{name}" for key, names in columns.items() for name in names)
+        lists = {"columns": columns, "classes": self.classes}
+        return {name: values for name, values in lists.items() if values}
 
 
 def check_known(outputs: Nodes, table: Container[str], language: str) -> None:
@@ -38,8 +42,15 @@ def check_known(outputs: Nodes, table: Container[str], language: str) -> None:
             raise refusal(node, language)
 
 
+def reason_for(check: Node) -> str:
+    """What a file says when a `require` fails."""
+    (why,) = check.params
+    return why if isinstance(why, str) else f"Expected a loop to be done within {why} steps"
+
+
 def refusal(node: Node, language: str) -> ValueError:
+    name = f"the primitive {node.params[0]!r}" if node.op == "call" else repr(node.op)
     return ValueError(
-        f"Expected operations that {language} can express, but the function uses {node.op!r}. "
+        f"Expected operations that {language} can express, but the function uses {name}. "
         "Write that part with other NumPy functions, or keep it outside what is exported."
     )

@@ -18,12 +18,14 @@ from funcnet.export.python_table import (
     TABLE,
     number,
     shape_of,
+    special_name,
     tuple_of,
     type_of,
 )
 from funcnet.export.rewriting import namer, over_rows, rewritten, with_bias
-from funcnet.symbolic.expression.loop import loop_of
-from funcnet.symbolic.expression.nodes import SINGLE, Array, Node, Nodes, make, walk
+from funcnet.symbolic.expression.loop import everywhere, loop_of
+from funcnet.symbolic.expression.nodes import SINGLE, Array, Node, Nodes, make, variable, walk
+from funcnet.symbolic.expression.special import SPECIAL, approximated
 from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.trees import Structure, paths
 
@@ -40,7 +42,8 @@ def source(program: Program) -> str:
     check_known(program.expression.outputs, KNOWN, "a NumPy file")
     f = over_rows(program)
     outputs = rewritten(f.outputs, with_bias, _entry)
-    fresh = namer(*_RESERVED, "COLUMNS", "CLASSES")
+    specials = {special_name(x): x for x, _ in everywhere(outputs) if x.op in SPECIAL}
+    fresh = namer(*_RESERVED, *specials, "COLUMNS", "CLASSES")
     parameters = [fresh(_identifier(name)) for name in f.names]
     lines, known = _arguments(program, f, parameters, fresh)
     weights = {node: fresh("w") for node in walk(outputs) if node.op == "captured"}
@@ -48,11 +51,14 @@ def source(program: Program) -> str:
     lines.append(_tidy(f"return {_nest(f.result, results)}"))
     body = textwrap.indent("\n".join([f'"""{_summary(program)}"""', *lines]), "    ")
     facts = [f"{name.upper()} = {list(values)!a}" for name, values in program.facts().items()]
+    definitions = list(map(_special, specials.values()))
+    called = set(re.findall(r"(?<![.\w])(\w+)\(", "\n".join([body, *definitions])))
     sections = [
         "\n\n".join(['"""Written by funcnet.export. It needs only NumPy."""', "import numpy as np"])
         + "".join(f"\n\n{fact}" for fact in facts),
         f'@np.errstate(all="ignore")\ndef predict({", ".join(parameters)}):\n{body}',
-        *(text.strip() for name, text in HELPERS.items() if re.search(rf"\b{name}\(", body)),
+        *definitions,
+        *(text.strip() for name, text in HELPERS.items() if name in called),
         *(f"{name} = {_array(f.captured[node])}" for node, name in weights.items()),
     ]
     return "\n\n\n".join(sections) + "\n"
@@ -62,6 +68,13 @@ def _summary(program: Program) -> str:
     if program.classes:
         return "For each row of x, the probability of each of CLASSES."
     return "The prediction for each row of x." if program.takes_rows else "The exported function."
+
+
+def _special(node: Node) -> str:
+    x, lines = variable(0, (), node.dtype), list[str]()
+    formula = approximated(make(node.op, (x,), node.params, (), node.dtype))
+    (result,) = _block((formula,), {x: "x"}, namer("x"), lines)
+    return "\n    ".join([f"def {special_name(node)}(x):", *lines, _tidy(f"return {result}")])
 
 
 def _identifier(name: str) -> str:
@@ -95,8 +108,10 @@ def _arguments(
         names[node] = fresh(stem) if keys else place
         if program.takes_rows and not lines:
             lines.append(f"rows = len({place})")
-        if program.columns and not keys:
-            place = f"in_order({place})"
+        if isinstance(program.columns, tuple):
+            place = f"in_order({place}, COLUMNS)"
+        elif program.columns and keys[0] in program.columns:
+            place = f"in_order({place}, {list(program.columns[keys[0]])!a})"
         kind = f"{shape_of(node.shape)}, {type_of(node.dtype)}"
         lines.append(_tidy(f"{names[node]} = checked({label!a}, {place}, {kind})"))
     return lines, names

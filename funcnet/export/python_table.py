@@ -5,10 +5,12 @@ import re
 from collections.abc import Callable, Iterable
 from string import ascii_letters
 
+from funcnet.export.program import reason_for
 from funcnet.export.rewriting import is_product, joining_axis, per_row
 from funcnet.symbolic.expression.elementwise import MIXERS
 from funcnet.symbolic.expression.nodes import BOOL, DType, Node, Shape
 from funcnet.symbolic.expression.reductions import sum_type
+from funcnet.symbolic.expression.special import SPECIAL
 from funcnet.symbolic.expression.views import Region, as_slices
 
 Entry = Callable[..., str]
@@ -23,9 +25,9 @@ def checked(name, value, shape, dtype):
     return value
 """,
     "in_order": '''
-def in_order(table):
-    """A frame's columns, in the order of COLUMNS. A plain array goes by position."""
-    wanted = [str(name) for name in COLUMNS]
+def in_order(table, columns):
+    """A frame with its columns in this order. A plain array goes by position."""
+    wanted = [str(name) for name in columns]
     given = [str(name) for name in getattr(table, "columns", wanted)]
     if given == wanted:
         return table
@@ -79,11 +81,17 @@ def position(x, low, count):
     return x.astype(np.int64) % max(count, 1)
 """,
     "require": """
-def require(done, max_steps):
-    if not np.all(done):
-        raise ValueError(f"Expected a loop to be done within {max_steps} steps, but it isn't.")
-    return done
+def require(truth, message):
+    if not np.all(truth):
+        raise ValueError(message)
+    return truth
 """,
+    "eigh": '''
+def eigh(a):
+    """A row of eigenvalues, each above its eigenvector."""
+    values, vectors = np.linalg.eigh(a)
+    return np.concatenate([values[..., None, :], vectors], -2)
+''',
     "searchsorted": '''
 def searchsorted(ordered, values, side):
     """Any axes before the last of `ordered` are a stack, and lead `values` too."""
@@ -200,6 +208,12 @@ def _position(node: Node, x: str) -> str:
     return f"position({x}, {0 if is_label else -count}, {count})"
 
 
+def special_name(node: Node) -> str:
+    """NumPy lacks the special functions, so a file defines one for each derivative and type."""
+    order = "".join(f"_derivative{n}" for n in node.params if n)
+    return f"{node.op}{order}_{node.dtype.name}"
+
+
 def _infix(sign: str) -> Entry:
     return lambda node, a, b: f"{a} {sign} {b}"
 
@@ -211,7 +225,11 @@ def _call(function: str) -> Entry:
 TABLE: dict[str, Entry] = {
     **{op: _infix(sign) for op, sign in OPERATORS.items()},
     **{op: _call(f"np.{op}") for op in _UFUNCS.split()},
-    **{op: _call(op) for op in ("relu", "sigmoid", "times", "noise")},
+    **{op: _call(op) for op in ("relu", "sigmoid", "times", "noise", "eigh")},
+    **{op: _call(f"np.linalg.{op}") for op in ("solve", "det", "cholesky")},
+    **dict.fromkeys(SPECIAL, lambda node, x: f"{special_name(node)}({x})"),
+    "slogdet": lambda node, a: f"np.stack(np.linalg.slogdet({a}), -1)",
+    "stop_gradient": lambda node, x: x,
     "negative": lambda node, x: f"-{x}",
     "not": lambda node, x: f"~{x}",
     "literal": lambda node: f"{type_of(node.dtype)}({number(node.params[0])})",
@@ -230,7 +248,7 @@ TABLE: dict[str, Entry] = {
     "log_softmax": lambda node, x: f"log_softmax({x}, axis={_axes(node)})",
     "contract": _contract,
     "position": _position,
-    "require": lambda node, done: f"require({done}, {node.params[0]})",
+    "require": lambda node, truth: f"require({truth}, {reason_for(node)!r})",
     "take": lambda node, table, positions: f"{table}[{positions}]",
     "scatter": _scatter,
     "argsort": lambda node, x: f"np.argsort({x}, kind='stable')",

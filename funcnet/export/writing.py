@@ -7,7 +7,7 @@ from typing import Any
 from funcnet.symbolic.trees import Tree
 
 # For each suffix, the module whose `source` gives a program's text or bytes.
-_LANGUAGES = {".py": "python", ".onnx": "onnx_model"}
+_LANGUAGES = {".py": "python", ".onnx": "onnx_model", ".lisp": "lisp"}
 
 
 def export(f: Any, path: str | os.PathLike[str], *example_args: Tree) -> None:

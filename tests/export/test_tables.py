@@ -1,21 +1,26 @@
 """Each language's table: whole, and right at the edges."""
 
+import math
+
 import numpy as np
 import pytest
 
 import funcnet as fn
 from funcnet.export import python
+from funcnet.symbolic.expression import linalg
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.lookup import scatter
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, apply, cast, make
 from funcnet.symbolic.expression.ordering import argsort, searchsorted
 from funcnet.symbolic.expression.primitives import PRIMITIVES
+from funcnet.symbolic.expression.special import gammaln, log_ndtr
 from funcnet.symbolic.expression.views import assemble
+from funcnet.symbolic.primitive import primitive
 from tests.export.running import SUFFIXES, assert_same, exported, over_rows, with_outputs
 
 pytestmark = pytest.mark.parametrize("suffix", SUFFIXES)
 
-REFUSED = {".py": set(), ".onnx": set()}
+REFUSED = {".py": {"call"}, ".onnx": {"call", "eigh"}}
 SIZES = [0, 1e-30, 1e-9, 0.3, 0.5, 0.999, 1, 1.001, 2, 2.5, 15, 30, 88, 710, 1e10, 1e30, np.inf]
 EDGES = np.array([*SIZES, *np.negative(SIZES), np.nan])
 NOT_OF_FLOATS = {"where", "and", "or", "not", "noise", "floor_divide"}
@@ -25,10 +30,15 @@ BINARY = {op for op, rule in ELEMENTWISE.items() if getattr(rule.value, "nin", 1
 def test_every_primitive_is_in_the_table_or_refused_by_name(suffix, tmp_path):
     language = python if suffix == ".py" else pytest.importorskip("funcnet.export.onnx_model")
     assert set(PRIMITIVES) - language.KNOWN == REFUSED[suffix]
-    for op in [*REFUSED[suffix], "unheard_of"]:
+    for op in [*REFUSED[suffix] - {"call"}, "unheard_of"]:
         f = with_outputs(lambda x, op=op: [make(op, (x,), (), (), DOUBLE)], 1.0)
         with pytest.raises(ValueError, match=f"can express, but the function uses '{op}'"):
             fn.export(f, tmp_path / f"model{suffix}")
+    cube_root = primitive(math.cbrt, lambda g, y, x: (g / (3 * y * y),))
+    with pytest.raises(ValueError, match="uses the primitive cbrt"):
+        fn.export(
+            lambda x: fn.fold(lambda s, _: cube_root(s), x, range(3)), tmp_path / f"m{suffix}", 1.0
+        )
     assert not list(tmp_path.iterdir())
 
 
@@ -102,3 +112,40 @@ def test_an_index_is_checked(suffix, bad):
     assert run(np.array([5.0, 6, 7]), -1.0) == [7]
     with pytest.raises(Exception, match="from -3 to 2"):
         run(np.zeros(3), bad)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(SINGLE, 1e-6), (DOUBLE, 1e-12)])
+def test_special_functions_need_no_scipy(suffix, dtype, tolerance):
+    def outputs(x):
+        plain = [apply(op, x) for op in ("erf", "erfc", "erfinv", "stop_gradient")]
+        return [*plain, *(f(x, order) for f in (gammaln, log_ndtr) for order in range(3))]
+
+    x = np.array([-7.3, -0.9, -1e-9, 0.2, 0.7, 1, 3.5, 40, np.inf, np.nan], dtype)
+    f = with_outputs(outputs, x)
+    assert_same(exported(suffix, f)(x), f(x), tolerance)
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(1, DOUBLE), (3, SINGLE), (20, DOUBLE)])
+def test_linear_algebra_takes_rows_of_matrices(suffix, n, dtype):
+    def outputs(a, b, c):
+        found = [linalg.solve(a, b), linalg.det(a), linalg.slogdet(a), linalg.cholesky(c)]
+        return found + [linalg.eigh(c)] * (suffix == ".py")
+
+    a = np.random.default_rng(n).normal(size=(3, n, n)).astype(dtype)
+    a[:, 0, 0] *= n == 1  # so that rows must be swapped
+    args = a, a[..., :2] + 1, np.tril(a @ a.mT + np.eye(n, dtype=dtype))
+    f = with_outputs(outputs, *(x[0] for x in args))
+    run, wanted = over_rows(suffix, f, *(x[0] for x in args)), fn.mapcar(f, *args).values()
+    for count in (0, 3):
+        found = run(*(x[:count] for x in args))
+        assert_same(found, [x[:count] for x in wanted], 1e-5 if dtype == SINGLE else 1e-10)
+
+
+def test_a_singular_matrix_is_an_error_where_numpy_has_one(suffix):
+    a = np.array([[1.0, 2], [2, 4]])
+    found = exported(suffix, with_outputs(lambda a: [linalg.det(a), linalg.slogdet(a)], a))(a)
+    assert_same(found, [0.0, np.array([0, -np.inf])])
+    for f, message in [(linalg.inverse, "Singular"), (linalg.cholesky, "not positive definite")]:
+        run = exported(suffix, with_outputs(lambda a, f=f: [f(a)], a))
+        with pytest.raises(Exception, match=message):
+            run(a)
