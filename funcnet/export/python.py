@@ -146,7 +146,7 @@ def _block(outputs: Nodes, known: Mapping[Node, str], fresh: Fresh, lines: list[
         else:
             text = f"({_expression(node, code)})"
             is_short = uses[node] == 1 and len(text) <= 2 * _WIDEST and len(_tidy(text)) <= _WIDEST
-            is_inline = is_short or node.op == "literal"
+            is_inline = is_short or node.op == "literal" or outputs == (node,)
             code[node] = text if is_inline else _named("v", text, fresh, lines)
     return [code[node] for node in outputs]
 

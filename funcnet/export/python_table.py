@@ -18,8 +18,10 @@ Entry = Callable[..., str]
 # A file defines those of these that it calls.
 HELPERS = {
     "checked": """
-def checked(name, value, shape, dtype):
-    value = np.asarray(value, dtype)
+def checked(name, given, shape, dtype):
+    value = np.asarray(given, dtype)
+    if value.dtype.kind != "f" and not np.array_equal(value, given):
+        raise ValueError(f"Expected {name} to be exact in {value.dtype}, but got {given}.")
     if value.shape != shape:
         raise ValueError(f"Expected {name} of shape {shape}, but got shape {value.shape}.")
     return value

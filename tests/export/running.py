@@ -34,7 +34,7 @@ def exported(suffix, f, *example_args):
             predict = runpy.run_path(str(path))["predict"]
             return lambda *args: leaves(predict(*args))
         session = session_of(path)
-    types = {"tensor(float)": np.float32, "tensor(double)": float, "tensor(bool)": bool}
+    types = {"tensor(float)": np.float32, "tensor(double)": float, "tensor(int64)": np.int64}
 
     def run(*args):
         pairs = zip(session.get_inputs(), leaves(args), strict=True)

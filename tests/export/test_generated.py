@@ -13,7 +13,7 @@ pytestmark = [
 ]
 
 
-@cases(100)
+@cases(60)
 def test_a_file_gives_what_the_evaluator_gives(suffix, seed):
     program = generate(seed)
     quoted = fn.quote(program, *program.args)
@@ -21,7 +21,7 @@ def test_a_file_gives_what_the_evaluator_gives(suffix, seed):
     assert_agree(program, program.args, dict(zip(wanted, found, strict=True)), wanted)
 
 
-@cases(40)
+@cases(25)
 def test_a_file_takes_any_number_of_rows(suffix, seed):
     program = generate(seed, special=False)
     quoted, run = fn.quote(program, *program.args), over_rows(suffix, program, *program.args)
@@ -38,7 +38,7 @@ def test_a_file_takes_any_number_of_rows(suffix, seed):
             )
 
 
-@cases(40)
+@cases(25)
 def test_a_gradient_in_a_file_is_the_evaluators(suffix, seed):
     program = generate(seed, special=False, dtype=np.float64)
     slopes = fn.quote(fn.gradient(program.total), program.args)

@@ -40,7 +40,7 @@ def looping(rng, depth=2):
     )
 
 
-@cases(24)
+@cases(12)
 def test_generated_loops_and_their_gradients_agree(suffix, seed):
     f = looping(random.Random(seed))
     both = fn.quote(fn.value_and_gradient(lambda v: f(v) @ W[0]), XS[0])

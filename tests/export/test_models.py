@@ -3,6 +3,7 @@
 import ast
 import json
 import runpy
+import shutil
 import subprocess
 import sys
 from functools import partial
@@ -138,3 +139,37 @@ from funcnet import export
 assert export is funcnet.export is sys.modules["funcnet.export.writing"].export
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@each_language
+def test_a_fit_takes_and_gives_dicts(suffix):
+    def model(w):
+        return lambda x: {"sum": x["table"] @ w[x["id"]], "table": w[0] * x["table"]}
+
+    x = {"table": X, "id": np.arange(12) % 3}
+    targets = {"sum": X[:, 0], "table": X}
+    result = fn.fit(model, X[:3], x, targets, loss=lambda p, y: np.mean(p["sum"] ** 2), epochs=1)
+    assert_same((run := exported(suffix, result))(x), result.predict(x))
+    if suffix == ".py":
+        with pytest.raises(ValueError, match="exact in int64"):
+            run(x | {"id": x["id"] + 0.5})
+
+
+def test_a_frame_in_a_dict_is_put_in_order(tmp_path):
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    x = {"table": frame, "more": X[:, 0]}
+    result = fn.fit(lambda w: lambda x: x["table"] @ w + x["more"], X[0], x, X[:, 0], epochs=1)
+    fn.export(result, tmp_path / "f.py")
+    file = runpy.run_path(str(tmp_path / "f.py"))
+    assert file["COLUMNS"] == ["table.a", "table.b"]
+    assert_same([file["predict"](x | {"table": frame[["b", "a"]]})], result.predict(x))
+
+
+@pytest.mark.skipif(not shutil.which("sbcl"), reason="needs SBCL")
+def test_a_classifier_gives_the_same_number_in_lisp(tmp_path):
+    net = NetClassifier((3,), max_iter=2, random_state=0).fit(X, np.arange(12) % 2)
+    fn.export(net, path := tmp_path / "net.lisp")
+    with path.open("a") as file:
+        file.write('(format t "~,12f" (aref (cl-user::predict \'(1 2)) 1))')
+    printed = subprocess.run(["sbcl", "--script", path], capture_output=True, check=True).stdout
+    assert float(printed) == pytest.approx(net.predict_proba([[1, 2]])[0, 1])
