@@ -7,6 +7,7 @@ or traced. How far an answer may stray is measured: run it again with every step
 import os
 import random
 from functools import partial
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ LENGTHS = [1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 13, 15, 16, 17, 31]
 SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 1e-30, 1e30]
 PLAIN = "abs sign floor ceil sqrt square exp expm1 log log1p log2 log10 negative sin cos tan"
 PLAIN += " arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh"
+PLAIN += " sinc reciprocal trunc degrees radians real nan_to_num"
 UNARY = [
     *(getattr(np, name) for name in PLAIN.split()),
     *(partial(lambda k, x: x**k, k) for k in (0, 1, 2, 3, -1, 0.5, 1.5)),
@@ -31,11 +33,13 @@ UNARY = [
 BINARY = [
     *[np.add, np.subtract, np.multiply] * 3,
     *[np.divide, np.power, np.maximum, np.minimum, np.hypot, np.arctan2, np.logaddexp],
-    *[np.remainder, np.floor_divide],
+    *[np.remainder, np.floor_divide, np.fmax, np.fmin, np.logaddexp2],
+    lambda a, b: np.select([a > 0.5, b < 0], [b, a * b], a),
+    lambda a, b: np.linspace(a, b, 3),
     lambda a, b: np.where(a > b, a, 2 * b),
     lambda a, b: np.where((a <= 0) & ~(b < 0.3) | (a == b), b, a),
 ]
-REDUCERS = [np.sum, np.sum, np.mean, np.prod, np.max, np.min, np.var, np.std]
+REDUCERS = [np.sum, np.sum, np.mean, np.prod, np.max, np.min, np.var, np.std, np.median, np.ptp]
 
 
 def cases(count):
@@ -143,6 +147,26 @@ def _along(rng, shape, length):
     return (rng.choice(options) if shape else np.negative,)
 
 
+def _ordered(rng, shape, length):
+    axis, mode = _axis(rng, shape), rng.choice(["edge", "wrap", "reflect", "symmetric"])
+    ufunc = rng.choice([np.maximum, np.fmin, np.logaddexp, np.hypot])
+    options = [
+        lambda x: np.sort(x, axis),
+        lambda x: np.take(np.partition(x, 0, axis), 0, axis),
+        lambda x: np.take_along_axis(x, np.argsort(-x, axis, "stable"), axis),
+        lambda x: np.searchsorted(np.sort(x, None), x / 2).astype(x.dtype),
+        lambda x: np.interp(x, np.arange(x.size) / 3 - 1, x.ravel()),
+        lambda x: np.quantile(x, 0.3, axis),
+        lambda x: np.cumprod(x, axis),
+        lambda x: np.trapezoid(x, axis=axis),
+        lambda x: np.gradient(x, axis=axis),
+        lambda x: np.pad(x, (1, 2), mode),
+        lambda x: ufunc.reduce(x, axis),
+        lambda x: ufunc.accumulate(x, axis),
+    ]
+    return (rng.choice(options) if shape else np.negative,)
+
+
 def _view(rng, shape, length):
     order, axis, n = rng.sample(range(len(shape)), len(shape)), _axis(rng, shape), length()
     options = [
@@ -153,13 +177,16 @@ def _view(rng, shape, length):
         lambda x: np.swapaxes(x, 0, axis),
         lambda x: np.expand_dims(x, axis),
         lambda x: np.broadcast_to(x, (n, *shape)),
+        lambda x: np.rollaxis(x, axis),
+        lambda x: np.array_split(x, 2, axis)[0],
+        *[np.rot90, np.fliplr, np.flipud, np.atleast_3d],
         np.ravel,
         np.squeeze,
     ]
     return (rng.choice(options),)
 
 
-def _index(rng, shape, length):
+def _key(rng, shape, length):
     count = rng.choice([(), (2,), (length(),), (2, 3)])
 
     def entry(n):
@@ -178,7 +205,33 @@ def _index(rng, shape, length):
     key = [*map(entry, shape[:cut]), ..., *map(entry, shape[cut + rng.randrange(2) :])]
     if rng.random() < 0.3:
         key.insert(rng.randint(0, len(key)), None)
-    return (lambda x: x[tuple(key)],)
+    return tuple(key)
+
+
+def _index(rng, shape, length):
+    return (itemgetter(_key(rng, shape, length)),)
+
+
+def _assign(rng, shape, length):
+    key, how = _key(rng, shape, length), rng.randrange(6)
+
+    def assigned(x, other):
+        x = x.copy()
+        if how == 0:
+            x[key] = other[key]
+        elif how == 1:
+            x[key] *= np.flip(other[key])
+        elif how == 2:
+            np.flip(x)[key] = np.flip(other[key])
+        elif how == 3:
+            np.add.at(x, key, other[key])
+        elif how == 4:
+            x[other > 0] = 0.5
+        else:
+            x[np.argmax(other.reshape(len(x), -1), 0)[: len(x)]] = other[: other[0].size]
+        return x
+
+    return (assigned, shape) if shape else (np.negative,)
 
 
 def _lookup(rng, shape, length):
@@ -201,7 +254,11 @@ def _join(rng, shape, length):
 
 def _product(rng, shape, length):
     n, options = length(), [(np.outer, (length(),))]
+    mode, slide = rng.choice(["full", "same", "valid"]), rng.choice([np.convolve, np.correlate])
+    options += [(lambda a, b: slide(a.ravel(), b, mode), (n,)), (np.kron, (2, n))]
+    options += [(np.subtract.outer, (n,)), (lambda a, b: np.cross(a[..., None] * b, b[::-1]), (3,))]
     if shape:
+        options += [(np.inner, (n, shape[-1])), (partial(np.tensordot, axes=(0, 1)), (n, shape[0]))]
         options += [(np.matmul, (shape[-1], n)), (np.dot, (length(), shape[-1], n))]
         options += [(np.matmul, shape[-1:]), (np.matmul, (*shape[:-2], shape[-1], n))]
         options += [(lambda a, b: b @ a, (n, shape[-min(2, len(shape))]))]
@@ -220,6 +277,7 @@ def _product(rng, shape, length):
 
 
 MAKERS = [*[_unary, _binary, _product] * 2, _reduce, _along, _view, _index, _lookup, _join]
+MAKERS += [_ordered, _assign]
 
 
 def disturbance(seed):

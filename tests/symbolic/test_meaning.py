@@ -174,7 +174,7 @@ def test_a_mask_is_never_dropped(use):
         use()
 
 
-VIEWS = [np.asarray, np.asanyarray, np.diag, np.ravel, lambda x: x.T, lambda x: np.diff(x, 0)]
+VIEWS = [np.asarray, np.asanyarray, np.diag, np.ravel, lambda x: np.diff(x, 0)]
 VIEWS += [lambda x: x.astype(float, copy=False), lambda x: np.einsum("ij->ji", x)]
 
 

@@ -3,13 +3,16 @@
 import math
 import operator
 import re
+import string
 from collections import Counter
 from collections.abc import Sequence
 from functools import reduce as fold
 from itertools import pairwise
 from typing import Any
 
-from funcnet.symbolic.errors import no_rule
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
 from funcnet.symbolic.expression.nodes import (
     BOOL,
     DOUBLE,
@@ -21,7 +24,8 @@ from funcnet.symbolic.expression.nodes import (
     joint_shape,
 )
 from funcnet.symbolic.expression.reductions import contract, reduce
-from funcnet.symbolic.expression.views import broadcast, cut, reshape, transpose
+from funcnet.symbolic.expression.views import broadcast, concatenate, cut, reshape, transpose
+from funcnet.symbolic.tracing.reducing import entry_along
 from funcnet.symbolic.tracing.trace import promote
 
 Term = tuple[Node, list[int]]
@@ -103,9 +107,13 @@ def _without_repeats(x: Node, labels: list[int]) -> Term:
     return x, labels
 
 
-def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Node:
+def einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Node:
     if not isinstance(subscripts, str):
-        raise no_rule("np.einsum with lists in place of a string of subscripts")
+        arrays, lists = (subscripts, *operands[1::2]), operands[::2]
+        formula = ",".join(map(_letters, lists))
+        if len(arrays) > len(lists):
+            return einsum(f"{formula}->{_letters(arrays[-1])}", *arrays[:-1])
+        return einsum(formula, *arrays)
     given, arrow, wanted = subscripts.replace(" ", "").partition("->")
     nodes, parts = promote(*operands), given.split(",")
     labels = [_labels(part, x.ndim) for part, x in zip(parts, nodes, strict=False)]
@@ -117,6 +125,13 @@ def einsum(subscripts: str, *operands: Any, optimize: Any = False) -> Node:
     if len(parts) != len(nodes) or len(set(out)) < len(out) or not set(out) <= set(counts):
         raise ValueError(f"The subscripts {subscripts!r} don't fit {len(nodes)} array(s).")
     return product(nodes, labels, out)
+
+
+def _letters(labels: Sequence[Any]) -> str:
+    letters = string.ascii_uppercase + string.ascii_lowercase
+    if not all(label is ... or 0 <= label < len(letters) for label in labels):
+        raise ValueError(f"Expected einsum labels from 0 to 51, or `...`, but got {labels}.")
+    return "".join("..." if label is ... else letters[label] for label in labels)
 
 
 def _labels(text: str, ndim: int) -> list[int]:
@@ -156,3 +171,50 @@ def dot(a: Any, b: Any) -> Node:
 
 def outer(a: Any, b: Any) -> Node:
     return product([reshape(x, (x.size,)) for x in promote(a, b)], ([0], [1]), [0, 1])
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Node:
+    a, b = promote(a, b)
+    pair = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    own, other = (normalize_axis_tuple(k, x.ndim) for k, x in zip(pair, (a, b), strict=True))
+    if [a.shape[i] for i in own] != [b.shape[i] for i in other]:
+        raise ValueError(f"Can't pair axes {own} of {a.shape} with axes {other} of {b.shape}.")
+    paired = dict(zip(other, own, strict=True))
+    left, right = list(range(a.ndim)), [paired.get(i, a.ndim + i) for i in range(b.ndim)]
+    return product((a, b), (left, right), [k for k in left + right if k not in own])
+
+
+def inner(a: Any, b: Any) -> Node:
+    a, b = promote(a, b)
+    return tensordot(a, b, (-1, -1)) if a.ndim and b.ndim else dot(a, b)
+
+
+def vdot(a: Any, b: Any) -> Node:
+    return dot(*(reshape(x, (x.size,)) for x in promote(a, b)))
+
+
+def kron(a: Any, b: Any) -> Node:
+    a, b = promote(a, b)
+    left, right = ((1,) * (max(a.ndim, b.ndim) - x.ndim) + x.shape for x in (a, b))
+    a = reshape(a, tuple(k for n in left for k in (n, 1)))
+    b = reshape(b, tuple(k for n in right for k in (1, n)))
+    blocks = apply("and" if a.dtype == BOOL else "multiply", a, b)
+    return reshape(blocks, tuple(map(operator.mul, left, right)))
+
+
+def cross(
+    a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Node:
+    def components(x: Node, own: int) -> list[Node]:
+        own = normalize_axis_index(own if axis is None else axis, x.ndim)
+        if x.shape[own] != 3:
+            raise ValueError(
+                f"Expected vectors of 3 numbers for cross, but got {x.shape[own]}. "
+                "In the plane, write a[0] * b[1] - a[1] * b[0]."
+            )
+        return [entry_along(x, own, i) for i in range(3)]
+
+    u, v = map(components, promote(a, b, least=INT), (axisa, axisb))
+    parts = [u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)]
+    at = normalize_axis_index(axisc if axis is None else axis, parts[0].ndim + 1)
+    return concatenate([reshape(x, (*x.shape[:at], 1, *x.shape[at:])) for x in parts], at)

@@ -2,21 +2,84 @@
 
 import math
 import operator
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from funcnet.symbolic.errors import STACK_ADVICE, refusal
 from funcnet.symbolic.expression.lookup import position, position_value, take
-from funcnet.symbolic.expression.nodes import BOOL, Array, Node
-from funcnet.symbolic.expression.views import cut, reshape, transpose
+from funcnet.symbolic.expression.nodes import BOOL, Array, Node, Shape
+from funcnet.symbolic.expression.views import Region, cut, reshape, transpose
 from funcnet.symbolic.tracing.foreign import plain_array
-from funcnet.symbolic.tracing.trace import holds_tracer, lift
+from funcnet.symbolic.tracing.trace import Traced, current, holds_tracer, lift
 
 
-def index(x: Node, key: Any, value_of: Callable[[Node], Array]) -> Node:
-    """`value_of` gives a traced mask's value, on which the result's shape depends."""
-    entries = [_entry(part, value_of) for part in (key if isinstance(key, tuple) else (key,))]
+class Selection(NamedTuple):
+    """What a key picks: a `region`, seen in a `shape`, and then positions along some axes."""
+
+    region: Region
+    shape: Shape
+    lookups: dict[int, Node]
+    adjacent: bool  # whether the key has those side by side
+
+
+class Table(NamedTuple):
+    """An array with the axes that are looked up merged into its rows."""
+
+    rows: Node
+    positions: Node
+    axes: list[int]  # the array's axes, in the order that the table has them
+    order: list[int]  # the axes of the rows that are taken, in the order that NumPy gives them
+
+
+def index(x: Node, key: Any) -> Node:
+    selection = select(x, key)
+    x = reshape(cut(x, selection.region), selection.shape)
+    if not selection.lookups:
+        return x
+    table = as_table(x, selection)
+    return transpose(take(table.rows, table.positions), table.order)
+
+
+def parts_of_key(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def is_static(key: Any) -> bool:
+    """Whether it holds no array, and nothing traced."""
+    return all(map(_is_plain_part, parts_of_key(key)))
+
+
+def gives_view(key: Any) -> bool:
+    """Whether NumPy would copy nothing. A single traced index counts as the int it stands for."""
+    return all(
+        not x.node.shape if isinstance(x, Traced) else _is_plain_part(x) for x in parts_of_key(key)
+    )
+
+
+def _is_plain_part(part: Any) -> bool:
+    kind = type(part)
+    return (
+        kind is int or kind is slice or part is None or part is ... or issubclass(kind, np.integer)
+    )
+
+
+def decided(node: Node, use: str) -> Array:
+    """A value that Python must know now. `gradient` knows it; `quote` has only an example."""
+    trace = current()
+    value = trace.peek(node)
+    if node in trace.examples:
+        raise refusal(
+            f"A traced value can't {use}: the quoted expression must hold for every value. "
+            "For a mask, write np.where(condition, a, b); for a count of turns, until. To index, "
+            "leave out int(), and for a plain table write one_hot(ids, len(table)) @ table. "
+            f"Capture a count or an axis in the closure. {STACK_ADVICE}"
+        )
+    return value
+
+
+def select(x: Node, key: Any) -> Selection:
+    entries = list(map(_entry, parts_of_key(key)))
     fancy = any(isinstance(entry, (Node, np.ndarray)) for entry in entries)
     looked_up = [i for i, e in enumerate(entries) if isinstance(e, (Node, np.ndarray, int))]
     region: list[range] = []
@@ -39,11 +102,11 @@ def index(x: Node, key: Any, value_of: Callable[[Node], Array]) -> Node:
                 entry if 0 <= entry < len(positions) else int(position_value(entry, len(positions)))
             )
             region.append(range(at, at + 1))
-    x = reshape(cut(x, tuple(region)), tuple(shape))
-    return _look_up(x, lookups, looked_up[-1] - looked_up[0] < len(looked_up)) if fancy else x
+    adjacent = fancy and looked_up[-1] - looked_up[0] < len(looked_up)
+    return Selection(tuple(region), tuple(shape), lookups, adjacent)
 
 
-def _entry(part: Any, value_of: Callable[[Node], Array]) -> Any:
+def _entry(part: Any) -> Any:
     if part is None or part is Ellipsis or isinstance(part, slice) or type(part) is int:
         return part
     if isinstance(part, str):
@@ -53,7 +116,7 @@ def _entry(part: Any, value_of: Callable[[Node], Array]) -> Any:
         )
     if holds_tracer(part):
         node = lift(part)
-        return np.asarray(value_of(node)) if node.dtype == BOOL else node
+        return np.asarray(decided(node, "select by a mask")) if node.dtype == BOOL else node
     return operator.index(part) if isinstance(part, np.integer) else plain_array(part)
 
 
@@ -80,14 +143,15 @@ def _positions(entry: Any, count: int) -> Node:
     return position(entry, count) if isinstance(entry, Node) else lift(position_value(entry, count))
 
 
-def _look_up(x: Node, lookups: dict[int, Node], adjacent: bool) -> Node:
-    """Merge the indexed axes into the rows of a table, and take from it."""
+def as_table(x: Node, selection: Selection) -> Table:
+    lookups = selection.lookups
     rest = [axis for axis in range(x.ndim) if axis not in lookups]
     rows = math.prod(x.shape[axis] for axis in lookups)
     table = reshape(transpose(x, [*lookups, *rest]), (rows, *(x.shape[axis] for axis in rest)))
     (first, positions), *others = lookups.items()
     for axis, more in others:
         positions = positions * x.shape[axis] + more
-    found, n = take(table, positions), positions.ndim
-    before = first if adjacent else 0  # NumPy leaves the new axes in place only if they touch
-    return transpose(found, [*range(n, n + before), *range(n), *range(n + before, found.ndim)])
+    n = positions.ndim
+    before = first if selection.adjacent else 0  # NumPy leaves the new axes in place if they touch
+    order = [*range(n, n + before), *range(n), *range(n + before, n + len(rest))]
+    return Table(table, positions, [*lookups, *rest], order)

@@ -11,12 +11,14 @@ from funcnet.symbolic.errors import no_rule
 from funcnet.symbolic.expression import views
 from funcnet.symbolic.expression.elementwise import sqrt
 from funcnet.symbolic.expression.lookup import arange
-from funcnet.symbolic.expression.nodes import BOOL, INT, Node, apply, cast
+from funcnet.symbolic.expression.nodes import BOOL, INT, SINGLE, Node, apply, cast
 from funcnet.symbolic.expression.reductions import over, reduce
 from funcnet.symbolic.expression.views import along, cut, full, reshape
 from funcnet.symbolic.tracing.trace import floating, lift, promote
 
 Axes = tuple[int, ...]
+
+FEW = 16  # numbers, up to which a macro is spelt out number by number or pair by pair
 
 
 def axes_of(x: Node, axis: Any) -> Axes:
@@ -82,16 +84,45 @@ def part_along(x: Node, axis: int, part: slice) -> Node:
     return cut(x, along(x.shape, axis, range(x.shape[axis])[part]))
 
 
+def entry_along(x: Node, axis: int, i: int) -> Node:
+    return reshape(
+        part_along(x, axis, slice(i, i + 1 or None)), x.shape[:axis] + x.shape[axis + 1 :]
+    )
+
+
+def places_along(x: Node, axis: int) -> Node:
+    """Each entry's position along `axis`, in a shape that broadcasts against `x`."""
+    return arange((x.shape[axis], *(1,) * (x.ndim - 1 - axis)))
+
+
+def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Node:
+    def weighted(x: Node, axes: Axes) -> Node:
+        x, w = promote(x, weights, least=SINGLE)
+        if w.shape != x.shape:
+            if axis is None or w.shape != tuple(x.shape[i] for i in axes):
+                raise ValueError(f"Weights of shape {w.shape} don't fit {x.shape} on axis {axis}.")
+            shape = tuple(n if i in axes else 1 for i, n in enumerate(x.shape))
+            w = reshape(views.transpose(w, np.argsort(axes).tolist()), shape)
+        return _sum(x * w, axes) / _sum(w, axes)
+
+    return _reducing(_mean if weights is None else weighted)(a, axis, keepdims=keepdims)
+
+
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:
     def length(x: Node, axes: Axes) -> Node:
         if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
             return sqrt(_sum(x * x, axes))
-        if len(axes) != 1 or isinstance(ord, str) or ord <= 0:
-            raise no_rule(f"np.linalg.norm with ord={ord!r} over {len(axes)} axes")
         sizes = apply("absolute", x)
-        return (
-            _extreme("max", sizes, axes) if ord == np.inf else _sum(sizes**ord, axes) ** (1 / ord)
-        )
+        if len(axes) == 2 and ord in (1, -1, np.inf, -np.inf):
+            summed, compared = axes if abs(ord) == 1 else axes[::-1]
+            return _extreme("max" if ord > 0 else "min", _sum(sizes, (summed,)), (compared,))
+        if len(axes) != 1 or isinstance(ord, str):
+            raise no_rule(f"np.linalg.norm with ord={ord!r} over {len(axes)} axes")
+        if abs(ord) == np.inf:
+            return _extreme("max" if ord > 0 else "min", sizes, axes)
+        if not ord:
+            return _sum(cast(cast(x, BOOL), x.dtype), axes)
+        return _sum(sizes ** float(ord), axes) ** (1 / float(ord))
 
     return _reducing(length)(floating(x), axis, keepdims=keepdims)
 
@@ -110,6 +141,9 @@ def _cumsum(a: Any, axis: int | None = None) -> Node:
 REDUCING_FUNCTIONS: dict[Callable[..., Any], Callable[..., Node]] = {
     np.sum: _reducing(_sum),
     np.mean: _reducing(_mean),
+    np.average: _average,
+    np.ptp: _reducing(lambda x, axes: _extreme("max", x, axes) - _extreme("min", x, axes)),
+    np.count_nonzero: _reducing(lambda x, axes: _sum(cast(x, BOOL), axes)),
     np.prod: _reducing(_prod),
     np.var: _reducing(_var),
     np.std: _reducing(lambda x, axes, ddof=0: sqrt(_var(x, axes, ddof))),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from funcnet.symbolic.expression.nodes import (
 from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.expression.views import concatenate, reshape
 from funcnet.symbolic.tracing.foreign import has_own_arithmetic, own_arithmetic_message, plain_array
+from funcnet.symbolic.tracing.overlay import Cells
 
 MAX_OPERATIONS = 250_000
 MAX_BYTES = 4 << 30
@@ -170,20 +171,33 @@ class RunawayError(ValueError):
 active: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 
+class View(NamedTuple):
+    """How an array shows the memory of another."""
+
+    base: Traced
+    read: Callable[[], Node]  # what it shows now
+    put_back: Callable[[Node], tuple[Any, Node]]  # its new entries -> a key and value for `base`
+    key: Any  # the index that made it, if one did
+
+
 class Traced:
     """A node, and the trace it belongs to.
 
     Views of one array share `writes`, so that an update in place is never missed by the others.
     It holds their count, and when the array was made.
+    A write may wait in `cells`, so only `lift` gives the array's value; `node` has its shape.
     One that is `weak` stands for a Python number, which adapts to the array that it meets.
     """
 
-    __slots__ = ("node", "seen", "trace", "weak", "writes")
+    __slots__ = ("cells", "node", "seen", "trace", "view", "weak", "writes")
 
-    def __init__(self, node: Node, writes: list[int] | None = None) -> None:
+    def __init__(
+        self, node: Node, writes: list[int] | None = None, view: View | None = None
+    ) -> None:
         trace = self.trace = active.get() or current()
         trace.operations += 1
-        self.node, self.weak = node, False
+        self.node, self.weak, self.view = node, False, view
+        self.cells: Cells | None = None
         self.writes, self.seen = writes or [0, trace.operations], writes[0] if writes else 0
         if trace.operations > MAX_OPERATIONS or trace.held > MAX_BYTES:
             raise RunawayError(
@@ -210,16 +224,26 @@ def _escaped() -> Exception:
     )
 
 
+def refresh(array: Traced) -> None:
+    """Catch up with what has been written into the memory that `array` shares."""
+    if array.trace is not active.get() or array.node.newest in array.trace.ended:
+        raise _escaped()
+    if array.seen != array.writes[0]:
+        if not array.view:
+            raise refusal(
+                "This array may share memory with one that was updated in place, as after "
+                "reshape or ravel. Update a .copy(), or make the view again after the update."
+            )
+        array.node, array.seen = array.view.read(), array.writes[0]
+
+
 def lift(value: Any) -> Node:
     """The node for a tracer, a number, an array, or nested lists of them."""
     if isinstance(value, Traced):
-        if value.trace is not active.get() or value.node.newest in value.trace.ended:
-            raise _escaped()
-        if value.seen != value.writes[0]:
-            raise refusal(
-                "This array shares memory with one that was updated in place. "
-                "Write a = a + ... in place of a += ..., and use the result."
-            )
+        refresh(value)
+        if value.cells:
+            value.node, value.cells = value.cells.laid_over(value.node), None
+            refresh(value)
         return value.node
     if isinstance(value, Node):
         return value

@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-import dis
 import sys
 import typing
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from funcnet.symbolic.errors import RULE_ADVICE, STACK_ADVICE, TraceError, no_out, no_rule, refusal
+from funcnet.symbolic.errors import RULE_ADVICE, TraceError, refusal
 from funcnet.symbolic.expression.elementwise import times_value
-from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Array, DType, Node, Shape, apply, cast
+from funcnet.symbolic.expression.nodes import SINGLE, Array, DType, Node, Shape, apply
+from funcnet.symbolic.tracing import memory
+from funcnet.symbolic.tracing.dispatch import call_at, call_function, call_ufunc, operands
 from funcnet.symbolic.tracing.foreign import plain_array
-from funcnet.symbolic.tracing.indexing import index
-from funcnet.symbolic.tracing.macros import FUNCTIONS, shares_memory
+from funcnet.symbolic.tracing.indexing import decided, gives_view, parts_of_key
+from funcnet.symbolic.tracing.macros import may_share_memory
 from funcnet.symbolic.tracing.memo import remembered
 from funcnet.symbolic.tracing.paths import decide
-from funcnet.symbolic.tracing.scientific import scientific
+from funcnet.symbolic.tracing.shaping import REARRANGING
 from funcnet.symbolic.tracing.trace import Traced, active, current, holds_tracer, lift, promote
 from funcnet.symbolic.tracing.ufuncs import UFUNCS
 
 _METHODS = "sum mean prod max min var std cumsum argmax argmin any all clip dot ravel squeeze"
-_METHODS += " round take repeat diagonal trace"
+_METHODS += " round take repeat diagonal trace cumprod argsort argpartition searchsorted conj"
 # NumPy applies a ufunc to an array of objects by calling each one's method of that name.
 _ATTRIBUTES = {name: getattr(np, name) for name in f"{_METHODS} swapaxes copy".split()} | {
     ufunc.__name__: ufunc for ufunc in UFUNCS
@@ -66,6 +67,20 @@ class Tracer(Traced, NDArrayOperatorsMixin):
     def T(self) -> Array:
         return self.transpose()
 
+    @property
+    def real(self) -> Array:
+        return np.real(self)
+
+    @property
+    def imag(self) -> Array:
+        return np.imag(self)
+
+    def fill(self, value: Any) -> None:
+        self[...] = np.reshape(value, ())
+
+    def sort(self, *args: Any, **options: Any) -> None:
+        self[...] = np.sort(_as_typed(self), *args, **options)
+
     def transpose(self, *axes: Any) -> Array:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
@@ -95,43 +110,43 @@ class Tracer(Traced, NDArrayOperatorsMixin):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         out = options.pop("out", None)
-        macro = UFUNCS.get(ufunc) or scientific(ufunc)
-        if method != "__call__" or options or not macro:
-            how = f".{method}" * (method != "__call__") + "".join(f" with {k}=" for k in options)
-            raise no_rule("np." * hasattr(np, ufunc.__name__) + ufunc.__name__ + how)
-        node = remembered(self.trace, macro, *_operands(inputs))
-        return Tracer(node) if out is None else _in_place(out[0], node)
+        if method == "at":
+            return call_at(ufunc, *inputs)
+        node = call_ufunc(self, ufunc, method, inputs, options)
+        result = node if out is None else memory.update(out[0], node)
+        return Tracer(result) if isinstance(result, Node) else result
 
     def __array_function__(self, f: Callable[..., Any], _: Any, args: Any, options: Any) -> Any:
-        if not (macro := FUNCTIONS.get(f) or scientific(f)):
-            raise no_rule(_name_of(f))
-        if options.get("out") is not None:
-            raise no_out(_name_of(f))
-        if f in (np.atleast_1d, np.atleast_2d) and len(args) > 1:
+        if f in (np.atleast_1d, np.atleast_2d, np.atleast_3d) and len(args) > 1:
             return tuple(map(f, args))
-        if f in (np.where, np.clip):
-            args = _operands(args)
-        given = {k: v for k, v in options.items() if not _is_default(k, v)}
-        try:
-            if options or args[0] is not self:
-                result = macro(*args, **given)
-            else:
-                result = remembered(self.trace, macro, lift(self), *args[1:])
-        except TypeError as error:
-            if isinstance(error, TraceError) or "argument" not in str(error):
-                raise
-            raise no_rule(f"{_name_of(f)} with these arguments ({', '.join(given)})") from error
-        wrap = partial(Tracer, writes=self.writes if shares_memory(f, args, options) else None)
-        if isinstance(result, list):
-            return list(map(wrap, result))
-        return wrap(result) if isinstance(result, Node) else result
+        result = call_function(self, f, args, options)
+        shared = self.node.shape and may_share_memory(f, args, options)
+
+        def wrap(node: Any, part: int | None = None) -> Any:
+            if not isinstance(node, Node):
+                return node
+            if not (shared and f in REARRANGING and args and args[0] is self):
+                return Tracer(node, self.writes if shared else None)
+
+            def rearrange(x: Node) -> Any:
+                found = REARRANGING[f](x, *args[1:], **options)
+                return found if part is None else found[part]
+
+            return Tracer(node, self.writes, memory.rearrangement_of(self, rearrange))
+
+        if isinstance(result, (list, tuple)):
+            return getattr(result, "_make", type(result))(map(wrap, result, range(len(result))))
+        return wrap(result)
 
     def __getitem__(self, key: Any) -> Tracer:
-        node = remembered(self.trace, _index, lift(self), key)
-        return Tracer(node, self.writes if node.ndim else None)
+        node = memory.read(self, key)
+        is_array = node.shape or (type(key) is not int and any(x is ... for x in parts_of_key(key)))
+        if is_array and self.node.shape and gives_view(key):
+            return Tracer(node, self.writes, memory.slice_of(self, key))
+        return Tracer(node)
 
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise refusal(f"A traced array can't be written into. Use np.where. {STACK_ADVICE}")
+    def __setitem__(self, key: Any, value: Any) -> None:
+        memory.write(self, key, value)
 
     # A property, so that a single number, like a plain one, doesn't have it.
     @property
@@ -160,10 +175,10 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         return decide(node) if node in trace.examples else bool(value)
 
     def __int__(self) -> int:
-        return int(_decided(lift(self), "become a Python int"))
+        return int(decided(lift(self), "become a Python int"))
 
     def __index__(self) -> int:
-        value = _decided(lift(self), "count, or index a list or a plain array")
+        value = decided(lift(self), "count, or index a list or a plain array")
         if value != np.floor(value):
             raise TypeError(f"Expected a whole number as an index, but got {value}.")
         return int(value)
@@ -173,14 +188,14 @@ class Tracer(Traced, NDArrayOperatorsMixin):
             raise refusal(
                 "A traced value can't become a plain number, which would lose its gradient. "
                 "Write np.exp(x) for math.exp(x), and so on; leave out float() and dtype=float; "
-                f"and don't write it into a plain array. {STACK_ADVICE}"
+                f"and don't write it into a plain array. {memory.WRITE_ADVICE}"
             )
         return float(int(self))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         """`np.array([...])` of traced numbers is an array of objects, which `lift` takes back."""
         if self.dtype.kind != "f":
-            return np.array(_decided(lift(self), "index, or become, a plain array"), dtype)
+            return np.array(decided(lift(self), "index, or become, a plain array"), dtype)
         if dtype not in (None, object):
             self.__float__()
         parts = np.empty(self.size, object)
@@ -211,26 +226,13 @@ def _operator(ufunc: np.ufunc, mixed_in: Callable[..., Any], order: int) -> Call
         if type(other) not in (Tracer, int, float):
             return mixed_in(x, other)
         if x.weak or getattr(other, "weak", False):
-            result = Tracer(remembered(x.trace, build, *_operands((x, other)[::order])))
+            result = Tracer(remembered(x.trace, build, *operands((x, other)[::order])))
             result.weak = x.weak and getattr(other, "weak", True)
             return result
         pair = lift(x), lift(other) if type(other) is Tracer else other
         return Tracer(remembered(x.trace, build, *pair[::order]))
 
     return operator
-
-
-def _operands(inputs: tuple[Any, ...]) -> list[Any]:
-    """Nodes in place of tracers. One for a Python number takes the type of a float32 array."""
-    operands = [lift(x) if type(x) is Tracer else x for x in inputs]
-    weak = [type(x) is Tracer and x.weak for x in inputs]
-    if any(weak) and any(getattr(x, "dtype", DOUBLE) == SINGLE for x in inputs):
-        return [cast(x, SINGLE) if adapts else x for x, adapts in zip(operands, weak, strict=True)]
-    return operands
-
-
-def _is_default(option: str, value: Any) -> bool:
-    return value == "same_kind" if option == "casting" else value is None and option != "axis"
 
 
 _OPERATORS = dict(add=np.add, sub=np.subtract, mul=np.multiply, truediv=np.divide, pow=np.power)  # noqa: C408
@@ -241,53 +243,6 @@ for _name, _ufunc in _OPERATORS.items():
 
 class _NoAttribute(TraceError, AttributeError):
     """A refusal that `hasattr` understands."""
-
-
-def _name_of(f: Callable[..., Any]) -> str:
-    return f"{f.__module__.replace('numpy', 'np')}.{f.__name__}"
-
-
-def _index(x: Node, key: Any) -> Node:
-    return index(x, key, partial(_decided, use="select by a mask"))
-
-
-def _decided(node: Node, use: str) -> Array:
-    """A value that Python must know now. `gradient` knows it; `quote` has only an example."""
-    trace = current()
-    value = trace.peek(node)
-    if node in trace.examples:
-        raise refusal(
-            f"A traced value can't {use}: the quoted expression must hold for every value. "
-            "For a mask, write np.where(condition, a, b); for a count of turns, until. To index, "
-            "leave out int(), and for a plain table write one_hot(ids, len(table)) @ table. "
-            f"Capture a count or an axis in the closure. {STACK_ADVICE}"
-        )
-    return value
-
-
-def _in_place(target: Array, node: Node) -> Tracer:
-    """`target += ...`, and its like. Nothing of the user's is changed."""
-    if not target.ndim and isinstance(target, Tracer):
-        return Tracer(node)
-    if target.shape != node.shape or not np.can_cast(node.dtype, target.dtype, "same_kind"):
-        raise ValueError(
-            f"Can't update a {target.dtype} array of shape {target.shape} in place with "
-            f"{node.dtype} of shape {node.shape}. Write a = a + ... in place of a += ...."
-        )
-    if isinstance(target, Tracer):
-        target.trace.note_write(target.writes[1])
-        target.writes[0] += 1
-        target.node, target.seen = cast(node, target.dtype), target.writes[0]
-        return target
-    caller = sys._getframe(2)
-    rebinds = dis.opname[caller.f_code.co_code[caller.f_lasti]] == "BINARY_OP"
-    if not rebinds or target.base is not None:
-        raise refusal(
-            "A traced value can't be written into a plain array. "
-            f"Leave out out=, and write a = a + ... in place of a += .... {STACK_ADVICE}"
-        )
-    current().overwritten.append(target)
-    return Tracer(node)
 
 
 def _as_typed(tracer: Tracer) -> Array:

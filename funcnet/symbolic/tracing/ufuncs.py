@@ -1,5 +1,6 @@
 """NumPy's ufuncs on traced values, as primitives or as macros over them."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -53,7 +54,10 @@ def _logical(op: str, *, strict: str = "") -> Macro:
         nodes = [lift(value) for value in values]
         if strict and any(node.dtype != BOOL for node in nodes):
             raise refusal(f"{strict} is traced only on truth values. Compare first, as in x > 0.")
-        return apply(op, *(cast(node, BOOL) for node in nodes))
+        truths = [cast(node, BOOL) for node in nodes]
+        if op == "xor":
+            return (truths[0] | truths[1]) & apply("not", truths[0] & truths[1])
+        return apply(op, *truths)
 
     return macro
 
@@ -95,6 +99,26 @@ def _power(base: Any, exponent: Any) -> Node:
     return apply("power", *promote(base, exponent, least=SINGLE))
 
 
+def _ignoring_nan(op: str) -> Macro:
+    def build(a: Node, b: Node) -> Node:
+        if a.dtype == INT:
+            return apply(op, a, b)
+        return where(apply("equal", b, b), where(apply("equal", a, a), apply(op, a, b), b), a)
+
+    return _on_numbers(build)
+
+
+def _logaddexp2(a: Node, b: Node) -> Node:
+    return apply("logaddexp", a * _LOG_2, b * _LOG_2) / _LOG_2
+
+
+def _reciprocal(x: Any) -> Node:
+    if lift(x).dtype.kind != "f":
+        raise refusal("np.reciprocal of whole numbers rounds to 0. Write 1 / x.")
+    return 1 / lift(x)
+
+
+_LOG_2 = math.log(2)
 _WHOLE = ("add", "subtract", "multiply", "negative", "absolute", "sign", "maximum", "minimum")
 
 UFUNCS: dict[np.ufunc, Macro] = {
@@ -106,7 +130,13 @@ UFUNCS: dict[np.ufunc, Macro] = {
     np.positive: lift,
     np.conjugate: lift,
     np.exp2: _on_floats(lambda x: apply("power", 2, x)),
-    np.deg2rad: _on_floats(lambda x: x * (np.pi / 180)),
+    **dict.fromkeys((np.deg2rad, np.radians), _on_floats(lambda x: x * (np.pi / 180))),
+    **dict.fromkeys((np.rad2deg, np.degrees), _on_floats(lambda x: x * (180 / np.pi))),
+    np.reciprocal: _reciprocal,
+    np.fmax: _ignoring_nan("maximum"),
+    np.fmin: _ignoring_nan("minimum"),
+    np.logaddexp2: _on_floats(_logaddexp2),
+    np.trunc: _rounding(lambda x: where(x < 0, -apply("floor", -x), apply("floor", x))),
     np.isinf: lambda x: apply("equal", apply("absolute", floating(x)), np.inf),
     np.fabs: _on_floats(partial(apply, "absolute")),
     np.square: lambda x: (node := promote(x, least=INT)[0]) * node,
@@ -126,6 +156,8 @@ UFUNCS: dict[np.ufunc, Macro] = {
     np.not_equal: _comparing("not_equal"),
     np.logical_and: _logical("and"),
     np.logical_or: _logical("or"),
+    np.logical_xor: _logical("xor"),
+    np.bitwise_xor: _logical("xor", strict="^"),
     np.logical_not: _logical("not"),
     np.bitwise_and: _logical("and", strict="&"),
     np.bitwise_or: _logical("or", strict="|"),

@@ -1,0 +1,123 @@
+"""Writing into traced arrays, so that their views see what they would in NumPy.
+
+A slice or a transpose is a `View`: it is read again after a write, and writes go through it.
+Whether NumPy's `reshape` shares memory depends on a layout that a trace doesn't have. After a
+write on one side of it, the other side is refused.
+"""
+
+import dis
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from funcnet.symbolic.errors import refusal
+from funcnet.symbolic.expression.nodes import Array, Node, cast, substitute, variable
+from funcnet.symbolic.expression.views import cut, reshape, transpose
+from funcnet.symbolic.tracing.assigning import assigned, converted, fitted
+from funcnet.symbolic.tracing.indexing import index, is_static, select
+from funcnet.symbolic.tracing.memo import remembered
+from funcnet.symbolic.tracing.overlay import Cells, overlaid
+from funcnet.symbolic.tracing.trace import Traced, View, current, lift, refresh
+
+WRITE_ADVICE = (
+    "To assign to an array, make it with np.zeros_like(x, shape=...) of a traced x in place of "
+    "np.zeros, or build it with np.stack([...])."
+)
+
+
+def read(array: Traced, key: Any) -> Node:
+    """`array[key]`. What lies within one cell is read without putting the array together."""
+    if array.cells and is_static(key):
+        refresh(array)
+        selection, axes = select(array.node, key), array.cells.axes
+        if all(len(selection.region[axis]) == 1 for axis in axes):
+            piece = array.cells.pieces.get(tuple(selection.region[axis][0] for axis in axes))
+            within = tuple(range(1) if i in axes else r for i, r in enumerate(selection.region))
+            found = cut(piece, within) if piece else cut(array.node, selection.region)
+            return reshape(found, selection.shape)
+    node: Node = remembered(array.trace, index, lift(array), key)
+    return node
+
+
+def write(array: Traced, key: Any, value: Any) -> None:
+    """`array[key] = value`."""
+    view = value.view if isinstance(value, Traced) else None
+    if view and view.base is array and view.key is key:  # `a[1:] += 1` has written already
+        return
+    if not array.node.shape and not array.view:
+        raise refusal("A single traced number can't be written into. Give the new one a name.")
+    array.trace.note_write(array.writes[1])
+    owner = _store(array, key, converted(value, array.node.dtype))
+    owner.seen = owner.writes[0] = owner.writes[0] + 1
+
+
+def _store(array: Traced, key: Any, value: Node) -> Traced:
+    """Change the array that owns the memory, and give it."""
+    if array.view:
+        new = assigned(lift(array), key, value)
+        return _store(array.view.base, *array.view.put_back(new))
+    refresh(array)
+    if not (is_static(key) and _store_cell(array, key, value)):
+        array.node = assigned(lift(array), key, value)
+    return array
+
+
+def _store_cell(array: Traced, key: Any, value: Node) -> bool:
+    selection, shape = select(array.node, key), array.node.shape
+    axes = tuple(axis for axis, n in enumerate(shape) if selection.region[axis] != range(n))
+    if not axes or any(len(selection.region[axis]) != 1 for axis in axes):
+        return False
+    piece = reshape(fitted(value, selection.shape), tuple(map(len, selection.region)))
+    if not array.cells or array.cells.axes != axes:
+        lift(array)
+        array.cells = Cells(axes, {})
+    array.cells.pieces[tuple(selection.region[axis][0] for axis in axes)] = piece
+    return True
+
+
+def slice_of(base: Traced, key: Any) -> View:
+    return View(base, lambda: read(base, key), lambda new: (key, new), key)
+
+
+def rearrangement_of(base: Traced, rearrange: Callable[[Node], Node]) -> View:
+    """For a macro that only reshapes, transposes and slices."""
+
+    def put_back(new: Node) -> tuple[Any, Node]:
+        stand_in = variable(0, base.node.shape, base.node.dtype)
+        step = rearrange(stand_in)
+        while step is not stand_in:
+            (inner,) = step.args
+            if step.op == "slice":
+                new = overlaid(substitute([inner], {stand_in: lift(base)})[0], [step.params], [new])
+            elif step.op == "transpose":
+                new = transpose(new, np.argsort(step.params).tolist())
+            new, step = reshape(new, inner.shape), inner
+        return ..., new
+
+    return View(base, lambda: rearrange(lift(base)), put_back, object())
+
+
+def update(target: Traced | Array, node: Node) -> Traced | Node:
+    """`target += ...`, and its like. No plain array is changed: a new one takes its name."""
+    old = target.node if isinstance(target, Traced) else target
+    if isinstance(target, Traced) and not old.shape and not target.view:
+        return node
+    if old.shape != node.shape or not np.can_cast(node.dtype, old.dtype, "same_kind"):
+        raise ValueError(
+            f"Can't update a {old.dtype} array of shape {old.shape} in place with "
+            f"{node.dtype} of shape {node.shape}. Write a = a + ... in place of a += ...."
+        )
+    if isinstance(target, Traced):
+        write(target, ..., cast(node, old.dtype))
+        return target
+    caller = sys._getframe(2)
+    rebinds = dis.opname[caller.f_code.co_code[caller.f_lasti]] == "BINARY_OP"
+    if not rebinds or target.base is not None:
+        raise refusal(
+            "A traced value can't be written into a plain array. "
+            f"Leave out out=, and write a = a + ... in place of a += .... {WRITE_ADVICE}"
+        )
+    current().overwritten.append(target)
+    return node
