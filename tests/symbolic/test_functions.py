@@ -49,6 +49,7 @@ CALLS = {
         *(f(x, [0, 1], y, [2, 1], [2, 0]), f(x, [30, 2]), f(x, [..., 1], y, [..., 1])),
     ],
     "inner": lambda f, x, y: [f(x, y), f(x[0], y), f(x[0, 0], y)],
+    "isclose allclose": lambda f, x, y: [f(x, y), f(x, y, 0.5, 0.1), f(x, x, equal_nan=True)],
     "vdot": lambda f, x, y: [f(x, y.T)],
     "tensordot": lambda f, x, y: [
         *(f(x, y), f(x, y.T, 1), f(x[0], y, 0), f(cube(x), cube(y), ([0, 1], [-1, 1])))

@@ -7,7 +7,7 @@ import numpy as np
 
 from funcnet.symbolic.errors import no_rule
 from funcnet.symbolic.expression.elementwise import where
-from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, DType, Node, apply, cast
+from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, DType, Node, apply, cast
 from funcnet.symbolic.tracing import einsum
 from funcnet.symbolic.tracing.accumulating import cumprod
 from funcnet.symbolic.tracing.assigning import converted, fitted
@@ -74,12 +74,20 @@ def _nan_to_num(
     if not copy:
         raise no_rule("np.nan_to_num with copy=False")
     if (x := lift(x)).dtype.kind != "f":
-        return x
+        return lift(x)
     most = float(np.finfo(x.dtype).max)
     high = converted(most if posinf is None else posinf, x.dtype)
     low = converted(-most if neginf is None else neginf, x.dtype)
     finite = where(apply("equal", x, np.inf), high, where(apply("equal", x, -np.inf), low, x))
     return where(is_nan(x), converted(nan, x.dtype), finite)
+
+
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Node:
+    a, b, rtol, atol = promote(a, b, rtol, atol, least=SINGLE)
+    size = apply("absolute", b)
+    near = (apply("absolute", a - b) <= atol + rtol * size) & (size < np.inf)
+    close: Node = near | apply("equal", a, b)
+    return close | (is_nan(a) & is_nan(b)) if equal_nan else close
 
 
 def _trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Node:
@@ -131,6 +139,10 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.ones_like: _filled_like(1),
     np.imag: lambda val: _full_like(val, 0),
     np.angle: _angle,
+    np.iscomplex: lambda x: _full_like(x, False, bool),
+    np.iscomplexobj: lambda x: False,
+    np.isclose: _isclose,
+    np.allclose: lambda *args, **options: REDUCING_FUNCTIONS[np.all](_isclose(*args, **options)),
     np.astype: _astype,
     np.copy: lambda a, order="K", subok=False: lift(a),
     np.shape: lambda a: lift(a).shape,
