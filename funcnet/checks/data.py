@@ -81,7 +81,7 @@ def numbers(name: str, given: Any) -> Array:
     if not cells.ndim:
         raise TypeError(
             f"Expected {name} as a list or an array of numbers, but got {reprlib.repr(given)}. "
-            "List a generator, make a sparse matrix dense, and stack several inputs into one."
+            "List a generator, and make a sparse matrix dense."
         )
     for place, cell in np.ndenumerate(cells):
         if not isinstance(cell, (Real, np.bool_)) or isinstance(cell, np.timedelta64):

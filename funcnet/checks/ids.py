@@ -14,18 +14,20 @@ from funcnet.checks.rounding import (
     EXACT_IN_SINGLE,
     floated,
     harmed_by_rounding,
-    multiplied_whole,
     whole_numbers,
+    whole_uses,
 )
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.derive import batch
 from funcnet.symbolic.expression.evaluate import evaluate
+from funcnet.symbolic.expression.lookup import position
 from funcnet.symbolic.expression.nodes import (
     DOUBLE,
     INT,
     SINGLE,
     Array,
     DType,
+    Node,
     Nodes,
     variable,
     walk,
@@ -33,7 +35,8 @@ from funcnet.symbolic.expression.nodes import (
 from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.quote import Expression, record
-from funcnet.symbolic.tracing.tracer import example_of
+from funcnet.symbolic.tracing.trace import lift
+from funcnet.symbolic.tracing.tracer import example_of, is_traced, traced
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves, paths, structure_of
 
 
@@ -63,14 +66,29 @@ def quoted_model(model: Callable[[Any], Any], weights: Tree, rows: Rows) -> Expr
         f = taking(
             [_holding(x, dtype) if t == INT else t for x, t in zip(tables, types, strict=True)]
         )
-    if INT in types and (chosen := multiplied_whole(f.outputs, example_in(f))):
+    if INT in types and (chosen := _quantities(f, tables)):
         f = changed(f, chosen, lambda table: _holding(table, dtype))
     if dtype == SINGLE and (chosen := harmed_by_rounding(f.outputs, example_in(f))):
         f = changed(f, chosen, lambda _: DOUBLE)
-    for kind in (SINGLE, DOUBLE) if isinstance(rows, dict) else ():
-        outputs, parts = floated(f.outputs, example_in(f), dtype if kind == SINGLE else kind)
+    for kind in (dtype, DOUBLE) if isinstance(rows, dict) else ():
+        outputs, parts = floated(f.outputs, example_in(f), kind)
         f = replace(f, outputs=outputs, variables=(*weights_in(f), *parts))
     return f
+
+
+def _quantities(f: Expression, tables: list[Array]) -> Nodes:
+    """The whole parts on which the model's arithmetic is better done in floats.
+
+    Ids stay whole. So do large numbers that are only added up, such as times, for their digits.
+    """
+    parts, dtype = example_in(f), f.variables[0].dtype
+    uses, later = whole_uses(f.outputs, parts), floated(f.outputs, parts, dtype)[1]
+
+    def is_quantity(x: Node, table: Array) -> bool:
+        return x in uses.powers if x in uses.ids else x in uses.products or not holds_large(table)
+
+    each = zip(parts, later, tables, strict=True)
+    return tuple(x for x, then, table in each if then.dtype == INT and is_quantity(x, table))
 
 
 def example_in(f: Expression) -> Nodes:
@@ -132,6 +150,14 @@ def holds_large(rows: Array) -> bool:
 def takes_whole_numbers(prediction: Expression) -> bool:
     parts = example_in(prediction)
     return any(x.dtype.kind != "f" for x in parts) or bool(whole_numbers(prediction.outputs, parts))
+
+
+def checked_whole(part: Array, dtype: DType) -> Array:
+    """Traced floats for a part that is whole. A fraction is refused when the expression runs."""
+    if dtype != INT or part.dtype.kind != "f" or not is_traced(part):
+        return part
+    whole: Array = part.astype(INT) + traced(position(lift(part - np.floor(part)), 1))
+    return whole
 
 
 def check_ids(prediction: Expression, rows: Rows, name: str = "inputs") -> None:

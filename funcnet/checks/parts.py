@@ -143,8 +143,8 @@ def check_fits(name: str, rows: Array, dtype: DType) -> None:
     if odd.size:
         kind = "truth values" if dtype == BOOL else "whole numbers below 2**63"
         raise ValueError(
-            f"Expected {kind} in {name}, but one is {odd[0]:g}. A part keeps the type that it has "
-            "in training: if it is a quantity, give it as floats there."
+            f"Expected {kind} in {name}, but one is {odd[0]:g}. The model treats this part as "
+            "whole. If it is a quantity, train on it as floats."
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import NamedTuple
 
 from funcnet.checks.turns import without_loops
 from funcnet.symbolic.expression.nodes import (
@@ -47,13 +48,22 @@ def harmed_by_rounding(outputs: Nodes, parts: Nodes, weights: Nodes = ()) -> Nod
     return _beneath(harmed, parts, opened)
 
 
+class WholeUses(NamedTuple):
+    """The parts that go, as whole numbers, into each of these."""
+
+    ids: Nodes  # an index or a remainder
+    products: Nodes
+    powers: Nodes  # a product of two numbers from the data. A year's sixth power would wrap.
+
+
 @lru_cache(maxsize=64)
-def multiplied_whole(outputs: Nodes, parts: Nodes) -> Nodes:
-    """The `parts` in a product of whole numbers from the data. A year's sixth power would wrap."""
+def whole_uses(outputs: Nodes, parts: Nodes) -> WholeUses:
     nodes, opened = _made_of(outputs, parts)
-    data = {*nodes, *opened}
-    products = (x for x in nodes if x.op in ("multiply", "contract") and x.dtype == INT)
-    return _beneath((x for x in products if data.issuperset(x.args)), parts, opened)
+    data, whole = {*nodes, *opened}, [x for x in nodes if x.args[0].dtype == INT]
+    ids = [x for x in whole if x.op in ("position", "floor_divide")]
+    products = [x for x in whole if x.op in ("multiply", "contract")]
+    powers = [x for x in products if data.issuperset(x.args)]
+    return WholeUses(*(_beneath(each, parts, opened) for each in (ids, products, powers)))
 
 
 @lru_cache(maxsize=64)

@@ -9,6 +9,7 @@ import numpy as np
 
 from funcnet.checks.ids import (
     check_ids,
+    checked_whole,
     quoted_model,
     takes_whole_numbers,
     types_in,
@@ -165,6 +166,7 @@ def _predict(
     x = as_numbers("inputs", matched("inputs", inputs, shape), columns)
     has_rows = are_rows(x, shape)
     if any(map(is_traced, leaves(x))):
+        x = x if exact is None else map_leaves(checked_whole, x, types_in(exact))
         return mapcar(one, x) if has_rows else one(x)
     if exact is not None:
         check_ids(exact, x if has_rows else at(x, None))

@@ -121,6 +121,7 @@ def test_no_targets():
         (lambda x: (x + x - 128) / 128, np.uint8([192, 0]), [2, -1]),
         (lambda x: x**-1, [2, 4], [0.5, 0.25]),
         (lambda x: x**6 / 2000.0**6, [2000, 4000], [1, 64]),
+        (lambda x: x * 10**9 / 1e19, [10**10, 2 * 10**10], [1, 2]),
         (lambda x: x % 8, [2**62 + 1, 2**62 + 3], [1, 3]),
         (lambda x: x - 1.7e9, [1_700_000_001, 1_700_000_003], [1, 3]),
         (lambda x: x[1] - x[0], [[10**18, 10**18 + 1], [10**18, 10**18 + 5]], [1, 5]),
@@ -179,6 +180,16 @@ def test_a_bad_part_is_named(change, message):
 def test_predict_names_a_bad_part(given, message):
     with pytest.raises(ValueError, match=message):
         fitted().predict(given)
+
+
+def test_a_whole_quantity_has_slopes_and_a_traced_id_is_checked(run):
+    line = lambda w: lambda x: w[x["id"]] * (x["age"] + 1)  # noqa: E731
+    options = {"epochs": 1, "optimizer": fn.sgd(0)}
+    predict = fn.fit(line, np.array([2.0, 3]), {"id": [0], "age": [7]}, [1], **options).predict
+    assert run(predict, {"id": 1, "age": 0.5}) == 4.5
+    assert fn.gradient(lambda age: predict({"id": 1, "age": age}))(0.5) == 3
+    with pytest.raises((ValueError, IndexError), match="whole"):
+        run(predict, {"id": 0.5, "age": 1})
 
 
 def test_a_scaler_takes_parts():
