@@ -16,7 +16,7 @@ from funcnet.symbolic.trees import Nest, Tree, leaves, leaves_like, map_leaves, 
 _SHAPE = "A model is shaped like: lambda weights: lambda x: ..."
 _UNCALLED = "Pass the model itself, and its weights apart: net, weights in place of net(weights)."
 DICT_ADVICE = 'Return a dict, such as {"mean": a, "spread": b}, and read it by name in the loss.'
-_FLAT = ("sign", "floor", "rint")
+_FLAT = ("sign", "floor", "rint", "stop_gradient")
 
 
 def closure_of(
@@ -83,7 +83,10 @@ def check_learns(outputs: Nodes, weights: Nodes, *, by_slopes: bool = True) -> N
             "and the loss from the predictions."
         )
     else:
-        advice = "Rounding, comparing and argmax have no slope: leave them out while training."
+        advice = (
+            "Rounding, comparing, argmax and stop_gradient have no slope: leave them out while "
+            "training."
+        )
     raise ValueError(f"The loss doesn't depend on the weights, so nothing can learn. {advice}")
 
 

@@ -4,12 +4,14 @@ import inspect
 import math
 import reprlib
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 _DIGITS = 1e-8  # the relative error at which the search is content
 _SHRINK = 7.3  # no round number, so that two steps are never both in tune with a wave
+_bare = lru_cache(maxsize=4)(inspect.unwrap)
 
 
 class Secant(NamedTuple):
@@ -35,9 +37,9 @@ def as_number(value: Any) -> float:
 @np.errstate(all="ignore")
 def best_secant(secant_slope: Callable[..., float], f: Callable[[float], Any], x: float) -> Secant:
     """The central `secant_slope` at `x` with the least error that can be found, and that error."""
-    slope = inspect.unwrap(secant_slope)  # its guard would only repeat what is checked here
+    slope = _bare(secant_slope)  # its guard would only repeat what is checked here
     middle = f(x)
-    epsilon = float(np.finfo(np.float32 if getattr(middle, "dtype", 0) == "float32" else float).eps)
+    epsilon = 2.0**-23 if getattr(middle, "dtype", 0) == "float32" else 2.0**-52
     if not math.isfinite(middle := as_number(middle)):
         raise ValueError(f"Expected a finite value at {x!r}, but got {middle}. Start elsewhere.")
 
@@ -85,7 +87,7 @@ def _narrowed(
         score = error / size if size else math.inf if error else 0
         if settled and math.isfinite(error) and (score < best_score or best_score == math.inf):
             chosen = wide if gap <= narrow.noise else narrow
-            best, best_score = chosen._replace(error=error, kink=kink, bend=narrow.bend), score
+            best, best_score = Secant(chosen.slope, narrow.bend, chosen.noise, error, kink), score
         if settled and (best_score <= _DIGITS or gap <= narrow.noise):
             break
         wide = narrow

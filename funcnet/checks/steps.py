@@ -29,15 +29,13 @@ def check_optimizer(optimizer: Any) -> None:
 
 
 def squarable(gradient: Array) -> Array:
-    """A square that overflowed would stop its weight for good. Infinity is NaN, to be noticed.
+    """A square that overflowed would stop its weight for good. Infinity stays, to be noticed.
 
-    Each `where` is one vector instruction. `np.clip` takes several for each end, to pass NaN on.
+    Adam's step doesn't depend on the slopes' scale, so a huge one is scaled down. That takes half
+    the instructions of clipping it.
     """
-    most = float(np.finfo(precision_of(gradient)).max) ** 0.5 / 2
-    with np.errstate(invalid="ignore"):
-        capped = np.where(gradient > most, most, gradient)
-        squared_safely: Array = np.where(capped < -most, -most, capped) + 0 * gradient
-    return squared_safely
+    shrink = 2.0 ** -(np.finfo(precision_of(gradient)).maxexp // 2 + 1)
+    return np.where(abs(gradient) > 1 / (4 * shrink), shrink * gradient, gradient)
 
 
 def guard_make_step(formula: Formula) -> Formula:

@@ -4,7 +4,6 @@ import math
 import warnings
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +16,7 @@ from funcnet.fitting.batches import steps_per_epoch
 from funcnet.fitting.epochs import Verdict
 from funcnet.fitting.runs import Run, check_weighable
 from funcnet.fitting.stopping import Stopping
-from funcnet.learn.state import State, starting_state
+from funcnet.learn.state import State, changed, starting_state
 from funcnet.native.compiled import fastest
 from funcnet.nets.losses import Loss
 from funcnet.symbolic.expression.nodes import Array
@@ -74,23 +73,27 @@ def by_lbfgs(e: Any, task: Task, weights: list[Array]) -> list[Array]:
 
 def starting_point(e: Any, weights: list[Array], seed: int) -> State:
     """The estimator's state at these weights. A change of solver starts its memory afresh."""
-    new = starting_state(weights, trainer_of(e, None, Rate(0), math.inf).recipe.optimizer, seed)
-    goes_on = structure_of(new.memory) == structure_of(e._state.memory)
-    return replace(e._state, weights=weights) if goes_on else new
+    optimizer = trainer_of(e, None, Rate(0), math.inf).recipe.optimizer
+    if structure_of([optimizer.init(np.zeros(0))] * len(weights)) == structure_of(e._state.memory):
+        return changed(e._state, weights=weights)
+    return starting_state(weights, optimizer, seed)
 
 
 def by_epochs(
     e: Any, task: Task, state: State, held_out: Task | None, once: bool
 ) -> Iterator[tuple[State, list[Array]]]:
-    """After each epoch, the state and the weights to keep. The curves go onto the estimator."""
+    """Every few epochs, the state and the weights to keep. The curves go onto the estimator."""
     e.n_iter_, limit, scores = 0, 1 if once else e.max_iter, deque[float]()
     stopping, best = _stopping(e, held_out, scores), state.weights
     while True:
         run = _run(e, task, _with_best(e, state, best), held_out, stopping)
-        for state, verdict in run.epochs(limit - e.n_iter_):
-            _record(e, state.loss, len(task.x), verdict, scores.popleft() if held_out else None)
+        for block in run.blocks(limit - e.n_iter_, every_state=False):
+            for loss, verdict in zip(block.losses.tolist(), block.verdicts, strict=True):
+                _record(e, loss, len(task.x), verdict, scores.popleft() if held_out else None)
+            state = block.last_state()
             best = verdict.best_weights if e.early_stopping else state.weights
-            yield replace(state, best_weights=None), leaves(best)
+            yield changed(state, best_weights=None), leaves(best)
+        run.check_ending(state)
         if verdict.out_of_patience:
             if _schedule(e) != "adaptive" or _rate(e) <= _LEAST_RATE:
                 return
@@ -129,9 +132,9 @@ def _with_best(e: Any, state: State, weights: Any) -> State:
     elif not e.early_stopping and e.best_loss_ is not None:
         least = e.best_loss_ / e._loss_unit
     else:
-        return replace(state, best_weights=None)
+        return changed(state, best_weights=None)
     epoch = state.epoch - e._stale_epochs
-    return replace(state, best_weights=weights, best_loss=least, best_epoch=epoch)
+    return changed(state, best_weights=weights, best_loss=least, best_epoch=epoch)
 
 
 def _run(e: Any, task: Task, state: State, held_out: Task | None, stopping: Stopping) -> Run:

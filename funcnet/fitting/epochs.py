@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from functools import lru_cache
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -12,8 +12,8 @@ import numpy as np
 from funcnet.checks.convergence import divergence, is_bounded
 from funcnet.fitting.batches import batches, steps_per_epoch
 from funcnet.fitting.quoting import QuotedStep, carried_by
-from funcnet.learn.state import State
-from funcnet.native.choice import is_worth_compiling
+from funcnet.learn.state import State, changed
+from funcnet.native.choice import is_worth_compiling, work_of
 from funcnet.native.machine import Options
 from funcnet.native.scan import Advance, evaluated_scan, native_scan
 from funcnet.symbolic.expression.nodes import Array, Nodes, walk
@@ -21,6 +21,7 @@ from funcnet.symbolic.trees import Tree, leaves, structure_of, unstack
 
 _LONGEST_CALL = 0.05  # seconds, so that Ctrl-C and the progress bar get their turn
 _MOST_BYTES = 1 << 21  # of row numbers, or of snapshots, in one call
+_FIRST_STEPS, _FIRST_WORK = 256, 1 << 25  # at most, in the first call; work is in multiply-adds
 _USUAL_RUN = 1_000_000  # operations: people give a small step many turns, and a large one few
 
 
@@ -80,16 +81,13 @@ class Epochs(NamedTuple):
         verdicts = self.verdicts[-taped:] if self.verdicts else [Verdict()] * taped
         rows = zip(carried, self.losses[-taped:].tolist(), verdicts, strict=True)
         for epoch, ((weights, memory, steps), loss, verdict) in enumerate(rows, self.last - taped):
-            yield State(
-                weights,
-                memory,
+            yield changed(
+                start,
+                weights=weights,
+                memory=memory,
                 epoch=epoch + 1,
                 step=int(steps),
                 loss=loss,
-                seed=start.seed,
-                first_loss=start.first_loss,
-                checksum=start.checksum,
-                columns=start.columns,
                 validation_loss=verdict.validation_loss,
                 best_weights=verdict.best_weights,
                 best_loss=verdict.best_loss,
@@ -118,12 +116,17 @@ def epochs_of(loop: Loop, epochs: int | None, *, every_state: bool) -> Iterator[
 
 def evaluated_steps(step: Nodes) -> int:
     """0 if compiling pays in a usual run. Otherwise, about as many as cost what compiling does."""
-    evaluated, steps = 0, 1 + _USUAL_RUN // len(walk(step))
+    evaluated, steps = 0, 1 + _USUAL_RUN // _operations(step)
     while not is_worth_compiling(step, steps):
         if not is_worth_compiling(step, math.inf):
             return 1 << 62
         evaluated, steps = steps, 2 * steps
     return evaluated
+
+
+@lru_cache(maxsize=64)
+def _operations(step: Nodes) -> int:
+    return len(walk(step))
 
 
 def _blocks(loop: Loop, advance: Advance, epochs: float, every_state: bool) -> Iterator[Epochs]:
@@ -133,7 +136,7 @@ def _blocks(loop: Loop, advance: Advance, epochs: float, every_state: bool) -> I
     pending = np.zeros(0)  # the losses of the epoch that is under way
     for done, losses, tapes in _calls(loop, advance, per_epoch * epochs, period):
         if math.isnan(start.first_loss):
-            start = replace(start, first_loss=float(losses[0]))
+            start = changed(start, first_loss=float(losses[0]))
         good = _steps_before_divergence(losses, start.first_loss)
         last = start.epoch + (done + good) // per_epoch
         pending = np.concatenate([pending, losses[:good]])
@@ -153,12 +156,18 @@ def _calls(
     seed = loop.start.seed if loop.shuffle else None
     following = batches(len(loop.tables[0]), loop.batch_size, seed, loop.start.epoch)
     most, pace = _most_steps(loop, period), _pacer(speculative=period < total)
-    done, steps = 0, 1
+    # A stream's first state is wanted at once.
+    done, steps = 0, 1 if total == math.inf else _first_steps(loop.step.outputs())
     while done < total:
         steps = int(min(pace(steps), most, total - done))
         (losses,), tapes = advance(following(steps), period, period - done % period)
         yield done, losses, tapes
         done += steps
+
+
+def _first_steps(step: Nodes) -> int:
+    """As many as are surely brief, before any has been timed."""
+    return min(_FIRST_STEPS, 1 + _FIRST_WORK // (work_of(step) + 1000 * _operations(step)))
 
 
 def _most_steps(loop: Loop, period: int) -> int:
@@ -178,7 +187,8 @@ def _pacer(*, speculative: bool) -> Callable[[int], int]:
         nonlocal last
         before, last = last, time.perf_counter()
         aim = min(_LONGEST_CALL, 0.002 + (last - began) / 8) if speculative else _LONGEST_CALL
-        return max(1, int(steps * min(32, aim / (last - before + 1e-9)))) if next(calls) else 1
+        growth = min(32, aim / (last - before + 1e-9)) if next(calls) else 1
+        return max(1, int(steps * growth))
 
     return pace
 

@@ -2,7 +2,7 @@
 
 trainer = Trainer(Recipe(model, loss, optimizer))
 run = trainer.run(state, x, y, batch_size=200, shuffle=False, stopping=Stopping(...))
-for state, verdict in run.epochs(100): ...
+for block in run.blocks(100, every_state=False): ...
 """
 
 import math
@@ -20,7 +20,7 @@ from funcnet.checks.losses import check_has_targets, check_mean_over_rows, check
 from funcnet.checks.options import whole_number
 from funcnet.checks.parts import Dataset, Rows, Tables, count_of, dataset
 from funcnet.fitting.arguments import check_options, held_out_rows, tables_of
-from funcnet.fitting.epochs import Epochs, Loop, Verdict, epochs_of
+from funcnet.fitting.epochs import Epochs, Loop, epochs_of
 from funcnet.fitting.quoting import QuotedStep, quoted_recipe
 from funcnet.fitting.recipe import Recipe
 from funcnet.fitting.reuse import kinds_of
@@ -54,14 +54,6 @@ class Run(NamedTuple):
         return judged(
             self.loop.start, blocks, self.validate, self.stopping, every_state=every_state
         )
-
-    def epochs(self, limit: int) -> Iterator[tuple[State, Verdict]]:
-        """Each epoch's state and verdict, up to `limit` or until patience runs out."""
-        for block in self.blocks(limit, every_state=True):
-            verdicts = block.verdicts or [Verdict()] * len(block.losses)
-            for state, verdict in zip(block.states(), verdicts, strict=True):
-                yield state, verdict
-        self.check_ending(state)
 
     def check_values(self) -> None:
         """Show the loss all the targets, as plain numbers."""

@@ -36,7 +36,10 @@ def judged(
     *,
     every_state: bool,
 ) -> Iterator[Epochs]:
-    """The epochs until patience runs out, with a verdict on each, or on the last of each block."""
+    """The epochs until patience runs out, with a verdict on each, or on the last of each block.
+
+    With a score, each has a verdict, but only those have the best weights.
+    """
     best, least = start.best_weights, _least_loss(start, validate, stopping)
     best_epoch = last_gain = start.epoch if best is None else start.best_epoch
     patience, tol, score = stopping.patience or math.inf, stopping.tol, stopping.score
@@ -54,8 +57,10 @@ def judged(
                 last_gain = last_gain if loss >= least - tol else epoch
                 best, least, best_epoch = None, loss, epoch
             over = epoch - last_gain >= patience
-            if every_state or over or epoch == block.last:
-                best = weights_after(best_epoch) if best is None else best
+            is_shown = every_state or over or epoch == block.last
+            if is_shown and best is None:
+                best = weights_after(best_epoch)
+            if is_shown or score:
                 reported = validation_loss if validate else None
                 verdicts.append(Verdict(reported, best, least, best_epoch, -loss, over))
             if over:

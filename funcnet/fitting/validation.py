@@ -25,7 +25,8 @@ from funcnet.symbolic.trees import Tree, assemble_tree, leaves
 
 _PART = 1 << 20  # numbers in the model's widest array, over the rows of one part
 _NEVER_HEADS = ("contract", "variable", "last", "tape")
-_BRIEF, _TOGETHER = 1 << 19, 16  # for so few multiply-adds, so many epochs share a call
+_BRIEF = 1 << 19  # multiply-adds, below which several epochs share a call
+_CALL, _TOGETHER = 1 << 23, 128  # the most multiply-adds, and the most epochs, in such a call
 
 # From a stack for each array of weights: each epoch's loss, and its predictions if they are wanted.
 Validator: TypeAlias = Callable[[list[Array]], Iterator[tuple[float, Array | None]]]
@@ -44,8 +45,9 @@ def validator(
     others = [typed(rows, types_of(rows, dtype)) for rows in tables[1:]]
     parts = math.ceil(count / max(1, _PART // width_of(prediction.outputs, example).held))
     cut = example if parts == 1 else _before_the_head(prediction)
-    brief = parts == 1 and work_of(prediction.outputs) * count < _BRIEF
-    together = _TOGETHER if brief and not predictions else 1
+    work = work_of(prediction.outputs) * count
+    is_brief = parts == 1 and work < _BRIEF and not predictions
+    together = min(_TOGETHER, _CALL // max(work, 1)) if is_brief else 1
 
     def measure(stacks: list[Array], columns: list[Array], others: list[Any]) -> Any:
         def one_epoch(*arrays: Array) -> dict[str, Any]:

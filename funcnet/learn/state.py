@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,13 @@ class State:
         return f"State({text})"
 
 
+def changed(state: State, **fields: Any) -> State:
+    """`dataclasses.replace`, which would take longer than a small epoch does."""
+    new = object.__new__(State)
+    vars(new).update(vars(state), **fields)
+    return new
+
+
 def starting_state(given: Any, optimizer: Optimizer, seed: int) -> State:
     """A state of arrays, all of one type, that shares no memory with what was given."""
     check_optimizer(optimizer)
@@ -66,7 +73,7 @@ def starting_state(given: Any, optimizer: Optimizer, seed: int) -> State:
     if not isinstance(given, State):
         return State(weights, memory, seed=seed)
     kept = arrays(same_kind(memory, given.memory, "this optimizer's memory in the State", _AFRESH))
-    return replace(given, weights=weights, memory=kept, seed=seed or given.seed)
+    return changed(given, weights=weights, memory=kept, seed=seed or given.seed)
 
 
 def trained_on(state: State, data: Dataset) -> State:
@@ -75,7 +82,7 @@ def trained_on(state: State, data: Dataset) -> State:
     checksum = zlib.crc32(b"".join(sample))
     first_loss = state.first_loss if checksum == state.checksum else math.nan
     columns = data.columns if all(map(_can_be_saved, data.columns)) else state.columns
-    return replace(state, first_loss=first_loss, checksum=checksum, columns=columns)
+    return changed(state, first_loss=first_loss, checksum=checksum, columns=columns)
 
 
 def _can_be_saved(columns: Any) -> bool:

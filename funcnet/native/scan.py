@@ -76,13 +76,15 @@ def _recorder(machine: Machine, buffers: Nodes, move: Array) -> Callable[..., li
     """A closure that sets a `move` to copy these buffers once a period, and gives their tapes."""
     start, size = span(machine.plan, buffers)
     source, room = machine.arena.ctypes.data + start, np.empty((0, -(-size // 8) * 8), np.uint8)
+    tapes: list[Array] | None = None
 
     def record(steps: int, period: int, due: int) -> list[Array]:
-        nonlocal room
-        if (count := _periods(steps, period, due)) > len(room):
+        nonlocal room, tapes
+        if (count := _periods(steps, period, due)) > len(room) or tapes is None:
             room = np.empty((count, room.shape[1]), np.uint8)
+            tapes = [view(machine.plan, room, node, start) for node in buffers]
         move[:] = Move(source, room.ctypes.data, 0, room.shape[1], size, due, period)
-        return [view(machine.plan, room[:count], node, start) for node in buffers]
+        return [tape[:count] for tape in tapes]
 
     return record
 

@@ -17,12 +17,17 @@ def trainer(model=fn.make_neuron):
     return Trainer(Recipe(model, fn.mean_squared_error, fn.sgd()))
 
 
+def epochs_of(run, limit):
+    for block in run.blocks(limit, every_state=True):
+        yield from zip(block.states(), block.verdicts or [None] * len(block.losses), strict=True)
+
+
 @pytest.mark.parametrize(("tol", "epochs", "best"), [(0, 7, 5), (0.5, 4, 4)])
 def test_a_gain_within_tol_is_a_new_best_but_uses_up_patience(tol, epochs, best):
     scores = iter([1, 2, 2.1, 2.2, 9, 0, 0, 0])
     stopping = Stopping(patience=2, tol=tol, score=lambda loss, predicted: next(scores))
     run = trainer().run(np.zeros(4), X, Y, batch_size=8, stopping=stopping)
-    states, verdicts = zip(*run.epochs(100), strict=True)
+    states, verdicts = zip(*epochs_of(run, 100), strict=True)
     assert [each.out_of_patience for each in verdicts] == [False] * (epochs - 1) + [True]
     assert_array_equal(states[-1].best_weights, states[best - 1].weights)
 
@@ -30,7 +35,7 @@ def test_a_gain_within_tol_is_a_new_best_but_uses_up_patience(tol, epochs, best)
 def test_a_score_sees_the_predictions_and_validation_rows_can_be_weighted():
     stopping = Stopping(score=lambda loss, predicted: predicted.sum() - loss)
     options = {"validation": (X, Y), "validation_weight": np.arange(40), "stopping": stopping}
-    for state, verdict in trainer().run(np.zeros(4), X, Y, batch_size=8, **options).epochs(3):
+    for state, verdict in epochs_of(trainer().run(np.zeros(4), X, Y, batch_size=8, **options), 3):
         predicted = X @ state.weights
         assert_allclose(verdict.score, predicted.sum() - state.loss)
         assert_allclose(state.validation_loss, np.average((predicted - Y) ** 2, weights=range(40)))
@@ -42,7 +47,7 @@ def test_unshuffled_batches_go_in_order_and_a_kept_trainer_traces_no_more():
     w = state = np.zeros(4)
     counts = set()
     for _ in range(3):
-        ((state, _),) = kept.run(state, X, Y, batch_size=20, shuffle=False).epochs(1)
+        ((state, _),) = epochs_of(kept.run(state, X, Y, batch_size=20, shuffle=False), 1)
         counts.add(len(calls))
         for x, y in ((X[:20], Y[:20]), (X[20:], Y[20:])):
             w = w - 0.1 * 2 * x.T @ (x @ w - y) / 20

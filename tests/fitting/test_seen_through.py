@@ -71,6 +71,7 @@ def test_a_width_counts_what_is_inside_a_loop():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_adam_takes_any_finite_slope_and_shows_an_infinite_one(run, dtype):
+    @np.errstate(invalid="ignore")
     def moved(slopes):
         adam, zeros = fn.adam(1.0), np.zeros(4, dtype)
         return adam.update(zeros, slopes, adam.init(zeros), 1)[0]
@@ -105,3 +106,16 @@ def test_a_second_fit_reuses_the_step_only_if_all_is_as_it_was(monkeypatch):
         traced.clear()
         step(optimizer)
         assert not traced
+
+
+def test_a_second_least_squares_uses_its_own_data_and_fixed_weights():
+    def line(w):
+        return lambda t: w["slope"] * t + w["level"]
+
+    t = np.arange(1.0, 5)
+    for slope, level in [(2, 1), (-3, 5)]:
+        held = {"level": level}
+        found = fn.least_squares(
+            line, {"slope": 0} | held, t, slope * t + level, bounds=(held, held)
+        )
+        assert found.weights == pytest.approx({"slope": slope, "level": level})
