@@ -1,4 +1,4 @@
-"""Run the demos: python -m funcnet [average] [backprop] [spiral] [names] [digits]"""
+"""Run the demos: python -m funcnet [average] [backprop] [spiral] [lisp] [names] [digits]"""
 
 import argparse
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from funcnet.demos.talk import Talk, say
 
-DEMOS = ("average", "backprop", "spiral", "names", "digits")
+DEMOS = ("average", "backprop", "spiral", "lisp", "names", "digits")
 
 
 def parsed(arguments: list[str] | None) -> argparse.Namespace:

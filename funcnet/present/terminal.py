@@ -28,6 +28,12 @@ def side_by_side(*blocks: str) -> str:
     return "\n".join("".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
+def in_columns(lines: Sequence[str]) -> str:
+    """Down the left, then down the right."""
+    half = (len(lines) + 1) // 2
+    return side_by_side("\n".join(lines[:half]), "\n".join(lines[half:]))
+
+
 def region_map(predict: Callable[[Array], Array], points: Array, labels: Array) -> str:
     """A letter for each point, on a ground that shows the class predicted there."""
     window, size = window_round(points), (64, 23)

@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import funcnet as fn
 from funcnet.__main__ import main
-from funcnet.demos import average, backprop, names
+from funcnet.demos import average, backprop, lisp, names
 from funcnet.demos.files import SHIPPED, read_problem
+from funcnet.native.listing import instructions
 from tests.data import SHARED
 
 
@@ -55,6 +56,43 @@ def test_names_writes_new_names_mostly_from_words_that_it_has_read(everything):
     words, read = " ".join(written).split(), set(" ".join(names.read_names()).split())
     assert list(written.values()).count("made up") >= 5
     assert np.mean([word in read for word in words]) > 0.6
+
+
+def test_lisp_rewrites_the_neuron_and_differentiates_it(everything):
+    score = 0.1 + np.dot(lisp.WEIGHTS, lisp.INPUTS)
+    assert f"{score:.4f} becomes {np.tanh(score):.4f}" in everything
+    assert str((np.array(lisp.WEIGHTS) / np.cosh(score) ** 2).round(4)) in everything
+    assert f"They give {score:.4f}" in everything
+
+
+@pytest.mark.skipif(not shutil.which("sbcl"), reason="needs SBCL")
+def test_sbcl_gives_the_probabilities_that_python_does(everything):
+    python = re.search(r"gives\n\[(.*)\]", everything)[1].split(",")
+    sbcl = re.search(r"(?m)^#\(([^)]*)\)", everything)[1].replace("d", "e").split()
+    assert_allclose(np.array(sbcl, float), np.array(python, float), rtol=1e-9)
+
+
+def test_without_sbcl_the_lisp_is_still_written(demo, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert "needs SBCL" in demo("lisp", "--out", tmp_path)
+    assert "(defun predict" in (tmp_path / "spiral.lisp").read_text()
+
+
+def test_the_listing_is_of_the_code_that_runs(monkeypatch):
+    from llvmlite.binding import TargetMachine
+
+    modules = {}
+    for name in ("emit_object", "emit_assembly"):
+
+        def noting(machine, module, name=name, emit=getattr(TargetMachine, name)):  # noqa: B008
+            modules.setdefault(name, []).append((machine, str(module)))
+            return emit(machine, module)
+
+        monkeypatch.setattr(TargetMachine, name, noting)
+    listing = instructions(fn.compiled(lambda x: np.sqrt(x) * x - x, np.ones(7)))
+    assert modules["emit_assembly"][0] in modules["emit_object"]
+    assert any("sqrt" in line for line in listing)
+    assert not any(line.startswith(".") or line.endswith(":") for line in listing)
 
 
 def test_the_compiled_search_makes_the_draws_of_random_layer():

@@ -1,4 +1,4 @@
-"""The first demo fits a screen, and shows nothing that the room hasn't met."""
+"""A step fits a screen, and shows nothing that the room hasn't met."""
 
 import ast
 import builtins
@@ -8,17 +8,22 @@ import textwrap
 import pytest
 
 # What a room of functional programmers knows on arrival, besides Python's own names.
-KNOWN = {*dir(builtins), "np", "fn", "time", "partial", "take"}
+KNOWN = {*dir(builtins), "np", "fn", "time", "partial", "take", "subprocess", "unicodedata"}
 
 
-@pytest.fixture(scope="module")
-def steps(everything):
-    output = re.search(r"(?s)= average =+\n(.*?)\n=+ \w+ =", everything)[1]
+@pytest.fixture(params=["average", "lisp", "names"])
+def steps(request, everything):
+    return steps_of(request.param, everything)
+
+
+def steps_of(demo, everything):
+    output = re.search(rf"(?s)= {demo} =+\n(.*?)\n=+ \w+ =", everything)[1]
     return [step.strip("\n") for step in re.split(r"(?m)^(?=-{80}$)", output)[1:]]
 
 
 def listing_of(step):
-    return ast.parse(textwrap.dedent("\n".join(re.findall(r"(?m)^    .*", step))))
+    source = re.match(r"(\n|    .*\n?)*", step.partition("\n\n")[2])[0]
+    return ast.parse(textwrap.dedent(source))
 
 
 def names_read(definition):
@@ -26,6 +31,7 @@ def names_read(definition):
     nodes = list(ast.walk(definition))
     names = [x for x in nodes if isinstance(x, ast.Name)]
     own = {x.id for x in names if isinstance(x.ctx, ast.Store)}
+    own |= {x.name for x in nodes if isinstance(x, ast.MatchAs)}
     own |= {x.arg for x in nodes if isinstance(x, ast.arg)}
     own |= {x.name for x in nodes if isinstance(x, ast.FunctionDef)}
     dotted = [x for x in nodes if isinstance(x, ast.Attribute) and ast.unparse(x.value) == "fn"]
@@ -33,7 +39,7 @@ def names_read(definition):
 
 
 def test_no_step_is_longer_than_a_screen(steps):
-    assert len(steps) == 11
+    assert len(steps) >= 5
     assert max(len(step.splitlines()) for step in steps) <= 24
 
 
@@ -46,7 +52,9 @@ def test_each_name_in_a_listing_has_been_shown_or_said(steps):
         assert set().union(*map(names_read, listing)) <= met, step
 
 
-def test_the_core_is_on_the_slides(steps):
+def test_the_core_is_on_the_slides(everything):
+    steps = steps_of("average", everything)
+    assert len(steps) == 11
     shown = {getattr(x, "name", None) for step in steps for x in listing_of(step).body}
     assert shown >= {
         "make_neuron",
