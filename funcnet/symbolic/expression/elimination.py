@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from funcnet.symbolic.expression.elementwise import sqrt, where
 from funcnet.symbolic.expression.linalg import part, transposed
 from funcnet.symbolic.expression.lookup import INDEFINITE, SINGULAR, require
-from funcnet.symbolic.expression.nodes import DOUBLE, Node, apply, cast, literal
+from funcnet.symbolic.expression.nodes import DOUBLE, Node, apply, cast
 from funcnet.symbolic.expression.reductions import reduce as along_axes
 from funcnet.symbolic.expression.views import concatenate, full, reshape
 
@@ -93,24 +93,24 @@ def solve(node: Node) -> Node:
     return cast(concatenate(rows, node.ndim - 2), node.dtype)
 
 
-def _signed_pivots(a: Node) -> tuple[Node, list[Node]]:
-    """The determinant's factors: the sign that the swaps give it, and the pivots."""
+def _sign_and_logarithm(a: Node) -> tuple[Node, Node]:
+    """Of the determinant. The plain product of the pivots could overflow on the way."""
     moves, upper = _eliminated(untransposed(a)[0])
+    pivots, last = _pivots(upper), a.ndim - 1
+    signs = (where(x < 0, -1, cast(apply("not_equal", x, 0), DOUBLE)) for x in pivots)
     swaps = (move.by for move in moves if move.by.dtype != DOUBLE)
-    sign = reduce(lambda sign, swap: where(swap, -sign, sign), swaps, literal(1, DOUBLE))
-    return sign, _pivots(upper)
+    sign = reduce(lambda sign, swap: where(swap, -sign, sign), swaps, reduce(operator.mul, signs))
+    logarithms = apply("log", apply("absolute", concatenate(pivots, last)))
+    return sign + 0, along_axes("sum", logarithms, [last])  # adding 0 turns -0 into 0
 
 
 def det(node: Node) -> Node:
-    sign, pivots = _signed_pivots(node.args[0])
-    return cast(reshape(reduce(operator.mul, pivots, sign) + 0, node.shape), node.dtype)
+    sign, logarithm = _sign_and_logarithm(node.args[0])
+    return cast(reshape(sign * apply("exp", logarithm), node.shape), node.dtype)
 
 
 def slogdet(node: Node) -> Node:
-    (sign, pivots), last = _signed_pivots(node.args[0]), node.ndim
-    signs = (where(x < 0, -1, cast(apply("not_equal", x, 0), DOUBLE)) for x in pivots)
-    size = along_axes("sum", apply("log", apply("absolute", concatenate(pivots, last))), [last])
-    both = concatenate([reduce(operator.mul, signs, sign) + 0, size], last)
+    both = concatenate(_sign_and_logarithm(node.args[0]), node.ndim)
     return cast(reshape(both, node.shape), node.dtype)
 
 

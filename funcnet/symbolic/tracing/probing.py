@@ -39,7 +39,7 @@ def made_up(like: Node) -> Array:
     """Rising numbers between 0 and 1; for square matrices, ones that are positive definite."""
     if like.dtype.kind != "f":
         return np.zeros(like.shape, like.dtype)
-    if like.ndim > 1 and (n := like.shape[-1]) == like.shape[-2]:
+    if like.size and like.ndim > 1 and (n := like.shape[-1]) == like.shape[-2]:
         return np.broadcast_to((np.eye(n) + 1 / n) / 4, like.shape).astype(like.dtype)
     return np.linspace(0, 1, like.size + 2, dtype=like.dtype)[1:-1].reshape(like.shape)
 
