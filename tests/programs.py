@@ -1,8 +1,13 @@
 """Programs that generated ones don't cover: loops, branches, odd numbers, names and keys."""
 
 import numpy as np
+from scipy import special
 
 import funcnet as fn
+from funcnet.symbolic.expression import ordering
+from funcnet.symbolic.gradient import stop_gradient
+from funcnet.symbolic.tracing.trace import lift
+from funcnet.symbolic.tracing.tracer import traced
 
 KEYS = [
     "t",
@@ -51,6 +56,24 @@ def overlapping(v):
     return np.sum(v[1:] * v[:-1]) + np.sum(v[::-2] ** 2)
 
 
+def matrices(rows):
+    a = rows @ rows.T + np.eye(3)
+    stack = np.stack([a, a[::-1]])
+    values, vectors = np.linalg.eigh(a)
+    parts = np.linalg.solve(stack, rows), np.linalg.det(stack), *np.linalg.slogdet(stack)
+    return sum(np.sin(x).sum() for x in (*parts, np.linalg.cholesky(a), values, vectors**2))
+
+
+def specials(x):
+    errors = special.erf(x) * special.erfc(x) + special.erfinv(x / 4)
+    return np.sum(errors * stop_gradient(x) + special.gammaln(x) + special.log_ndtr(x))
+
+
+def ordered(x):
+    found = (ordering.searchsorted(lift([-np.inf, 0, 0, 1]), lift(x), k) for k in ("left", "right"))
+    return [*map(traced, (ordering.argsort(lift(x)), *found))]
+
+
 LOSS = fn.objective(fn.network(fn.tanh, fn.softmax), *fn.spiral(6), fn.cross_entropy)
 
 PROGRAMS = {
@@ -67,6 +90,9 @@ PROGRAMS = {
     "odd numbers": (lambda x: (x * ODD, np.minimum(x, np.inf), x + np.nan, x * 1e-300), 2.0),
     "whole numbers": (lambda v: (v.astype(int) // 2, v.astype(int) % -3, v > 0), ROWS * 3),
     "lookups": (fn.gradient(lambda v, i: v[i].sum()), ROWS, np.array([0, -1, 0])),
+    "matrices": (fn.value_and_gradient(matrices), ROWS),
+    "special functions": (fn.value_and_gradient(specials), np.array([-1.5, 0.25, 3])),
+    "ordering": (ordered, ODD.reshape(2, 4)),
     "names": (names, *np.arange(1.0, 12).tolist()),
     "keys": (lambda p: {k: 2 * p[k] for k in KEYS}, {k: float(i) for i, k in enumerate(KEYS)}),
     "network's gradient": (fn.gradient(LOSS), fn.random_weights([2, 4, 3])),

@@ -9,7 +9,9 @@ from importlib.resources import files
 from textwrap import fill
 
 from funcnet.export.program import Program, check_known
+from funcnet.export.rewriting import rewritten
 from funcnet.symbolic.expression.nodes import Node
+from funcnet.symbolic.expression.special import SPECIAL, approximated
 from funcnet.symbolic.lisp import atoms
 from funcnet.symbolic.lisp.atoms import Form
 from funcnet.symbolic.lisp.printer import printed
@@ -41,7 +43,7 @@ _FILE = """\
 
 def source(program: Program) -> str:
     """The text of a file that defines `predict`. It is ASCII, so any Lisp reads it alike."""
-    check_known(program.expression.outputs, NOTATIONS, "Common Lisp")
+    check_known(program.expression.outputs, NOTATIONS.keys() - {"call"}, "Common Lisp")
     forms = [_predict(program)]
     for name in ("columns", "classes"):
         values = program.facts().get(name, ())
@@ -61,7 +63,9 @@ def source(program: Program) -> str:
 
 def _predict(program: Program) -> Form:
     f = program.expression
-    _, parameters, body = replace(f, names=tuple(x if x.isascii() else "x" for x in f.names)).form
+    names = tuple(name if name.isascii() else "x" for name in f.names)
+    outputs = rewritten(f.outputs, lambda x: approximated(x) if x.op in SPECIAL else None)
+    _, parameters, body = replace(f, names=names, outputs=outputs).form
     variables = iter(f.variables)
     pairs = zip(parameters, f.arguments.children, strict=True)
     checks = [("setf", name, _checked(name, structure, variables)) for name, structure in pairs]
@@ -111,7 +115,7 @@ def _symbols(form: Form) -> Iterator[str]:
 def _prelude() -> dict[str, str]:
     """Each definition, by its name. An operator's starts with %."""
     folder = files("funcnet.export") / "prelude"
-    parts = ("numbers", "arrays", "control")
+    parts = ("numbers", "arrays", "matrices", "control")
     text = "\n".join((folder / f"{part}.lisp").read_text(encoding="ascii") for part in parts)
     return {block.split()[1]: block.strip() for block in text.split("\n\n") if block[0] == "("}
 

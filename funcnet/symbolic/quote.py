@@ -10,6 +10,7 @@ import numpy as np
 
 from funcnet.symbolic.expression.evaluate import as_result, evaluate
 from funcnet.symbolic.expression.exact import check_exact
+from funcnet.symbolic.expression.loop import everywhere
 from funcnet.symbolic.expression.nodes import (
     BOOL,
     DOUBLE,
@@ -139,7 +140,8 @@ class Expression:
     def _identity(self) -> tuple[Any, ...]:
         """The text tells 0.0 from -0.0, which the form's numbers don't."""
         kinds = tuple((x.shape, x.dtype) for x in self.variables)
-        return self.arguments, kinds, self.result, repr(self), self.form
+        routines = tuple(x.params for x, _ in everywhere(self.outputs) if x.op == "call")
+        return self.arguments, kinds, routines, self.result, repr(self), self.form
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expression) and self._identity == other._identity

@@ -1,5 +1,6 @@
 """Exported Lisp gives, in SBCL, what the evaluator gives."""
 
+import math
 import os
 import shutil
 import subprocess
@@ -14,9 +15,11 @@ from funcnet.export import lisp
 from funcnet.export.program import Program
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import INT, apply
+from funcnet.symbolic.expression.special import SPECIAL
 from funcnet.symbolic.lisp import atoms
 from funcnet.symbolic.lisp.printer import printed
-from funcnet.symbolic.lisp.table import OPERATORS
+from funcnet.symbolic.lisp.table import OPERATORS, word
+from funcnet.symbolic.primitive import primitive
 from funcnet.symbolic.tracing.trace import lift
 from funcnet.symbolic.tracing.tracer import traced
 from funcnet.symbolic.trees import assemble_tree, leaves
@@ -113,7 +116,8 @@ def assert_same(calls, found, rtol=1e-11):
 
 
 def test_every_operator_is_in_the_prelude():
-    assert {f"%{name}" for name in OPERATORS} - set(lisp._prelude()) == {"%list", "%elt"}
+    missing = {name for name in OPERATORS if f"%{name}" not in lisp._prelude()}
+    assert missing == {"list", "elt", *map(word, SPECIAL)}  # Lisp's own, and what is spelt out
 
 
 def test_generated_programs_agree(results):
@@ -194,3 +198,9 @@ def test_a_file_holds_only_what_it_needs():
 def test_a_key_that_lisp_lacks_is_refused():
     with pytest.raises(TypeError, match="Fraction"):
         lisp.source(Program(fn.quote(lambda p: p, {Fraction(1, 3): 1.0})))
+
+
+def test_a_users_primitive_is_refused_by_name():
+    quoted = fn.quote(primitive(math.cbrt, lambda g, y, x: (g / (3 * y * y),)), 8.0)
+    with pytest.raises(ValueError, match="cbrt"):
+        lisp.source(Program(quoted))

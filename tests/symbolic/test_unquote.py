@@ -11,6 +11,7 @@ import funcnet as fn
 from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.lisp import reader
 from funcnet.symbolic.lisp.table import NOTATIONS
+from funcnet.symbolic.primitive import primitive
 from funcnet.symbolic.trees import leaves
 from funcnet.symbolic.unquote import unquote
 from tests.generated import assert_agree, cases, generate
@@ -108,6 +109,16 @@ def test_equal_quotes_are_equal_and_hash_alike():
     assert one.form != quoted(0.25).form
     assert len({one, quoted(0.25), quoted(0.5, np.ones(6))}) == 3
     assert fn.quote(lambda x: x * 0.0, 1.0) != fn.quote(lambda x: x * -0.0, 1.0)
+
+
+def test_a_users_primitive_prints_but_is_not_read_back():
+    one, other = (
+        fn.quote(primitive(f, lambda g, y, x: (g,)), 1.0) for f in (lambda x: x, lambda x: x + 1)
+    )
+    assert str(one) == str(other) == '(lambda (x1) (primitive "<lambda>" x1))'
+    assert one != other
+    with pytest.raises(ValueError, match=r"<lambda>.*column 14"):
+        unquote(str(one))
 
 
 def nested(depth, copies=1):

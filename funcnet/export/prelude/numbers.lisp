@@ -194,6 +194,8 @@
                 (setf bits (* (logxor low (ash low -15)) mixer))))))
         index key))
 
+(defun %stop-gradient (x) x)
+
 (defun %float64 (x) (each #'double x))
 
 (defun %float32 (x)

@@ -182,6 +182,9 @@ class _Analyser(NamedTuple):
         name = _head(form)
         if name in OPERATORS:
             return name
+        if name == "primitive" and len(form) > 1:
+            came = f"the primitive {_shown(form[1])}, which is Python"
+            raise self.error(f"Expected funcnet's own operators, but got {came}", path)
         if name == "captured":
             advice = "Pass the quote's .form or its str, which hold every number"
             raise self.error(f"Expected an array, but got only its shape. {advice}", path)

@@ -15,7 +15,7 @@ from funcnet.symbolic.lisp.table import NOTATIONS, OPERATORS, word
 from funcnet.symbolic.trees import Branch, Structure
 
 _DEEPEST = 6
-_RESERVED = {*CONSTANTS, *OPERATORS, "pi", "lambda", "quote", "captured", "object"}
+_RESERVED = {*CONSTANTS, *OPERATORS, "pi", "lambda", "quote", "captured", "object", "primitive"}
 # The textbook's letters: h for what an activation gives, p for probabilities, z for scores.
 _LETTERS = {"tanh": "h", "relu": "h", "sigmoid": "h", "softmax": "p", "contract": "z"}
 _LETTERS |= {"captured": "c", "loop": "loop"}
@@ -121,7 +121,7 @@ def _spelt(node: Node, forms: Mapping[Node, Form]) -> Form:
             atoms.number(x.params[0], x.dtype, adapts=True) if x.op == "literal" else form
             for x, form in zip(node.args, args, strict=True)
         ]
-    spell = NOTATIONS[node.op].spell if node.op in NOTATIONS else None
+    spell = NOTATIONS[node.op].spell if node.op in NOTATIONS else None  # of a later version
     return spell(node, *args) if spell else (word(node.op), *args)
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from funcnet.symbolic.expression import lookup, ordering, views
+from funcnet.symbolic.expression import linalg, lookup, ordering, views
 from funcnet.symbolic.expression.loop import Carried, Loop, entries, last, make_loop, stopping, tape
 from funcnet.symbolic.expression.nodes import BOOL, DType, Node, Shape, cast, literal
 from funcnet.symbolic.expression.reductions import over
@@ -167,6 +167,23 @@ def searchsorted(ordered: Value, values: Value, *, right: Value = False) -> Node
     if not a.ndim or b.shape[: a.ndim - 1] != a.shape[:-1]:
         raise ValueError(f"Expected a row to search for each value, but got {a.shape}, {b.shape}.")
     return ordering.searchsorted(a, b, "right" if right else "left")
+
+
+def square(a: Value) -> Node:
+    node = floating(operand(a))
+    if node.ndim < 2 or node.shape[-1] != node.shape[-2]:
+        raise ValueError(f"Expected square matrices, but got the shape {node.shape}.")
+    return node
+
+
+def solve(a: Value, b: Value) -> Node:
+    matrix, columns = promote(square(a), node_of(b))
+    if columns.shape == matrix.shape[:-1]:
+        solved = linalg.solve(matrix, views.reshape(columns, (*columns.shape, 1)))
+        return views.reshape(solved, columns.shape)
+    if columns.shape[:-1] != matrix.shape[:-1]:
+        raise ValueError(f"Expected as many rows in each, but got {matrix.shape}, {columns.shape}.")
+    return linalg.solve(matrix, columns)
 
 
 def fold(f: Value, start: Value, *rows: Value, turns: Value = None, tape: Value = ()) -> Value:

@@ -27,6 +27,10 @@ def broadcast(node: Node, x: Form) -> Form:
     return "broadcast", x, quoted(node.shape)
 
 
+def call(node: Node, wanted: Form, *args: Form) -> Form:
+    return "primitive", text(repr(node.params[0])), *args, *(":where", wanted) * (wanted != "t")
+
+
 def transpose(node: Node, x: Form) -> Form:
     return ("transpose", x, quoted(node.params)) if node.ndim > 2 else ("transpose", x)
 
@@ -76,6 +80,8 @@ def reshape(node: Node, form: Form) -> Form:
 
 def contract(node: Node, a: Form, b: Form) -> Form:
     left, right, out = node.params
+    if not (left and right) and out == left + right:
+        return "*", a, b
     summed = [label for label in left if label not in out]
     if len(summed) == 1 and max(len(left), len(right)) <= 2 and len({*left} & {*right}) == 1:
         if out and out[0] in right and len(left) == 2:

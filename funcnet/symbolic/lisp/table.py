@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funcnet.symbolic.expression import lookup
+from funcnet.symbolic.expression import linalg, lookup, special
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, Node, apply, cast
 from funcnet.symbolic.lisp import meanings, spellings
@@ -16,7 +16,7 @@ from funcnet.symbolic.lisp.atoms import Form, number, quoted
 from funcnet.symbolic.lisp.meanings import Meaning, Value, chained, node_of, operand, whole
 from funcnet.symbolic.lisp.spellings import axes
 from funcnet.symbolic.tracing.macros import FUNCTIONS
-from funcnet.symbolic.tracing.trace import promote
+from funcnet.symbolic.tracing.trace import floating, promote
 from funcnet.symbolic.tracing.ufuncs import UFUNCS
 
 
@@ -68,6 +68,23 @@ def _along(node: Node) -> Form:
 
 def _reduction(op: str, f: Callable[..., object]) -> Notation:
     return _plain(op, meanings.reduction(f), lambda node: (*_along(node), ":keepdims", "t"))
+
+
+def _special(op: str) -> Notation:
+    return _plain(op, lambda x: apply(op, floating(operand(x))))
+
+
+def _with_order(op: str, build: Callable[[Node, int], Node], highest: int) -> Notation:
+    def meaning(x: Value, *, derivative: Value = 0) -> Node:
+        if whole(derivative) > highest:
+            raise ValueError(f"Expected a :derivative of at most {highest}, not {derivative}.")
+        return build(floating(operand(x)), derivative)
+
+    return _plain(op, meaning, lambda node: (":derivative", *node.params) * any(node.params))
+
+
+def _of_matrices(op: str, build: Callable[[Node], Node]) -> Notation:
+    return _plain(op, lambda a: build(meanings.square(a)))
 
 
 _minus = chained(np.subtract, lambda x: UFUNCS[np.negative](operand(x)))
@@ -146,6 +163,17 @@ NOTATIONS: dict[str, Notation] = {
         meanings.searchsorted,
         lambda node: (":right", "t") * ("right" in node.params),
     ),
+    "solve": _plain("solve", meanings.solve),
+    "det": _of_matrices("det", linalg.det),
+    "slogdet": _of_matrices("slogdet", linalg.slogdet),
+    "cholesky": _of_matrices("cholesky", linalg.cholesky),
+    "eigh": _of_matrices("eigh", linalg.eigh),
+    **{op: _special(op) for op in ("erf", "erfc", "erfinv")},
+    "gammaln": _with_order("gammaln", special.gammaln, 100),
+    "log_ndtr": _with_order("log_ndtr", special.log_ndtr, 2),
+    "stop_gradient": _plain("stop_gradient", lambda x: apply("stop_gradient", node_of(x))),
+    # A user's primitive is shown by name. It has no meaning here, for that would run Python.
+    "call": Notation(spellings.call, {}),
     # A loop's body has names of its own, so `forms` writes these.
     "loop": Notation(None, {"fold": meanings.fold, "until": meanings.until}),
     "last": Notation(None, {"elt": meanings.elt}),
