@@ -21,6 +21,12 @@ from funcnet.symbolic.trees import Structure
 _TOKEN = re.compile(r"""#\\.|"(?:[^"\\]|\\.)*"|[^\s()"'`,#]+""")
 _KINDS = {"f": (), "i": (":int",), "b": (":bool",)}
 
+_MOST_COMPILED = 1000  # symbols in a form; at some thousands, SBCL's compiler runs out of memory
+_INTERPRETED = """\
+;; This is too long for SBCL to compile in good time. The operators that it calls are compiled.
+(let (#+sbcl (sb-ext:*evaluator-mode* :interpret)) (eval '
+{}))"""
+
 _FILE = """\
 ;;; Written by funcnet.export. Load it, and call (predict ...) on numbers, arrays or lists.
 ;;; Its operators work on whole arrays, so it keeps them in a package of its own.
@@ -52,13 +58,18 @@ def source(program: Program) -> str:
     symbols = {x for form in forms for x in _symbols(form)}
     needed = _needed({*symbols, *(f"%{x}" for x in symbols)})
     own = sorted(name[1:] for name in needed if name.startswith("%"))
-    model = "\n\n".join(printed(form, doubles=True) for form in forms)
+    model = "\n\n".join(map(_top_level, forms))
     return _FILE.format(
         package="funcnet-" + sha256(model.encode()).hexdigest()[:12],
         shadowed=_wrapped(["(:shadow", *(f"#:{name}" for name in own)]) + ")",
         definitions="\n\n".join(_shadowing(text, own) for text in needed.values()),
         model=model,
     )
+
+
+def _top_level(form: Form) -> str:
+    text = printed(form, doubles=True)
+    return _INTERPRETED.format(text) if len(list(_symbols(form))) > _MOST_COMPILED else text
 
 
 def _predict(program: Program) -> Form:

@@ -189,6 +189,12 @@ def test_a_file_records_its_names_checks_its_arguments_and_leaves_lisp_alone(sbc
     assert error == "Expected the shape (2), but got (3)."
 
 
+def test_a_long_program_loads(results):
+    v = [0.5] * 1500
+    calls = [(fn.quote(lambda v: sum(np.sin(x) for x in v), v), [v])]
+    assert_same(calls, results(calls, compile_them=True))
+
+
 def test_a_file_holds_only_what_it_needs():
     text = lisp.source(Program(fn.quote(np.tanh, 1.0)))
     assert "(defun tanh " in text
