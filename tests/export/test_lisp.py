@@ -44,7 +44,10 @@ DRIVER = """
           (map 'list #'spelt (if (arrayp x) (sb-ext:array-storage-vector x) (list x)))))
 (defun text (&rest parts)
   (format nil "~{~a~}" (mapcar (lambda (x) (if (integerp x) (code-char x) x)) parts)))
-(defun strictly (path) (handler-bind ((warning (lambda (w) (error "~a" w)))) (load path)))
+(defun strictly (path)
+  (dolist (old (list-all-packages))
+    (when (search "FUNCNET" (package-name old)) (delete-package old)))
+  (handler-bind ((warning (lambda (w) (error "~a" w)))) (load path)))
 """
 
 

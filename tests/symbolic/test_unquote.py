@@ -166,3 +166,5 @@ def test_the_limits_of_size_hold(monkeypatch):
     monkeypatch.setattr("funcnet.symbolic.lisp.analyse.MOST_PARTS", 1000)
     with pytest.raises(ValueError, match="parts"):
         unquote(nested(100, copies=2))
+    with pytest.raises(ValueError, match="parts"):
+        unquote(f"(lambda (x) (let* ({'(x (list x x))' * 60}) x))")(1.0)

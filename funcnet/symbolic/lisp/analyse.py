@@ -1,7 +1,7 @@
 """A form as closures: checked once, and then run in a trace to build its expression."""
 
 from collections import ChainMap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from functools import cache
 from inspect import Signature, signature
@@ -75,6 +75,16 @@ class _Analyser(NamedTuple):
         for i, part in enumerate(form if isinstance(form, tuple) else ()):
             if isinstance(part, tuple) or next(self.parts) > MOST_PARTS:
                 self.check_size(part, (*path, i))
+
+    def check_tree(self, parts: Iterable[Value], frame: Frame, path: Path, depth: int) -> None:
+        """By way of `let*`, a short form can nest or double a list without end."""
+        for part in parts:
+            if depth > DEEPEST or next(frame.steps) > MOST_PARTS:
+                raise self.error(too_much(deep=depth > DEEPEST), path)
+            if isinstance(part, (tuple, list, dict)) or (isinstance(part, str) and part[1:]):
+                self.check_tree(
+                    part.values() if isinstance(part, dict) else part, frame, path, depth + 1
+                )
 
     def code(self, form: Form, names: Names, path: Path) -> Code:
         if isinstance(form, np.ndarray):
@@ -174,6 +184,8 @@ class _Analyser(NamedTuple):
             if next(frame.steps) > MOST_PARTS:  # a loop is built again if its states widen
                 raise self.error(too_much(deep=False), path)
             values = [code(frame) for code in args]
+            if name in ("list", "dict", "text"):
+                self.check_tree(values, frame, path, 1)
             return self.applied(name, values, {k: f(frame) for k, f in options.items()}, path)
 
         return run
