@@ -93,6 +93,7 @@ PROGRAMS = {
     "matrices": (fn.value_and_gradient(matrices), ROWS),
     "special functions": (fn.value_and_gradient(specials), np.array([-1.5, 0.25, 3])),
     "ordering": (ordered, ODD.reshape(2, 4)),
+    "an empty count": (lambda v: v[np.sum(v[:0] > 0)], ROWS),
     "names": (names, *np.arange(1.0, 12).tolist()),
     "keys": (lambda p: {k: 2 * p[k] for k in KEYS}, {k: float(i) for i, k in enumerate(KEYS)}),
     "network's gradient": (fn.gradient(LOSS), fn.random_weights([2, 4, 3])),

@@ -12,6 +12,7 @@ from funcnet.export.program import Program, check_known
 from funcnet.export.rewriting import rewritten
 from funcnet.symbolic.expression.nodes import Node
 from funcnet.symbolic.expression.special import SPECIAL, approximated
+from funcnet.symbolic.expression.views import full
 from funcnet.symbolic.lisp import atoms
 from funcnet.symbolic.lisp.atoms import Form
 from funcnet.symbolic.lisp.printer import printed
@@ -75,12 +76,21 @@ def _top_level(form: Form) -> str:
 def _predict(program: Program) -> Form:
     f = program.expression
     names = tuple(name if name.isascii() else "x" for name in f.names)
-    outputs = rewritten(f.outputs, lambda x: approximated(x) if x.op in SPECIAL else None)
+    outputs = rewritten(f.outputs, _simpler)
     _, parameters, body = replace(f, names=names, outputs=outputs).form
     variables = iter(f.variables)
     pairs = zip(parameters, f.arguments.children, strict=True)
     checks = [("setf", name, _checked(name, structure, variables)) for name, structure in pairs]
     return "defun", "predict", parameters, ("without-traps", *checks, body)
+
+
+def _simpler(node: Node) -> Node | None:
+    """The prelude has no special functions, and can't tell the type of an empty array."""
+    if node.op in SPECIAL:
+        return approximated(node)
+    is_total = node.op in ("sum", "contract", "scatter", "assemble")
+    terms = node.args if node.op == "assemble" else node.args[:1]
+    return full(0, node.shape, node.dtype) if is_total and not any(x.size for x in terms) else None
 
 
 def _checked(form: Form, structure: Structure, variables: Iterator[Node]) -> Form:

@@ -97,7 +97,7 @@
                (let ((old (svref totals (svref places i))) (new (at piece i)))
                  (setf (svref totals (svref places i))
                        (cond ((eq old :none) new) ((symbolp new) (or old new)) (t (+ old new)))))))
-    (%reshape (substitute (zero-like (first pieces)) :none totals) shape)))
+    (%reshape (substitute (zero-like (find :none totals :test-not #'eq)) :none totals) shape)))
 
 (defun %place (shape &rest pieces-and-ranges)
   (loop for (piece ranges) on pieces-and-ranges by #'cddr
