@@ -78,7 +78,11 @@ CALLS = {
     ],
     "interp": lambda f, x, y: [
         *(f(x, [-2.5, 0.5, 0.5, 3], y[1]), f(x, [0, 0.4, 0.7, 1], y[0], -1, y[2, 0])),
-        *(f(x, [0.5], y[0, :1]), f(y[0], np.arange(24) / 3 + np.tanh(x[1, 3]), np.append(x, y))),
+        *(
+            f(x, [0.5], y[0, :1]),
+            f(x, [0, 1], y[2, 2:]),
+            f(y[0], np.arange(24) / 3 + np.tanh(x[1, 3]), np.append(x, y)),
+        ),
     ],
     "trapezoid": lambda f, x, y: [f(x), f(x, y), f(x, y[:, 0], axis=0), f(x, dx=y[2, 3])],
     "gradient": lambda f, x, y: [

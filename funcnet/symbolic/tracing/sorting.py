@@ -140,6 +140,8 @@ def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Nod
         )
     if sorter is not None:
         rising = take(rising, position(lift(sorter), rising.size))
+    if not rising.size:
+        return full(0, values.shape, INT)
     if rising.size > FEW:
         return ordering.searchsorted(rising, values, side)
     each = reshape(rising, (rising.size, *(1,) * values.ndim))
