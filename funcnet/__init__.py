@@ -44,10 +44,14 @@ from funcnet.nets.losses import (
 from funcnet.nets.neurons import make_layer, make_neuron, network, random_weights
 from funcnet.present.plots import plot_curve, plot_losses, plot_regions
 from funcnet.symbolic.errors import TraceError
-from funcnet.symbolic.gradient import gradient, jacobian, value_and_gradient
+from funcnet.symbolic.gradient import gradient, hessian, jacobian, stop_gradient, value_and_gradient
 from funcnet.symbolic.loops import fold, scan, until
 from funcnet.symbolic.mapcar import mapcar
+from funcnet.symbolic.numbers import flatten
+from funcnet.symbolic.primitive import primitive
 from funcnet.symbolic.quote import quote
+from funcnet.symbolic.special import logsumexp
+from funcnet.symbolic.unquote import unquote
 
 # These need much of the standard library, so they are imported when first used.
 _LATER = {
@@ -92,17 +96,20 @@ __all__ = [
     "explain",
     "export",
     "fit",
+    "flatten",
     "fold",
     "gelu",
     "gradient",
     "gradient_descent",
     "gradient_train",
+    "hessian",
     "huber",
     "identity",
     "jacobian",
     "leaky_relu",
     "least_squares",
     "load",
+    "logsumexp",
     "make_layer",
     "make_neuron",
     "make_scaler",
@@ -118,6 +125,7 @@ __all__ = [
     "plot_curve",
     "plot_losses",
     "plot_regions",
+    "primitive",
     "quote",
     "random_search",
     "random_weights",
@@ -132,8 +140,10 @@ __all__ = [
     "softmax",
     "softplus",
     "spiral",
+    "stop_gradient",
     "tanh",
     "training",
+    "unquote",
     "until",
     "update_parameters",
     "value_and_gradient",
