@@ -1,9 +1,24 @@
 """Compound primitives, spelt out in simpler ones."""
 
+from funcnet.native.windows import read_in_place
 from funcnet.symbolic.expression.elementwise import where
 from funcnet.symbolic.expression.nodes import Node, apply, make
-from funcnet.symbolic.expression.reductions import contract, label_sizes, reduce, widened
-from funcnet.symbolic.expression.views import Region, full, is_tiled, reshape, transpose, within
+from funcnet.symbolic.expression.reductions import (
+    contract,
+    label_sizes,
+    part_of_contraction,
+    reduce,
+    widened,
+)
+from funcnet.symbolic.expression.views import (
+    Region,
+    full,
+    is_tiled,
+    overlaps,
+    reshape,
+    transpose,
+    within,
+)
 
 _MOST_PIECES = 64  # or an array that grows in a loop would be written out in full each time
 _ACROSS = 16  # columns, above which a vector times a matrix keeps several sums going in a tile
@@ -66,6 +81,8 @@ def contraction(node: Node) -> Node:
     (a, b), sizes = node.args, label_sizes(node)
     if not a.size:
         return full(0, node.shape, node.dtype)
+    if in_place := read_in_place(node, contraction):
+        return in_place
     left, right, out = ([k for k in labels if sizes[k] != 1] for labels in node.params)
     a, b = (reshape(x, tuple(sizes[k] for k in own)) for x, own in ((a, left), (b, right)))
     summed = [k for k in left if k not in out]
@@ -86,14 +103,25 @@ def contraction(node: Node) -> Node:
 
 
 def assembly(node: Node) -> Node:
-    """Pieces of a piece go straight to their final places, and empty ones nowhere."""
+    """Pieces of a piece go straight to their final places, and empty ones nowhere.
+
+    Columns of a product are added as they are computed, so the whole product is never stored.
+    """
     placed: list[tuple[Node, Region]] = []
+    adds = overlaps(node.shape, node.params)
     for piece, region in zip(node.args, node.params, strict=True):
         if piece.op == "assemble" and len(piece.args) <= _MOST_PIECES and is_tiled(piece):
             placed += zip(piece.args, (within(region, x) for x in piece.params), strict=True)
+        elif adds and _is_columns_of_product(piece):
+            placed.append((contraction(part_of_contraction(piece.args[0], piece.params)), region))
         elif piece.size:
             placed.append((piece, region))
     if not placed:
         return full(0, node.shape, node.dtype)
     pieces, regions = zip(*placed, strict=True)
     return make(node.op, pieces, regions, node.shape, node.dtype)
+
+
+def _is_columns_of_product(x: Node) -> bool:
+    sliced = x.op == "slice" and x.args[0].op == "contract"
+    return sliced and x.shape[:-1] == x.args[0].shape[:-1] and x.size >= x.shape[-1] >= _ACROSS

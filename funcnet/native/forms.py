@@ -7,10 +7,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from funcnet.native import compounds, matrices, strides, writes
+from funcnet.native import compounds, matrices, strides, windows, writes
 from funcnet.native.emit import lookups, packed
 from funcnet.native.emit.access import kind_of
-from funcnet.native.emit.functions import FUNCTIONS, _from_c, convert
+from funcnet.native.emit.functions import FUNCTIONS, IN_C, convert
 from funcnet.native.emit.ir import Value
 from funcnet.native.emit.packed import Packed
 from funcnet.native.strides import View
@@ -63,17 +63,14 @@ def _contraction(node: Node) -> Node:
 
 
 _CYCLES = {"exp": 8, "expm1": 14, "tanh": 10, "log": 12, "log1p": 16, "sqrt": 5, "divide": 4}
-_IN_C = 300  # cycles, for a call to the C library in each lane
+_CYCLES |= {"sin": 16, "cos": 16, "noise": 8, "floor_divide": 100}
+_CYCLES |= dict.fromkeys(IN_C, 300)  # a call in each lane
+
+_ELEMENTWISE = {op: _elementwise(f, _CYCLES.get(op, 0.5)) for op, f in FUNCTIONS.items()}
 
 FORMS: dict[str, Form] = {
-    **{
-        op: _elementwise(
-            f, _CYCLES.get(op, _IN_C if isinstance(f, partial) and f.func is _from_c else 0.5)
-        )
-        for op, f in FUNCTIONS.items()
-    },
-    "power": _elementwise(FUNCTIONS["power"], _IN_C)._replace(expand=compounds.power),
-    "noise": _elementwise(FUNCTIONS["noise"], 8),
+    **_ELEMENTWISE,
+    "power": _ELEMENTWISE["power"]._replace(expand=compounds.power),
     "cast": Form(vector=_cast),
     "position": Form(vector=lookups.position),
     "require": Form(vector=lookups.require),
@@ -98,6 +95,8 @@ FORMS: dict[str, Form] = {
     # The compiler's own nodes, and those that it tells where to lie.
     "product": Form(tiled=True, axis=_told(4)),
     "copy": _elementwise(lambda x: x, 8)._replace(axis=_told(0)),
+    "strided": Form(view=strides.strided),
+    "windows": Form(view=windows.windowed),
     "constant": Form(axis=_told(1)),
     "state": Form(axis=_told(1)),
 }

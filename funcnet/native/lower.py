@@ -44,7 +44,7 @@ def hoist(outputs: Nodes, changing: Mapping[Node, Node]) -> tuple[Nodes, Nodes]:
 
     Also gives the expression behind each constant. Each use of a number other than 0 gets its
     own, so that code depends on structure alone, and serves any learning rate. A loop is never
-    fixed, since the evaluator would take long over it.
+    fixed, since the evaluator would take long over it; nor are windows, which it doesn't know.
     """
     sources, numbers, arrays = list[Node](), count(), dict[Node, Node]()
 
@@ -60,9 +60,9 @@ def hoist(outputs: Nodes, changing: Mapping[Node, Node]) -> tuple[Nodes, Nodes]:
     def hoisted(roots: Nodes, changing: Mapping[Node, Node]) -> Nodes:
         new = dict(changing)
         for node in walk(roots):
-            if (is_loop := node.op == "loop") or any(arg in new for arg in node.args):
+            if node.op in ("loop", "windows") or any(arg in new for arg in node.args):
                 made = with_args(node, tuple(new.get(arg) or fixed(arg) for arg in node.args))
-                new[node] = with_body(made, in_body) if is_loop else made
+                new[node] = with_body(made, in_body) if node.op == "loop" else made
         return tuple(new.get(node) or fixed(node) for node in roots)
 
     def in_body(updates: Nodes) -> Nodes:

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from funcnet.native.fuse import Kernel, writing
 from funcnet.native.layout import stored
-from funcnet.native.writes import is_filled_once, setting
+from funcnet.native.writes import is_constant, is_filled_once, setting
 from funcnet.symbolic.expression.nodes import Node, Nodes
+from funcnet.symbolic.expression.views import is_tiled
 
 LINE = 64  # bytes: buffers start on cache lines, and a load may run this far past an array
 
@@ -21,16 +22,23 @@ def update_in_place(
     """Which new values can be stored straight over the old, and kernels that copy the others."""
     last_read = {buffer: i for i, kernel in enumerate(kernels) for buffer in kernel.reads}
     written = {node: i for i, kernel in enumerate(kernels) for node in kernel.kept}
+    filled = {x.write.target: i for i, x in reversed(list(enumerate(kernels))) if x.write}
     homes, copies = {}, []
     for old, new in updates.items():
         at = written.get(new, -1)
         free = at >= last_read.get(old, 0) and kernels[at].reads.get(old, True)
+        if new in filled and not _is_partly_filled_once(new):
+            free = filled[new] > last_read.get(old, -1)
         unclaimed = new not in homes and new not in outputs
         if free and unclaimed and stored(old, lanes) == stored(new, lanes):
             homes[new] = old
         else:
             copies.append((old, new))
     return homes, [writing(setting(old, new), lanes) for old, new in copies]
+
+
+def _is_partly_filled_once(node: Node) -> bool:
+    return is_filled_once(node) and (not is_tiled(node) or any(map(is_constant, node.args)))
 
 
 def allocate(

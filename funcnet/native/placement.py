@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from funcnet.native.emit.registers import fits_registers
 from funcnet.native.forms import form_of
-from funcnet.native.layout import DENSE, copied, natural_axis, stored, view_if_any, view_of
+from funcnet.native.layout import DENSE, copied, natural_axis, view_if_any, view_of
 from funcnet.native.products import product
-from funcnet.native.strides import stretched
 from funcnet.native.writes import is_constant
 from funcnet.symbolic.expression.lookup import take
 from funcnet.symbolic.expression.loop import Carried, Loop, check_tapes, entry, loop_of, outside
@@ -82,6 +81,8 @@ def _opened(loop: Loop, lanes: int, numbers: Iterator[int]) -> Loop:
     own = [*(state.variable for state in loop.states), *loop.rows]
     new = {x: variable(next(numbers), x.shape, x.dtype) for x in own}
     is_outside = older_than(new[own[0]].newest)
+    rows = {new[x]: _row_by_row(table, x, lanes) for x, table in loop.rows.items()}
+    new |= {x: _lying_in(rows[new[x]], new[x], lanes) for x in loop.rows}
     updates = _laid_out(
         substitute(loop.updates, new | dict(loop.fixed)), lanes, numbers, is_outside
     )
@@ -93,7 +94,6 @@ def _opened(loop: Loop, lanes: int, numbers: Iterator[int]) -> Loop:
         )
         for state, update in zip(loop.states, updates, strict=True)
     )
-    rows = {new[x]: _row_by_row(table, x, lanes) for x, table in loop.rows.items()}
     return Loop(loop.turns, states, rows, {x: x for x in read}, loop.stops)
 
 
@@ -111,9 +111,14 @@ def _stacked_axis(row: Node, lanes: int) -> int:
 
 
 def _row_by_row(table: Node, row: Node, lanes: int) -> Node:
-    found, wanted = view_of(table, lanes).strides[1:], stored(row, lanes)[0]
-    same = stretched(found, row.shape, row.ndim) == stretched(wanted, row.shape, row.ndim)
-    return table if same else copied(table, _stacked_axis(row, lanes))
+    """A table is copied once if vectors couldn't run along its rows."""
+    axis = _stacked_axis(row, lanes)
+    fits = axis == DENSE or view_of(table, lanes).strides[axis] in (0, 1)
+    return table if fits else copied(table, axis)
+
+
+def _lying_in(table: Node, row: Node, lanes: int) -> Node:
+    return make("strided", (row,), view_of(table, lanes).strides[1:], row.shape, row.dtype)
 
 
 def state_buffer(loop: Node, i: int, lanes: int) -> Node:

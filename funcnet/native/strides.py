@@ -51,3 +51,7 @@ def reshaped(view: View, node: Node) -> View | None:
         strides.append(step)
         left, step = left // n, step * n
     return view._replace(strides=tuple(reversed(strides)))
+
+
+def strided(view: View, node: Node) -> View:
+    return view._replace(strides=node.params)

@@ -21,8 +21,9 @@ from funcnet.symbolic.expression.nodes import (
     walk,
     with_args,
 )
+from funcnet.symbolic.expression.prune import steady_result
 from funcnet.symbolic.expression.reductions import contract, sum_to
-from funcnet.symbolic.expression.views import is_uniform
+from funcnet.symbolic.expression.views import is_uniform, unbroadcast
 
 _FEW = 8  # numbers, which fill too little of a vector to be worth a slow function's instructions
 _SLOW = 8  # cycles
@@ -44,7 +45,10 @@ def summing_afterwards(outputs: Nodes) -> Nodes:
         if node.op == "loop":
             new[node], extras[node] = _without_sums(new[node])
         elif node.op == "last" and (extra := extras[node.args[0]].get(node.params[0])):
-            new[node] += extra
+            rest = steady_result(new[node]) or new[node]
+            new[node] = (
+                extra if is_uniform(rest) and not unbroadcast(rest).params[0] else rest + extra
+            )
     return tuple(new[node] for node in outputs)
 
 

@@ -22,11 +22,14 @@ def is_affordable(loop: Loop, values: Iterable[Node]) -> bool:
 
 def emitting(loop: Loop, values: Iterable[Node]) -> tuple[Node, dict[Node, Node]]:
     """The loop, and for each of these nodes of its body, the stack of its values."""
-    fresh, values = loop.fresh(), list(values)
-    more = (Carried(fresh(x), full(0, x.shape, x.dtype), x, taped=True) for x in values)
-    node = make_loop(loop._replace(states=(*loop.states, *more)))
-    places = enumerate(values, len(loop.states))
-    return node, {x: entries(tape(node, i), slice(1, None)) for i, x in places}
+    fresh, values, states = loop.fresh(), list(values), list(loop.states)
+    for x in (x for x in values if x not in loop.updates):
+        states.append(Carried(fresh(x), full(0, x.shape, x.dtype), x))
+    places = {x.update: i for i, x in sorted(enumerate(states), key=lambda pair: pair[1].taped)}
+    for x in values:
+        states[places[x]] = states[places[x]]._replace(taped=True)
+    node = make_loop(loop._replace(states=tuple(states)))
+    return node, {x: entries(tape(node, places[x]), slice(1, None)) for x in values}
 
 
 def replaced(roots: Nodes, values: dict[Node, Node]) -> Nodes:

@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 from funcnet.symbolic.expression.derive import batch, pull_back
+from funcnet.symbolic.expression.discards import discarding_early
 from funcnet.symbolic.expression.lookup import arange
 from funcnet.symbolic.expression.nodes import (
     Node,
@@ -151,7 +152,7 @@ def _derived(output: Node, variables: Nodes) -> Nodes:
 @lru_cache(maxsize=64)
 def _prepared(outputs: Nodes, since: int) -> Nodes:
     """Simplifying comes first too, so that the stable form is the one differentiated."""
-    return doubt_curvature(simplify(outputs, since), since)
+    return doubt_curvature(discarding_early(simplify(outputs, since), since), since)
 
 
 @lru_cache(maxsize=64)

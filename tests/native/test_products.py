@@ -51,3 +51,26 @@ def test_weights_that_are_updated_in_place(seed):
         moved = [optimizer.update(w, g, memory, step) for (w, memory), g in pairs]
     state = fn.fit(net, start, x, y, epochs=3, batch_size=None, optimizer=optimizer).state
     assert_close(list(zip(state.weights, state.memory, strict=True)), moved)
+
+
+@cases(15)
+def test_convolutions_that_read_their_windows_in_place(seed):
+    rng, numbers = random.Random(seed), np.random.default_rng(seed)
+    size, channels, filters = rng.choice([2, 3]), rng.choice([3, 8, 16, 21]), rng.choice([1, 5, 32])
+    patches = fn.windows(size, stride=rng.choice([1, 1, 2]), padding=rng.choice([0, 1]))
+    pool, has_bias = fn.max_pool(rng.choice([1, 2, 3])), rng.random() < 0.7
+    images = numbers.normal(size=(rng.choice([1, 9]), 11, rng.choice([9, 14]), channels))
+    matrix = numbers.normal(size=(size * size * channels + has_bias, filters))
+
+    def total(matrix, images):
+        layer = fn.make_layer(matrix, fn.relu) if has_bias else lambda x: fn.relu(x @ matrix)
+        return np.mean(2 + np.sin(fn.mapcar(lambda image: pool(layer(patches(image))), images)))
+
+    args = [matrix, images]
+    both = fn.quote(fn.value_and_gradient(lambda p: total(*p)), args)
+    value, slopes = found = run_guarded(both, [args], TARGETS[seed % len(TARGETS)])
+    assert_close(found, both(args))
+    assert_allclose(value, total(*args))
+    ways = [numbers.normal(size=x.shape) for x in args]
+    ends = (total(*(x + t * way for x, way in zip(args, ways, strict=True))) for t in (1e-8, -1e-8))
+    assert_allclose(sum(map(np.vdot, slopes, ways)), np.subtract(*ends) / 2e-8, 1e-4, 1e-6)

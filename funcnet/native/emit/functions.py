@@ -191,14 +191,11 @@ def _noise(place: Value, key: Value) -> Value:
     return convert(bits >> 8, "i64", unsigned=True)
 
 
-_IN_C = "tan sinh cosh log2 log10 hypot fmod arcsin arccos arctan arctan2"
+_RARE = "tan sinh cosh log2 log10 hypot fmod arcsin arccos arctan arctan2 arcsinh arccosh arctanh"
+IN_C = {op: op.replace("arc", "a") for op in _RARE.split()} | {"power": "pow"}
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
-    **{
-        op: partial(_from_c, op.replace("arc", "a"))
-        for op in f"{_IN_C} arcsinh arccosh arctanh".split()
-    },
-    "power": partial(_from_c, "pow"),
+    **{op: partial(_from_c, name) for op, name in IN_C.items()},
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -230,5 +227,4 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "or": operator.or_,
     "not": lambda x: x ^ 1,
     "noise": _noise,
-    "copy": lambda x: x,
 }
