@@ -93,7 +93,8 @@ def run(talk: Talk) -> None:
         ways, and see how the loss really changes."""
     talk.step(words, check, loss, W, G)
     words = """Nobody has to derive this by hand: quote turns the closure into
-        data, and gradient rewrites that into the same formulas."""
+        data, and gradient rewrites that into the same formulas: t3 is D2,
+        (P - Y) / rows, and (- 1 (* h1 h1)) is the slope of tanh."""
     talk.step(words, as_lisp, loss, W)
     page = partial(fn.explain, W, X, Y, learning_rate=LEARNING_RATE)
     talk.page("backprop.html", partial(page, steps=PAGE_STEPS))

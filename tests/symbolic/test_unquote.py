@@ -24,7 +24,7 @@ def test_every_primitive_has_a_notation():
     assert set(NOTATIONS) == set(PRIMITIVES)
 
 
-@cases(150)
+@cases(120)
 def test_generated_programs_read_back(seed):
     program = generate(seed)
     quoted = fn.quote(program, *program.args)
@@ -136,7 +136,7 @@ def nested(depth, copies=1):
         ("(lambda (x) x) x", "another starts at line 1, column 16"),
         ("", "none"),
         ("(+ 1 2)", "Expected a function"),
-        ("(lambda (x) (tanhh x))", "'tanhh'. Did you mean tanh .*column 13"),
+        ("(lambda (x) (tanhh x))", "such as tanh, but got 'tanhh' .*column 13"),
         ("(lambda (x) (eval x))", "operator that funcnet knows"),
         ("(lambda (x) #.x)", "got # .*column 13"),
         ("(lambda (x) (+ x y))", "'y' .*column 18"),

@@ -200,11 +200,9 @@ class _Analyser(NamedTuple):
         if name == "captured":
             advice = "Pass the quote's .form or its str, which hold every number"
             raise self.error(f"Expected an array, but got only its shape. {advice}", path)
-        near = "".join(
-            f". Did you mean {x}" for x in get_close_matches((name or "")[:60], OPERATORS, 1)
-        )
+        near = "".join(f", such as {x}" for x in get_close_matches((name or "")[:60], OPERATORS, 1))
         came = _shown(form[0]) if form else "()"
-        raise self.error(f"Expected an operator that funcnet knows, but got {came}{near}", path)
+        raise self.error(f"Expected an operator that funcnet knows{near}, but got {came}", path)
 
     def applied(self, name: str, args: list[Value], options: dict[str, Value], path: Path) -> Value:
         try:
