@@ -98,3 +98,11 @@ def test_view_buttons_mark_the_view_and_leave_a_notebook_still(opened, page):
         expect(inside.locator("[aria-current]")).to_have_text(view)
         expect(inside.get_by_role("heading", name=view)).to_be_in_viewport()
         assert tab.evaluate("scrollY") == 0
+
+
+def test_tabbing_along_the_header_leaves_the_view_in_place(opened, page):
+    tab = opened(page)
+    tab.get_by_role("button", name="Check").click()
+    before = tab.evaluate("scrollY")
+    press(tab, "Tab", "End", "Shift+Tab")
+    assert (tab.inner_text("#step"), tab.evaluate("scrollY")) == ("Step 3 of 3", before)
