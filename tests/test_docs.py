@@ -36,5 +36,7 @@ def test_each_public_name_has_an_entry_and_an_example(name):
 
 def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\(([\w./-]+)(?:#\S*)?\)", text_of(page)):
+        for target in re.findall(
+            r"\]\(([\w./-]+)(?:#\S*)?\)", re.sub(r"(?s)```.*?```", "", text_of(page))
+        ):
             assert (page.parent / target).exists(), f"{page.name}: {target}"

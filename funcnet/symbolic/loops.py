@@ -67,14 +67,14 @@ def until(
     while not done(state):
         if steps == max_steps:
             raise ran_out(max_steps)
-        state, steps = check_same_shapes(state, f(state)), steps + 1
+        state, steps = check_same_shapes(state, f(_own(state))), steps + 1
     return state
 
 
 def _states(f: Callable[..., Any], start: Any, rows: tuple[Any, ...]) -> Any:
-    state = _own(start)
+    state = start
     for turn, row in enumerate(each_row(rows)):
-        state = check_same_shapes(state, f(state, *row), may_grow=not turn)
+        state = check_same_shapes(state, f(_own(state), *row), may_grow=not turn)
         yield state
 
 
@@ -83,5 +83,5 @@ def _last(states: Any, start: Any) -> Any:
 
 
 def _own(start: Any) -> Any:
-    """A copy, since `f` may update its state in place."""
+    """A copy, since `f` may update its state in place, and two parts may be one array."""
     return map_leaves(lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, start)

@@ -158,6 +158,15 @@ def test_a_state_that_is_updated_in_place_is_the_loops_own(run):
     assert not start.any()
 
 
+def test_two_parts_of_a_state_never_share_an_array(run):
+    def turn(state, x):
+        a, b = state
+        a += x
+        return (a + b,) * 2
+
+    assert_array_equal(run(lambda xs: fn.fold(turn, (xs, xs), xs), np.ones(2))[0], [7, 7])
+
+
 def root(a):
     return fn.until(lambda x: abs(x * x - a) < 1e-12, lambda x: (x + a / x) / 2, 1.0)
 

@@ -117,12 +117,13 @@ class Trace:
             raise refusal("Expected whole numbers below 2**63. Convert these with astype(float).")
         if not given.ndim:
             return literal(given, dtype)
+        number = self.number()  # used or not, it tells the memo that an array was captured
         value = given.astype(dtype, copy=given.flags.writeable or given.base is not None)
         node = self.captured.get(
             key := (value.shape, dtype, value.flat[:: 1 + value.size // 8].tobytes())
         )
         if node is None or not same_array(self.values[node], value):
-            node = make("captured", (), (self.number(),), value.shape, dtype)
+            node = make("captured", (), (number,), value.shape, dtype)
             self.captured[key], self.values[node] = node, value
         return node
 
