@@ -51,6 +51,7 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch, failure)
     assert (fn.load(tmp_path / "w"), os.listdir(tmp_path)) == (1.0, ["w"])
 
 
+@pytest.mark.skipif(os.name == "nt", reason="uses POSIX links and permissions")
 def test_saving_again_keeps_a_link_and_a_files_permissions(tmp_path):
     (tmp_path / "private").touch(0o600)
     (tmp_path / "link").symlink_to("private")

@@ -258,8 +258,8 @@ def _with_outputs(expression: Expression, outputs: Nodes, values: dict[Node, Arr
 
 def _parameter_names(f: Callable[..., Any], count: int) -> tuple[str, ...]:
     try:
-        parameters = list(inspect.signature(f).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+        parameters = inspect.signature(f).parameters.values()
+        names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    except (TypeError, ValueError):  # a ufunc has no signature before NumPy 2.4
+        names = ["x"] if count == 1 else []
     return (*names[:count], *(f"x{i + 1}" for i in range(len(names), count)))
