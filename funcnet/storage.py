@@ -3,13 +3,12 @@
 import io
 import json
 import os
-import shutil
 import zipfile
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
+from funcnet.files import replacing
 from funcnet.learn.state import State
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.trees import Tree
@@ -29,20 +28,8 @@ def save(path: str | os.PathLike[str], value: Tree | State) -> None:
     """
     arrays: dict[str, Any] = {}
     header = json.dumps({"version": VERSION, "value": _described(value, arrays)})
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Can't save {path}: make the folder {target.parent} first.")
-    draft = target.with_name(f".funcnet-{os.urandom(8).hex()}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            np.savez(file, funcnet=np.array(header.encode()), **arrays)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        np.savez(file, funcnet=np.array(header.encode()), **arrays)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

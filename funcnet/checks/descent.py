@@ -13,7 +13,7 @@ from funcnet.checks.guards import Formula, Function, guarding
 from funcnet.checks.options import function, real_number, whole_number
 from funcnet.checks.secants import as_number
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.numbers import as_floats, ravel
+from funcnet.symbolic.numbers import as_floats, flatten
 from funcnet.symbolic.trees import Nest, Tree, map_leaves
 
 
@@ -29,7 +29,7 @@ def guard_length(formula: Callable[[list[float]], float]) -> GuardedLength:
     """Takes any nest of numbers as one list."""
 
     def guarded(v: Tree) -> float:
-        return formula(ravel(v)[0].tolist())
+        return formula(flatten(v)[0].tolist())
 
     guarding(formula)(guarded)
     return guarded
@@ -137,13 +137,13 @@ def check_descent(
 
 def flat_slopes(v: Tree, grad: Tree) -> Array:
     """`grad` as one vector, in the order of the numbers of `v`: dicts are matched by key."""
-    return ravel(map_leaves(lambda x, slope: _like(x, as_floats(slope)), v, grad))[0]
+    return flatten(map_leaves(lambda x, slope: _like(x, as_floats(slope)), v, grad))[0]
 
 
 def _floats_of(v: Tree) -> Tree:
     """A copy in float64."""
-    point, unravel = ravel(v)
-    return unravel(point)
+    point, rebuild = flatten(v)
+    return rebuild(point)
 
 
 def _like(x: Any, slope: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from funcnet.checks.descent import flat_slopes
 from funcnet.checks.options import real_number
 from funcnet.checks.secants import Secant
-from funcnet.symbolic.numbers import ravel
+from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.trees import Tree, leaves, paths, structure_of
 
 
@@ -40,7 +40,7 @@ def verdict(
     ranking = np.where(failed if failed.any() else kink == 0, np.nan_to_num(gaps, nan=np.inf), -1)
     return GradientCheck(
         ok=not failed.any(),
-        numeric=ravel(v)[1](numeric),
+        numeric=flatten(v)[1](numeric),
         gap=float(gaps.max(initial=0)),
         worst=places[ranking.argmax()] if places else None,
         kinks=[places[i] for i in np.flatnonzero(kink)],

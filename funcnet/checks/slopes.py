@@ -10,7 +10,7 @@ from funcnet.checks.guards import Formula, Function, guarding
 from funcnet.checks.options import real_number
 from funcnet.checks.secants import as_number
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.numbers import ravel
+from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.trees import Nest
 
 
@@ -42,9 +42,9 @@ def guard_derivative(formula: Formula) -> Formula:
 
 def guard_gradient(formula: Callable[[Function, Array, float | None], Array]) -> GuardedGradient:
     def guarded(f: Function, v: Any, dx: float | None = None) -> Any:
-        point, unravel = ravel(v)
+        point, rebuild = flatten(v)
         is_flat = type(v) is np.ndarray and v.ndim == 1
-        return unravel(formula(f if is_flat else lambda moved: f(unravel(moved)), point, dx))
+        return rebuild(formula(f if is_flat else lambda moved: f(rebuild(moved)), point, dx))
 
     guarding(formula)(guarded)
     return guarded

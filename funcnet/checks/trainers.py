@@ -98,8 +98,8 @@ def with_history(descend: Callable[..., Array]) -> Callable[..., History]:
     return descend_and_log
 
 
-def on_vectors(gradient: Function | None, unravel: Callable[[Array], Tree]) -> Function | None:
+def on_vectors(gradient: Function | None, rebuild: Callable[[Array], Tree]) -> Function | None:
     """A user's gradient of the weights, if any, as the gradient of all their numbers in a row."""
     if gradient is None:
         return None
-    return lambda v: flat_slopes(unravel(v), gradient(unravel(v)))
+    return lambda v: flat_slopes(rebuild(v), gradient(rebuild(v)))

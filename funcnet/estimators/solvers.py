@@ -21,7 +21,7 @@ from funcnet.native.compiled import fastest
 from funcnet.nets.losses import Loss
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.gradient import value_and_gradient
-from funcnet.symbolic.numbers import ravel
+from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.quote import quoted
 from funcnet.symbolic.trees import leaves, structure_of
 
@@ -54,13 +54,13 @@ def by_lbfgs(e: Any, task: Task, weights: list[Array]) -> list[Array]:
     recipe = trainer_of(e, task.loss, Rate(0), task.weight_of(len(task.x))).recipe
     if task.loss and task.weights is not None and np.ptp(task.weights):
         check_weighable(task.loss, recipe.model(weights), task.x, task.y)
-    start, unravel = ravel(weights)
+    start, rebuild = flatten(weights)
     both = value_and_gradient(recipe.batch_loss)
     quick = fastest(quoted(lambda w: both(w, *task.batch()), (weights,), blind=True), e.max_iter)
 
     def loss_and_slope(v: Array) -> tuple[float, Array]:
-        loss, slopes = quick(unravel(v))
-        return loss, ravel(slopes)[0]
+        loss, slopes = quick(rebuild(v))
+        return loss, flatten(slopes)[0]
 
     limits = {"maxiter": e.max_iter, "maxfun": e.max_fun, "gtol": e.tol}
     found = minimize(loss_and_slope, start, jac=True, method="L-BFGS-B", options=limits)
@@ -68,7 +68,7 @@ def by_lbfgs(e: Any, task: Task, weights: list[Array]) -> list[Array]:
     if not found.success:
         message = f"lbfgs stopped before it converged ({found.message}). Raise max_iter."
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
-    return leaves(unravel(found.x))
+    return leaves(rebuild(found.x))
 
 
 def starting_point(e: Any, weights: list[Array], seed: int) -> State:

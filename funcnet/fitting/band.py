@@ -14,7 +14,7 @@ from funcnet.fitting.errors import in_a_row, rows_for
 from funcnet.fitting.residuals import Bounds, length, residuals_of
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.mapcar import mapcar
-from funcnet.symbolic.numbers import as_floats, ravel
+from funcnet.symbolic.numbers import as_floats, flatten
 from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.trees import Tree, map_leaves
 
@@ -37,14 +37,14 @@ class Band:
         if isinstance(self.curve, Expression):
             check_ids(self.curve, rows)
         rows = rows_for(self.curve, rows)
-        vector, unravel = ravel(self.weights)
+        vector, rebuild = flatten(self.weights)
         fitted, whole = vector[self.free], among(vector, self.free)
 
         def outputs(v: Array) -> Tree:
-            weights = unravel(whole(v))
+            weights = rebuild(whole(v))
             return map_leaves(as_floats, mapcar(lambda row: self.curve(weights, row), rows))
 
-        middle, shaped = ravel(outputs(fitted))
+        middle, shaped = flatten(outputs(fitted))
         size = length(middle) or 1
         flat = residuals_of(lambda v: in_a_row(outputs(v)), fitted, self.bounds, size)
         spread = np.hypot.reduce(abs(flat.table(fitted)[1:].T @ self.root), axis=1)

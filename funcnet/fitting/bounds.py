@@ -8,13 +8,13 @@ import numpy as np
 
 from funcnet.fitting.residuals import Bounds
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.numbers import as_floats, ravel
+from funcnet.symbolic.numbers import as_floats, flatten
 from funcnet.symbolic.trees import Tree, describe, leaves, paths, structure_of
 
 
 def checked_bounds(bounds: Any, weights: Tree) -> Bounds:
     """A low and a high for each number in the weights, which lies between them."""
-    start = ravel(weights)[0]
+    start = flatten(weights)[0]
     if bounds is None:
         return Bounds(np.full(len(start), -np.inf), np.full(len(start), np.inf))
     if not isinstance(bounds, (tuple, list, np.ndarray)) or len(bounds) != 2:

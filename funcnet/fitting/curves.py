@@ -20,7 +20,7 @@ from funcnet.learn.results import Fit, own_copy, predictor
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.numbers import ravel
+from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.trees import Tree
 
@@ -59,10 +59,10 @@ def least_squares(
     """
     optional("scipy.optimize", "least_squares")
     data, weights = dataset(inputs, targets), checked_weights(weights)
-    (start, unravel), limits = ravel(weights), checked_bounds(bounds, weights)
+    (start, rebuild), limits = flatten(weights), checked_bounds(bounds, weights)
     free = np.flatnonzero(limits.low < limits.high)
-    quoted = _quoted(model, unravel(start), data)  # which pickles, as a closure would not
-    problem, unit = problem_of(model, quoted, unravel(start), data, sigma)
+    quoted = _quoted(model, rebuild(start), data)  # which pickles, as a closure would not
+    problem, unit = problem_of(model, quoted, rebuild(start), data, sigma)
     count = len(problem.scale)
     _check_counts(count, len(free))
     with np.errstate(all="ignore"):
@@ -73,14 +73,14 @@ def least_squares(
         spread, covariance = _uncertainty(point, noise, free, len(start))
         losses = (np.array(path) * unit) ** 2 / count
         root, spare = noise * point.root, np.inf if absolute_sigma else count - len(free)
-    found = unravel(among(start, free)(point.v))
+    found = rebuild(among(start, free)(point.v))
     curve = quoted or one_prediction(model)
     return CurveFit(
         found,
         predictor(model, found, data, quoted),
         losses,
         steps=len(losses) - 1,
-        standard_errors=unravel(spread),
+        standard_errors=rebuild(spread),
         covariance=covariance,
         band=Band(
             curve, own_copy(found), free, room, root, spare, shapes_of(data.inputs), data.columns[0]

@@ -27,7 +27,7 @@ from funcnet.nets.neurons import Model
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import DOUBLE, Array
 from funcnet.symbolic.mapcar import mapcar
-from funcnet.symbolic.numbers import as_floats, ravel
+from funcnet.symbolic.numbers import as_floats, flatten
 from funcnet.symbolic.quote import Expression, record
 from funcnet.symbolic.tracing.rows import parts_of
 from funcnet.symbolic.trees import Branch, Tree, leaves
@@ -52,7 +52,7 @@ def problem_of(
         y = each_part(lambda part: np.zeros((count_of(x), *part.shape)), as_prediction(output))
     sigmas = in_a_row(_sigmas("sigma", sigma, y))
     unit = np.ldexp(0.5, np.frexp(abs(in_a_row(y) / sigmas).max())[1])
-    return Problem(x, y, sigmas * unit, ravel(weights)[0]), unit
+    return Problem(x, y, sigmas * unit, flatten(weights)[0]), unit
 
 
 def rows_for(curve: Any, rows: Rows) -> Any:
@@ -73,11 +73,11 @@ def residuals_for(
     bounds: Bounds,
 ) -> Residuals:
     """The table of a `quoted` model takes the data as arguments, so that it serves other data."""
-    unravel, start = ravel(weights)[1], problem.start[free]
+    rebuild, start = flatten(weights)[1], problem.start[free]
     size = length(in_a_row(problem.targets) / problem.scale) or 1
 
     def errors(model: Model, given: Problem, v: Array) -> Array:
-        closure = closure_of(model, unravel(among(given.start, free)(v)), at(given.inputs, 0))
+        closure = closure_of(model, rebuild(among(given.start, free)(v)), at(given.inputs, 0))
         outputs = matched("the outputs", mapcar(closure, given.inputs), given.targets)
         pairs = map(alike, parts_of([outputs]), leaves(given.targets))
         scaled: Array = in_a_row([np.subtract(*pair) for pair in pairs]) / given.scale

@@ -7,7 +7,7 @@ from toolz import compose_left
 from funcnet.checks.gradients import GradientCheck, verdict
 from funcnet.checks.secants import best_secant
 from funcnet.learn.slopes import Function, along, approx_derivative, secant_slope
-from funcnet.symbolic.numbers import ravel
+from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.trees import Tree
 
 
@@ -24,9 +24,9 @@ def check_gradient(
     >>> check.ok, check.worst, round(check.gap, 6)
     (False, 1, 1.0)
     """
-    point, unravel = ravel(v)
+    point, rebuild = flatten(v)
     sections = [
-        (along(compose_left(unravel, f), point, i), x) for i, x in enumerate(point.tolist())
+        (along(compose_left(rebuild, f), point, i), x) for i, x in enumerate(point.tolist())
     ]
     best = [best_secant(secant_slope, section, x) for section, x in sections]
     if dx is None:

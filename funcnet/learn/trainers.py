@@ -29,7 +29,7 @@ from funcnet.native.objectives import History, in_blocks, sped_up
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.numbers import ravel
+from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.trees import Tree
 
 
@@ -57,7 +57,7 @@ def randomised_train(
     >>> round(result.weights[0], 1)
     0.5
     """
-    start, unravel = ravel(checked_weights(weights))
+    start, rebuild = flatten(checked_weights(weights))
     search = partial(
         in_blocks(random_search),
         start=start,
@@ -67,9 +67,9 @@ def randomised_train(
         seed=seed,
     )
     result: Fit = pipe(
-        compose_left(unravel, objective(model, inputs, targets, loss)),
+        compose_left(rebuild, objective(model, inputs, targets, loss)),
         search,
-        partial(to_fit, model, inputs, targets, unravel),
+        partial(to_fit, model, inputs, targets, rebuild),
     )
     return result
 
@@ -100,7 +100,7 @@ def gradient_train(
     >>> [round(weight, 4) for weight in result.weights]
     [0.25, 0.25, 0.25, 0.25]
     """
-    start, unravel = ravel(checked_weights(weights))
+    start, rebuild = flatten(checked_weights(weights))
     descend = partial(
         with_history(gradient_descent),
         start=start,
@@ -108,19 +108,19 @@ def gradient_train(
         tolerance=tolerance,
         max_steps=max_steps,
         dx=dx,
-        gradient=on_vectors(gradient, unravel),
+        gradient=on_vectors(gradient, rebuild),
     )
     result: Fit = pipe(
-        compose_left(unravel, objective(model, inputs, targets, loss)),
+        compose_left(rebuild, objective(model, inputs, targets, loss)),
         partial(sped_up, example=start, calls=2 * len(start) * max_steps),
         descend,
-        partial(to_fit, model, inputs, targets, unravel),
+        partial(to_fit, model, inputs, targets, rebuild),
     )
     return result
 
 
 def to_fit(
-    model: Model, inputs: Any, targets: Any, unravel: Callable[[Array], Tree], history: History
+    model: Model, inputs: Any, targets: Any, rebuild: Callable[[Array], Tree], history: History
 ) -> Fit:
-    found = Found(unravel(history.best), history.losses, history.steps)
+    found = Found(rebuild(history.best), history.losses, history.steps)
     return as_fit(model, dataset(inputs, targets), found)

@@ -74,7 +74,3 @@ def flatten(weights: Nest) -> tuple[Array, Callable[[Array], Nest]]:
     if is_flat:
         return arrays[0].astype(DOUBLE), rebuild
     return np.concatenate([np.zeros(0), *arrays], axis=None), rebuild
-
-
-def ravel(tree: Tree) -> tuple[Array, Callable[[Array], Tree]]:
-    return flatten(tree)

@@ -30,9 +30,14 @@ def everything(a, b):
     leaning = a + 0.1 * np.triu(a, 1)
     turned = leaning[..., ::-1, :]  # which needs pivoting
     root = cholesky(leaning)
-    values, vectors = eigh(leaning, "U")
+    values, vectors = np.linalg.eigvalsh(leaning, "U"), eigh(leaning.swapaxes(-1, -2))[1]
     found = [solve(turned, b), solve(turned.swapaxes(-1, -2), b), inv(turned), det(turned)]
     return [*found, *slogdet(turned), root, solve(root, b), values, vectors**2]
+
+
+def test_eigenvectors_of_the_upper_triangle_are_refused():
+    with pytest.raises(fn.TraceError, match="transposed"):
+        fn.quote(lambda a: eigh(a, "U"), np.eye(2))
 
 
 def total(a, b):

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from funcnet.symbolic.errors import refusal
 from funcnet.symbolic.expression import linalg
 from funcnet.symbolic.expression.approximations import LARGE, log, log1p, stirling_rest
 from funcnet.symbolic.expression.elementwise import times, where
 from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Node, apply, cast
 from funcnet.symbolic.expression.special import gammaln, log_ndtr
 from funcnet.symbolic.expression.views import broadcast, full, reshape
-from funcnet.symbolic.tracing.trace import current, floating, promote
+from funcnet.symbolic.tracing.trace import floating, promote
 
 
 def _square(given: Any) -> Node:
@@ -50,11 +51,17 @@ def _det(a: Any) -> Node:
 
 
 def _named(like: Any, *nodes: Node) -> Any:
-    """Tracers for `nodes`, in the kind of named tuple that NumPy gives."""
-    from funcnet.symbolic.tracing.tracer import traced  # which imports this module
+    """`nodes` in the kind of named tuple that NumPy gives."""
+    return type(like)(*nodes)
 
-    current().number()  # tracers belong to one trace, and this keeps them from being remembered
-    return type(like)(*map(traced, nodes))
+
+def _eigh(a: Any, UPLO: str = "L") -> Any:
+    if UPLO in ("U", "u"):
+        raise refusal(
+            'np.linalg.eigh is traced for the lower triangle only: with "U", NumPy gives the '
+            "vectors other signs. Pass the transposed matrix in its place."
+        )
+    return _named(np.linalg.eigh([[1]]), *_eigenpairs(a, UPLO))
 
 
 def _slogdet(a: Any) -> Any:
@@ -89,7 +96,7 @@ _LINALG: dict[Callable[..., Any], Callable[..., Any]] = {
     np.linalg.det: _det,
     np.linalg.slogdet: _slogdet,
     np.linalg.cholesky: _cholesky,
-    np.linalg.eigh: lambda a, UPLO="L": _named(np.linalg.eigh([[1]]), *_eigenpairs(a, UPLO)),
+    np.linalg.eigh: _eigh,
     np.linalg.eigvalsh: lambda a, UPLO="L": _eigenpairs(a, UPLO)[0],
 }
 
