@@ -43,14 +43,16 @@ from funcnet.nets.losses import (
 )
 from funcnet.nets.neurons import make_layer, make_neuron, network, random_weights
 from funcnet.present.plots import plot_curve, plot_losses, plot_regions
-from funcnet.symbolic.errors import TraceError
+from funcnet.symbolic.errors import CheckError, TraceError
 from funcnet.symbolic.gradient import gradient, hessian, jacobian, stop_gradient, value_and_gradient
+from funcnet.symbolic.lisp.analyse import FormError
 from funcnet.symbolic.loops import fold, scan, until
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.primitive import primitive
 from funcnet.symbolic.quote import quote
 from funcnet.symbolic.special import logsumexp
+from funcnet.symbolic.tracing.trace import RunawayError
 from funcnet.symbolic.unquote import unquote
 
 # These need much of the standard library, so they are imported when first used.
@@ -75,10 +77,13 @@ else:
 
 
 __all__ = [
+    "CheckError",
     "ConvergenceWarning",
     "DivergenceError",
     "Fit",
+    "FormError",
     "Optimizer",
+    "RunawayError",
     "State",
     "Step",
     "TraceError",

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from funcnet.checks.guards import Function
+from funcnet.symbolic.tracebacks import shorten_traceback
 
 _MOST_SHOWN = 12  # numbers in an array that is printed in full
 
@@ -20,7 +21,11 @@ class Made:
     arguments: tuple[Any, ...]
 
     def __call__(self, *args: Any, **named: Any) -> Any:
-        return self.__wrapped__(*args, **named)
+        try:
+            return self.__wrapped__(*args, **named)
+        except Exception as error:
+            shorten_traceback(error)
+            raise
 
     def __repr__(self) -> str:
         return f"{self.maker.__name__}({', '.join(map(_shown, self.arguments))})"

@@ -14,6 +14,7 @@ from funcnet.checks.options import function, real_number, whole_number
 from funcnet.checks.secants import as_number
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats, flatten
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.trees import Nest, Tree, map_leaves
 
 
@@ -66,6 +67,7 @@ def guard_descent(
     """Watches each point at which the slope is taken. Running out gives the best, and a warning."""
 
     def guard(formula: Formula) -> Formula:
+        @with_short_traceback
         @guarding(formula)
         def guarded(
             f: Function | Logged,

@@ -13,6 +13,7 @@ from funcnet.symbolic.expression.nodes import DOUBLE, Array, DType
 from funcnet.symbolic.mapcar import all_rows, mapcar
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import simplified_value
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.trace import active
 from funcnet.symbolic.tracing.tracer import Tracer, is_traced
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
@@ -25,6 +26,7 @@ def on_all_rows(
     x, y = _frozen(data.inputs), _frozen(data.targets)
     in_precision: dict[DType, tuple[Any, Any]] = {}
 
+    @with_short_traceback
     def error(weights: Tree) -> Any:
         if (dtype := precision_of(weights)) not in in_precision:
             in_precision[dtype] = row_types(model, weights, x), types_of(y, dtype)

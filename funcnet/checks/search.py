@@ -14,6 +14,7 @@ from funcnet.checks.convergence import warn_ran_out
 from funcnet.checks.guards import Formula, Function, guarding
 from funcnet.checks.options import function, real_number, whole_number
 from funcnet.checks.secants import as_number
+from funcnet.symbolic.tracebacks import with_short_traceback
 
 Map = Callable[..., Iterable[Any]]
 
@@ -23,6 +24,7 @@ IN_FLIGHT = 64  # an executor's `map` takes all that it is given, so it is given
 def guard_search(formula: Formula) -> Formula:
     """Watches each guess's value. Running out gives the best guess, and a warning."""
 
+    @with_short_traceback
     @guarding(formula)
     def guarded(
         f: Function, sample: Function, *, threshold: float, max_tries: int, seed: int, map: Map

@@ -14,6 +14,7 @@ from funcnet.checks.options import function, whole_number
 from funcnet.checks.rounding import harmed_by_rounding
 from funcnet.symbolic.expression.nodes import DOUBLE, INT, SINGLE, Array, DType, Node, cast
 from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
 from funcnet.symbolic.tracing.draws import training
 from funcnet.symbolic.tracing.trace import active, current, lift
@@ -69,6 +70,7 @@ def guard_stepper(formula: Formula) -> Formula:
     return stepper
 
 
+@with_short_traceback
 def _step(step: Callable[..., Any], state: Any, *args: Any) -> Any:
     """A step is always traced, so that it means the same on plain values."""
     if not hasattr(state, "memory") or not hasattr(state, "steps"):

@@ -18,12 +18,14 @@ from funcnet.checks.shapes import check_last_layer, check_model
 from funcnet.native.objectives import History
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import DOUBLE, Array
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.trees import Tree, leaves
 
 
 def guard_backprop(formula: Formula) -> Formula:
     """Gives the formula matrices and rows of one type of float."""
 
+    @with_short_traceback
     @guarding(formula)
     def guarded(
         weights: Any,
@@ -49,6 +51,7 @@ def guard_trainer(check_options: Callable[..., None]) -> Callable[[Formula], For
     """Checks the options and the model."""
 
     def guard(formula: Formula) -> Formula:
+        @with_short_traceback
         @guarding(formula)
         def guarded(
             model: Function, weights: Any, inputs: Any, targets: Any, **options: Any

@@ -12,7 +12,6 @@ import funcnet as fn
 from funcnet.demos.talk import Talk, say
 from funcnet.native import listing
 from funcnet.present.terminal import in_columns
-from funcnet.symbolic.unquote import unquote
 
 WEIGHTS = (0.5, -1.0, 2.0, 0.25)
 INPUTS = (0.2, 0.5, 0.4, 0.7)
@@ -36,7 +35,7 @@ def soften(form: Any) -> Any:
 
 
 def rewrite(neuron: Any, form: Any) -> Any:
-    softer = unquote(soften(form))
+    softer = fn.unquote(soften(form))
     print(fn.quote(softer, np.array(INPUTS)))
     print(f"{neuron(INPUTS):.4f} becomes {softer(np.array(INPUTS)):.4f}")
     return softer

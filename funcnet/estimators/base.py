@@ -20,6 +20,7 @@ from funcnet.fitting.arguments import importance_of
 from funcnet.fitting.scaling import Moments, Scale, check_size, moments_of, scale_of
 from funcnet.learn.state import State
 from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.trees import leaves
 
 ALL_IN_Y = object()  # as `classes`: just those that the targets hold
@@ -47,6 +48,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
     _stale_epochs = 0
     _unsettled = False  # whether the scaling rests on a few rows of a stream
 
+    @with_short_traceback
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, X_val: Any = None, y_val: Any = None
     ) -> Self:

@@ -12,11 +12,15 @@ from sklearn.utils.multiclass import type_of_target
 from funcnet.estimators.base import ALL_IN_Y, NetEstimator, can_go_by_epochs
 from funcnet.estimators.tables import CheckedScore
 from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.tracebacks import with_short_traceback
 
 
 @dataclass(eq=False, repr=False)
 class NetClassifier(CheckedScore, ClassifierMixin, NetEstimator):  # type: ignore[misc]
     """`MLPClassifier`, with `loss`, `class_weight`, `dropout` and `standardize` besides.
+
+    `loss`: "log_loss", or a closure of probabilities and one-hot rows (vectors for two classes).
+    `class_weight`: "balanced", or a dict from class to weight.
 
     >>> net = NetClassifier(solver="lbfgs", random_state=0)
     >>> net.fit([[1000], [2000], [8000], [9000]], ["low", "low", "high", "high"]).predict([[7500]])
@@ -32,6 +36,7 @@ class NetClassifier(CheckedScore, ClassifierMixin, NetEstimator):  # type: ignor
     _LOSSES = ("log_loss",)
 
     @available_if(can_go_by_epochs)  # type: ignore[untyped-decorator]
+    @with_short_traceback
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train for one epoch on these rows. The first call needs all the `classes`."""
         if not hasattr(self, "coefs_") and classes is None:
@@ -42,6 +47,7 @@ class NetClassifier(CheckedScore, ClassifierMixin, NetEstimator):  # type: ignor
             )
         return self._partial_fit(X, y, sample_weight, classes)
 
+    @with_short_traceback
     def predict_proba(self, X: Any) -> Array:
         """For each row, the probability of each of `classes_`."""
         p = self._outputs(X)
@@ -49,11 +55,13 @@ class NetClassifier(CheckedScore, ClassifierMixin, NetEstimator):  # type: ignor
             return p
         return np.hstack([1 - p, p]) if len(self.classes_) > 1 else np.ones_like(p)
 
+    @with_short_traceback
     def predict_log_proba(self, X: Any) -> Array:
         """The log of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    @with_short_traceback
     def predict(self, X: Any) -> Array:
         """Each row's likeliest class; for several labels, 0 or 1 for each."""
         chosen = self._chosen(self._outputs(X))

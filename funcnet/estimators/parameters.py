@@ -21,7 +21,27 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Parameters:
-    """All but the last two are scikit-learn's, by name, meaning and default."""
+    """Parameters. Those that scikit-learn's MLP has keep its meaning and default.
+
+    `hidden_layer_sizes`: the number of neurons in each hidden layer.
+    `activation`: "relu", "tanh", "logistic", "identity", or a closure.
+    `solver`: "adam" or "sgd", on batches; or "lbfgs", on all the rows at once.
+    `alpha`: the strength of the penalty on squared weights.
+    `batch_size`: the rows in each step. "auto" is at most 200.
+    `learning_rate_init`: the rate at the start.
+    `learning_rate`: for "sgd", the schedule: "constant", "invscaling" or "adaptive".
+    `power_t`: the power by which "invscaling" falls.
+    `momentum`, `nesterovs_momentum`: for "sgd", how much of it, and whether it looks ahead.
+    `beta_1`, `beta_2`, `epsilon`: for "adam", its two rates of decay, and what keeps it from 0.
+    `max_iter`, `max_fun`: the most epochs; for "lbfgs", the most iterations and calls of the loss.
+    `tol`, `n_iter_no_change`: stop when so many epochs have gained no more than `tol`.
+    `early_stopping`, `validation_fraction`: whether to judge that on held-out rows, and how many.
+    `shuffle`, `random_state`: whether to shuffle each epoch, and the seed of all that is random.
+    `warm_start`: whether `fit` goes on from the weights that it has.
+    `verbose`: whether to print the loss after each epoch.
+    `dropout`: the rate after each hidden layer.
+    `standardize`: whether to train on standardised inputs and regression targets.
+    """
 
     solver: str = "adam"
     alpha: float = 0.0001

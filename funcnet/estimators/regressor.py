@@ -13,11 +13,14 @@ from funcnet.estimators.base import NetEstimator, can_go_by_epochs
 from funcnet.estimators.tables import CheckedScore
 from funcnet.fitting.scaling import Moments, Scale, check_size, scale_of
 from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.tracebacks import with_short_traceback
 
 
 @dataclass(eq=False, repr=False)
 class NetRegressor(CheckedScore, RegressorMixin, NetEstimator):  # type: ignore[misc]
     """`MLPRegressor`, with `dropout` and `standardize` besides, and any closure as `loss`.
+
+    `loss`: "squared_error", "poisson", or `(predicted, expected) -> number`.
 
     >>> net = NetRegressor(activation="identity", solver="lbfgs", random_state=0)
     >>> net.fit([[1], [2], [3]], [1000, 2000, 3000]).predict([[4]]).round(-1)
@@ -31,10 +34,12 @@ class NetRegressor(CheckedScore, RegressorMixin, NetEstimator):  # type: ignore[
     _LOSSES = ("squared_error", "poisson")
 
     @available_if(can_go_by_epochs)  # type: ignore[untyped-decorator]
+    @with_short_traceback
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train for one epoch on these rows."""
         return self._partial_fit(X, y, sample_weight)
 
+    @with_short_traceback
     def predict(self, X: Any) -> Array:
         """The prediction for each row, in the targets' own units."""
         outputs = self._outputs(X)

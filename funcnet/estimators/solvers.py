@@ -67,7 +67,7 @@ def by_lbfgs(e: Any, task: Task, weights: list[Array]) -> list[Array]:
     e.n_iter_, e.loss_ = min(found.nit, e.max_iter), found.fun * e._loss_unit
     if not found.success:
         message = f"lbfgs stopped before it converged ({found.message}). Raise max_iter."
-        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)
     return leaves(rebuild(found.x))
 
 
@@ -102,7 +102,7 @@ def by_epochs(
             return
         if e.n_iter_ == limit:
             message = f"The loss was still falling after max_iter={limit} epochs. Raise max_iter."
-            return warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            return warnings.warn(message, ConvergenceWarning, stacklevel=5)
 
 
 def _schedule(e: Any) -> str:

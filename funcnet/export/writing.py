@@ -11,7 +11,7 @@ _LANGUAGES = {".py": "python", ".onnx": "onnx_model", ".lisp": "lisp"}
 
 
 def export(f: Any, path: str | os.PathLike[str], *example_args: Tree) -> None:
-    """Write a closure, a `Fit` or an estimator as a file that needs no funcnet.
+    """Write `f`, a closure, a `Fit` or an estimator, as a file that needs no funcnet.
 
     The suffix of `path` picks the language: `.py`, `.onnx` or `.lisp`. A closure needs
     `example_args`, and its file takes arguments shaped like them. A `Fit`, an estimator, a quote

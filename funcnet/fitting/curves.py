@@ -22,6 +22,7 @@ from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.quote import Expression
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.trees import Tree
 
 
@@ -33,6 +34,7 @@ class CurveFit(Fit):
     band: Band = field(repr=False, kw_only=True)  # band(rows) is (low, high), at 95% confidence
 
 
+@with_short_traceback
 def least_squares(
     model: Model,
     weights: Tree,
@@ -50,6 +52,9 @@ def least_squares(
     the scatter that is found, unless `absolute_sigma` says that the sigmas are the true ones.
     Targets that are a dict are matched to the outputs by key, and `sigma` may then be a dict too.
     With `targets=None`, the closure's output is its example's error, which is squared.
+
+    `model` is a function from weights to a closure, and the search begins at `weights`. `inputs`
+    and `targets` have one row for each example.
 
     >>> def make_decay(w):
     ...     return lambda t: w["a"] * np.exp(-w["k"] * t)

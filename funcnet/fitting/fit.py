@@ -21,11 +21,13 @@ from funcnet.learn.state import State
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.trees import Tree
 
 _ADAM = adam()
 
 
+@with_short_traceback
 @guard_keywords(SLIPS)
 def fit(
     model: Model,
@@ -102,6 +104,7 @@ def _finished(run: Run, epochs: int, progress: bool | None) -> Fit:
     )
 
 
+@with_short_traceback
 @guard_keywords(SLIPS)
 def training(
     model: Model,

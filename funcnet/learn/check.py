@@ -8,9 +8,11 @@ from funcnet.checks.gradients import GradientCheck, verdict
 from funcnet.checks.secants import best_secant
 from funcnet.learn.slopes import Function, along, approx_derivative, secant_slope
 from funcnet.symbolic.numbers import flatten
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.trees import Tree
 
 
+@with_short_traceback
 def check_gradient(
     f: Function, v: Tree, claimed: Tree, *, dx: float | None = None, tolerance: float = 1e-6
 ) -> GradientCheck:

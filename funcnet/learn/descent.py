@@ -88,7 +88,7 @@ def descent(
 ) -> Iterator[Nest]:
     """The endless, lazy stream of the points that `gradient_descent` visits, from `start` on.
 
-    `learning_rate`, `dx` and `gradient` mean what they do there.
+    `f`, `learning_rate`, `dx` and `gradient` mean what they do there.
 
     >>> from toolz import take
     >>> list(take(3, descent(lambda x: x * x, 8, learning_rate=0.25, dx=1)))

@@ -25,6 +25,8 @@ class State:
     `loss`: the mean over the epoch's batches.
     `validation_loss`: the loss on the validation rows, if there are any.
     `best_weights`, `best_loss`, `best_epoch`: of the epoch with the least validation loss so far.
+    `seed`, `first_loss`: for going on, the seed of the shuffles, and the loss at the start.
+    `checksum`, `columns`: what identifies the data, and the names of its columns.
 
     >>> import funcnet as fn
     >>> state = next(fn.training(fn.make_neuron, [0.0] * 4, *fn.rectangles(64)))

@@ -38,6 +38,8 @@ def make_step(
     A state has the `weights`, and the `loss` before its latest step. `seed` is for `dropout` and
     `noise`, which act in `f`. Arithmetic is float32 if all the weights are, as in `fit`.
 
+    `optimizer` is `adam(rate)`, `sgd(rate)`, or an `Optimizer` of your own.
+
     >>> import funcnet as fn
     >>> step, start = make_step(lambda w, target: (w - target) ** 2, 0.0, fn.sgd(0.25))
     >>> step(start, 8).weights, fn.fold(step, start, [8, 8, 8]).weights

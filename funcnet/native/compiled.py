@@ -12,6 +12,7 @@ from funcnet.native.machine import Machine, Options, build
 from funcnet.native.runner import Runner
 from funcnet.symbolic.expression.evaluate import as_result
 from funcnet.symbolic.quote import Expression, quote
+from funcnet.symbolic.tracebacks import shorten_traceback, with_short_traceback
 from funcnet.symbolic.tracing.trace import active
 from funcnet.symbolic.tracing.tracer import is_traced
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves
@@ -19,8 +20,11 @@ from funcnet.symbolic.trees import Tree, assemble_tree, leaves
 Caller = Callable[[tuple[Tree, ...]], Tree]
 
 
+@with_short_traceback
 def compiled(f: Callable[..., Any], *example_args: Tree) -> Callable[..., Any]:
     """Quote `f` now, and give native code for arguments shaped like these.
+
+    `example_args` has a value for each argument of `f`. The code holds a copy of what `f` captures.
 
     >>> import numpy as np, funcnet as fn
     >>> slope = compiled(fn.gradient(lambda v: np.sum(v**3)), np.zeros(2))
@@ -59,6 +63,9 @@ class Native:
             call = caller(self.expression, self.machine(), self.options)
         try:
             return call(args)
+        except Exception as error:
+            shorten_traceback(error)
+            raise
         finally:
             self.idle.append(call)
 

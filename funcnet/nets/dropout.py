@@ -32,6 +32,8 @@ def noise(shape: int | tuple[int, ...] = ()) -> Array:
 
     They come from the trainer's seed, and are new for each row, each use and each step.
 
+    `shape` is that of the result. Without it, the result is one number.
+
     >>> noise(3)
     array([0., 0., 0.])
     """

@@ -34,7 +34,13 @@ class TraceError(TypeError):
 
 
 class CheckError(ValueError):
-    """Labels or probabilities are out of range. Trainers look for this in all the data first."""
+    """Labels or probabilities are out of range. Trainers look for this in all the data first.
+
+    >>> import funcnet as fn
+    >>> fn.cross_entropy([[0.5, 0.5]], [2])
+    Traceback (most recent call last):
+    funcnet.symbolic.errors.CheckError: With 2 classes, labels run from 0 to 1, but one is 2...
+    """
 
 
 def is_users(frame: FrameType) -> bool:

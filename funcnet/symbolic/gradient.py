@@ -23,6 +23,7 @@ from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.expression.singular import doubt_curvature, doubt_slopes
 from funcnet.symbolic.expression.views import full, reshape, transpose
 from funcnet.symbolic.numbers import as_floats, check_arguments, precision_of
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
 from funcnet.symbolic.tracing.paths import Returned
 from funcnet.symbolic.tracing.trace import floating, lift
@@ -129,6 +130,7 @@ def _by_first_argument(f: Function, finish: Callable[..., Tree]) -> Function:
 
 def _named_as(f: Function, closure: Function) -> Function:
     """Let `inspect.signature`, and so `quote`, find the parameter names of `f`."""
+    closure = with_short_traceback(closure)
     closure.__wrapped__ = f  # type: ignore[attr-defined]
     return closure
 

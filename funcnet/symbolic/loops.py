@@ -8,17 +8,21 @@ from typing import Any
 import numpy as np
 
 from funcnet.symbolic.expression.lookup import ran_out
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.rows import count_rows, each_row
 from funcnet.symbolic.tracing.trace import active
 from funcnet.symbolic.tracing.turns import check_same_shapes, traced_rows, traced_until
 from funcnet.symbolic.trees import leaves_like, map_leaves, structure_of
 
 
+@with_short_traceback
 def fold(f: Callable[..., Any], start: Any, *rows: Any) -> Any:
     """Lisp's `reduce`: `state = f(state, *row)` for each row in turn. Gives the last state.
 
     A state is a nest of numbers and arrays, and keeps its shapes. Each of `rows` is an array, a
     list, a dict of them, or a `range`, which takes no memory. `f` gets one row of each.
+
+    `start` is the state before the first row.
 
     >>> fold(lambda total, x, k: total + k * x, 0, [1, 2, 3], [100, 10, 1])
     123
@@ -32,8 +36,11 @@ def fold(f: Callable[..., Any], start: Any, *rows: Any) -> Any:
     return _last(_states(f, start, rows), start)
 
 
+@with_short_traceback
 def scan(f: Callable[..., Any], start: Any, *rows: Any) -> Any:
     """Like `fold`, but gives the state after each row, stacked leaf by leaf.
+
+    `f`, `start` and `rows` mean what they do there. `start` is not among the states.
 
     >>> scan(lambda pair, _: (pair[1], pair[0] + pair[1]), (0, 1), range(6))[0]
     array([1, 1, 2, 3, 5, 8])
@@ -49,6 +56,7 @@ def scan(f: Callable[..., Any], start: Any, *rows: Any) -> Any:
     return map_leaves(lambda _: next(stacks), start)
 
 
+@with_short_traceback
 def until(
     done: Callable[[Any], Any], f: Callable[[Any], Any], start: Any, *, max_steps: int = 10_000
 ) -> Any:

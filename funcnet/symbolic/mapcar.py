@@ -20,6 +20,7 @@ from funcnet.symbolic.expression.nodes import (
     walk,
 )
 from funcnet.symbolic.expression.simplify import simplify
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.calls import Scope, call
 from funcnet.symbolic.tracing.draws import draw_apart
 from funcnet.symbolic.tracing.paths import Returned
@@ -32,6 +33,7 @@ from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves, stru
 _MOST_NUMBERS = 1 << 21  # in any one array; beyond this the rows are taken in parts
 
 
+@with_short_traceback
 def mapcar(f: Callable[..., Any], *rows: Any) -> Any:
     """Apply `f` to each row, and stack the results. With more arguments, to a row of each.
 

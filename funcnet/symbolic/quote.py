@@ -30,6 +30,7 @@ from funcnet.symbolic.lisp.atoms import Form
 from funcnet.symbolic.lisp.forms import form_of
 from funcnet.symbolic.lisp.printer import printed
 from funcnet.symbolic.numbers import as_floats, check_arguments, precision_of
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
 from funcnet.symbolic.tracing.foreign import plain_array
 from funcnet.symbolic.tracing.randomness import drawing_error, same_expression, watch_generators
@@ -63,6 +64,7 @@ class Expression:
     captured: dict[Node, Array]
     draws: int = 0  # of `dropout` and `noise`, which were off
 
+    @with_short_traceback
     def __call__(self, *args: Tree) -> Tree:
         arrays = self.checked(args)
         if any(isinstance(x, Traced) for x in arrays):
@@ -166,8 +168,11 @@ def _restore(rows: list[Any], *fields: Any) -> Expression:
     return Expression(names, arguments, variables, result, outputs, captured)
 
 
+@with_short_traceback
 def quote(f: Callable[..., Any], *example_args: Tree) -> Expression:
     """The expression that `f` computes, for arguments shaped like these.
+
+    `example_args` has a value for each argument of `f`, of which only shapes and types matter.
 
     >>> import numpy as np
     >>> print(quote(lambda x, k: np.exp(-k * x) + 1, 2.0, 0.5))

@@ -12,8 +12,13 @@ from toolz import nth
 
 import funcnet as fn
 
+
+def guard_of(f):
+    return inspect.unwrap(f, stop=lambda g: g.__code__.co_name == "guarded")
+
+
 FUNCTIONS = [f for name in fn.__all__ if inspect.isfunction(f := getattr(fn, name))]
-GUARDED = [f for f in FUNCTIONS if f.__code__.co_name == "guarded"]
+GUARDED = [f for f in FUNCTIONS if guard_of(f).__code__.co_name == "guarded"]
 X, Y = fn.rectangles(20)
 
 
@@ -40,7 +45,7 @@ def test_a_guard_takes_the_arguments_that_the_signature_shows(f):
             (p.name, p.default) for p in signature.parameters.values() if p.kind < p.KEYWORD_ONLY
         ]
 
-    assert positional(inspect.signature(f, follow_wrapped=False)) == positional(
+    assert positional(inspect.signature(guard_of(f), follow_wrapped=False)) == positional(
         inspect.signature(f)
     )
 

@@ -21,7 +21,13 @@ _LOOPS = ("fold", "scan", "until")
 
 
 class FormError(ValueError):
-    """What is wrong with a form, and where."""
+    """What is wrong with a form, and where.
+
+    >>> import funcnet as fn
+    >>> fn.unquote("(lambda (x) y)")
+    Traceback (most recent call last):
+    funcnet.symbolic.lisp.analyse.FormError: ...
+    """
 
 
 class Frame(NamedTuple):

@@ -166,7 +166,11 @@ def _blank(node: Node) -> Array:
 
 
 class RunawayError(ValueError):
-    """A trace passed its limit. Unlike a `TraceError`, nothing tries another way round it."""
+    """A trace passed its limit. Unlike a `TraceError`, nothing tries another way round it.
+
+    >>> issubclass(RunawayError, ValueError)
+    True
+    """
 
 
 active: ContextVar[Trace | None] = ContextVar("trace", default=None)
