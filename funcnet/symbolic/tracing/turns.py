@@ -142,10 +142,12 @@ def _one_turn(
         check_same_shapes(tracers(structure, variables), new, may_grow=True)
         return _as_leaves(structure, new)
 
+    stream = current().stream
     draw_apart(counter)
     updates = call(turn).outputs
     widest = [_widest(x, y) for x, y in zip(starts, updates, strict=True)]
     if widest != [x.dtype for x in starts]:
+        current().stream = stream
         return _one_turn(f, structure, tuple(map(cast, starts, widest)), rows, turns, fresh)
     states = map(Carried, variables, starts, map(cast, updates, widest))
     return Loop(turns, (*states, Carried(counter, zero, counter + 1)), tables, {})
