@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from funcnet.checks.convergence import ConvergenceWarning, DivergenceError
 from funcnet.datasets import rectangles, spiral
 from funcnet.export.writing import export  # now, or the package of that name would take its place
-from funcnet.fitting.curves import least_squares
 from funcnet.fitting.fit import fit, training
 from funcnet.fitting.scaling import make_scaler
 from funcnet.learn.backprop import Step, backprop_step
@@ -42,10 +41,8 @@ from funcnet.nets.losses import (
     mean_squared_error,
 )
 from funcnet.nets.neurons import make_layer, make_neuron, network, random_weights
-from funcnet.present.plots import plot_curve, plot_losses, plot_regions
 from funcnet.symbolic.errors import CheckError, TraceError
 from funcnet.symbolic.gradient import gradient, hessian, jacobian, stop_gradient, value_and_gradient
-from funcnet.symbolic.lisp.analyse import FormError
 from funcnet.symbolic.loops import fold, scan, until
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import flatten
@@ -53,18 +50,27 @@ from funcnet.symbolic.primitive import primitive
 from funcnet.symbolic.quote import quote
 from funcnet.symbolic.special import logsumexp
 from funcnet.symbolic.tracing.trace import RunawayError
-from funcnet.symbolic.unquote import unquote
 
-# These need much of the standard library, so they are imported when first used.
+# These bring much code that training doesn't need, so they are imported when first used.
 _LATER = {
+    "FormError": "funcnet.symbolic.lisp.analyse",
     "explain": "funcnet.present.explain",
+    "least_squares": "funcnet.fitting.curves",
     "load": "funcnet.storage",
+    "plot_curve": "funcnet.present.plots",
+    "plot_losses": "funcnet.present.plots",
+    "plot_regions": "funcnet.present.plots",
     "save": "funcnet.storage",
+    "unquote": "funcnet.symbolic.unquote",
 }
 
 if _TYPE_CHECKING:
+    from funcnet.fitting.curves import least_squares
     from funcnet.present.explain import explain
+    from funcnet.present.plots import plot_curve, plot_losses, plot_regions
     from funcnet.storage import load, save
+    from funcnet.symbolic.lisp.analyse import FormError
+    from funcnet.symbolic.unquote import unquote
 else:
 
     def __getattr__(name: str) -> object:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from funcnet.native import compounds, matrices, strides, windows, writes
+from funcnet.native import compounds, strides, windows, writes
 from funcnet.native.emit import lookups, packed
 from funcnet.native.emit.access import kind_of
 from funcnet.native.emit.functions import FUNCTIONS, IN_C, convert
@@ -58,8 +58,9 @@ def _cast(lanes: Any, node: Node, x: Value) -> Value:
     return convert(x, kind_of(node.dtype))
 
 
-def _contraction(node: Node) -> Node:
-    return matrices.product_with_root(node) or compounds.contraction(node)
+def _elimination(node: Node) -> Node:
+    """Inline code grows as the cube of a matrix's rows. From 9 on, NumPy's LAPACK is called."""
+    return spelt_out(node) if node.args[0].shape[-1] <= 8 else node
 
 
 _CYCLES = {"exp": 8, "expm1": 14, "tanh": 10, "log": 12, "log1p": 16, "sqrt": 5, "divide": 4}
@@ -75,7 +76,7 @@ FORMS: dict[str, Form] = {
     "position": Form(vector=lookups.position),
     "require": Form(vector=lookups.require),
     **dict.fromkeys(SPELT, Form(spelt_out)),
-    **dict.fromkeys(ELIMINATIONS, Form(matrices.expand)),
+    **dict.fromkeys(ELIMINATIONS, Form(_elimination)),
     "sigmoid": Form(compounds.sigmoid),
     "logaddexp": Form(compounds.logaddexp),
     "softmax": Form(compounds.softmax),
@@ -89,7 +90,7 @@ FORMS: dict[str, Form] = {
     "max": _reduction("maximum"),
     "min": _reduction("minimum"),
     "cumsum": Form(writes=writes.accumulating),
-    "contract": Form(_contraction, packed=packed.contracted),  # laid out as a `product`
+    "contract": Form(compounds.contraction, packed=packed.contracted),  # laid out as a `product`
     "take": Form(gather=lookups.take, packed=packed.taken, cycles=8),
     "scatter": Form(compounds.scatter, writes=writes.scattering, packed=packed.scattered),
     # The compiler's own nodes, and those that it tells where to lie.

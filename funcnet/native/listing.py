@@ -4,20 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from funcnet.native.compiled import Native
-from funcnet.native.machine import _lowered
-from funcnet.native.program import plan
-from funcnet.native.target import _compiling, _llvm, _machine, host
+from funcnet.native.target import assembly, host
 
 
 def instructions(closure: Callable[..., Any]) -> list[str]:
     """Those of each kernel in turn, from the same IR and code generator as the code that runs."""
     if not isinstance(closure, Native):
         raise TypeError(f"Expected machine code from compiled, but got {type(closure).__name__}.")
-    quoted, target = closure.expression, closure.options.target or host()
-    lowered = _lowered(quoted.outputs, quoted.variables, (), ())
-    text = plan(lowered.roots, lowered.carried, lowered.inputs, target).text
-    with _compiling, _llvm().parse_assembly(text) as module:
-        module.triple = target.triple
-        lines = _machine(target).emit_assembly(module).splitlines()
+    lines = assembly(closure.machine().plan.text, closure.options.target or host()).splitlines()
     # Labels start at the margin, and the assembler's own directives with a dot.
     return [" ".join(line.split()) for line in lines if line[:1] == "\t" and line[1].isalpha()]

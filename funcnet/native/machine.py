@@ -116,11 +116,15 @@ def aligned(size: int) -> Array:
 
 def view(plan: Plan, memory: Array, node: Node, start: int = 0) -> Array:
     """A node's buffer as an array. If `memory` is a tape of parts of arenas, in each of them."""
-    strides = [n * node.dtype.itemsize for n in stored(node, plan.lanes)[0]]
-    shape, steps = memory.shape[:-1] + node.shape, (*memory.strides[:-1], *strides)
+    shape, steps = memory.shape[:-1] + node.shape, memory.strides[:-1] + _strides(node, plan.lanes)
     if not (memory.size and node.size):
         return np.zeros(shape, node.dtype)
     return np.ndarray(shape, node.dtype, memory, plan.offsets[node] - start, steps)
+
+
+@lru_cache(maxsize=1024)
+def _strides(node: Node, lanes: int) -> Shape:
+    return tuple(n * node.dtype.itemsize for n in stored(node, lanes)[0])
 
 
 def span(plan: Plan, nodes: Sequence[Node]) -> tuple[int, int]:

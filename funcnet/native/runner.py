@@ -25,6 +25,7 @@ class Runner:
         jobs = machine.plan.jobs if jobs is None else jobs
         self.machine, self.threads = machine, options.threads
         self.control = Control.from_buffer((memory := aligned(CONTROL_BYTES)).data)
+        self.base = machine.arena.ctypes.data
         self.address, self.lead = memory.ctypes.data, runtime().lead
         self.control.budget, self.control.parts = STRETCH, 1
         self.checks = list({x: None for job in jobs for x in job.slots if isinstance(x, Node)})
@@ -50,7 +51,7 @@ class Runner:
     def _word(self, slot: Slot) -> int:
         machine = self.machine
         if isinstance(slot, View):
-            start = machine.arena.ctypes.data + machine.plan.offsets[slot.buffer]
+            start = self.base + machine.plan.offsets[slot.buffer]
             return start + slot.offset * slot.buffer.dtype.itemsize
         if isinstance(slot, Outside):
             table = machine.tables[slot.table]

@@ -85,6 +85,13 @@ def object_code(text: str, target: Target) -> bytes:
         return bytes(_machine(target).emit_object(module))
 
 
+def assembly(text: str, target: Target) -> str:
+    """The same machine code as text."""
+    with _compiling, _llvm().parse_assembly(text) as module:
+        module.triple = target.triple
+        return str(_machine(target).emit_assembly(module))
+
+
 @cache
 def _machine(target: Target) -> Any:
     return _new_machine(target)

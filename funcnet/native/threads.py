@@ -5,10 +5,7 @@ import math
 import os
 import time
 from _thread import start_new_thread
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from funcnet.native.runtime import CONTROL_BYTES, MOST_THREADS, STRETCH, Control, runtime
@@ -20,36 +17,12 @@ _LIKELY_GAIN, _NEVER_BRIEF = 6000, 200_000  # cycles of a kernel that mostly, an
 
 def thread_count() -> int:
     """The fewest that the process's cores, its container's quota and `OMP_NUM_THREADS` allow."""
+    from funcnet.native.quota import quota  # slow to import
+
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     limit = int(asked) if asked.isdigit() and int(asked) else math.inf
     return max(1, int(min(cores or 1, limit, quota(), MOST_THREADS)))
-
-
-@cache
-def quota(root: str = "/") -> float:
-    """The processors' worth of time that Linux's control groups give this process."""
-    least = math.inf
-    for folder in _control_groups(Path(root)):
-        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
-            with suppress(OSError, ValueError):  # no such file, or "max"
-                allowed, period = map(
-                    int, " ".join((folder / x).read_text() for x in names).split()
-                )
-                least = min(least, allowed / period) if allowed > 0 else least
-    return least
-
-
-def _control_groups(root: Path) -> Iterator[Path]:
-    """The process's groups and those above them, in either version of the file system."""
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if not controllers or "cpu" in controllers.split(","):
-                group = Path(path.lstrip("/"))
-                yield from (
-                    root / "sys/fs/cgroup" / controllers / x for x in (group, *group.parents)
-                )
 
 
 class _Way(NamedTuple):

@@ -27,7 +27,6 @@ from funcnet.symbolic.expression.nodes import (
 from funcnet.symbolic.expression.rules import as_in_textbooks
 from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.lisp.atoms import Form
-from funcnet.symbolic.lisp.forms import form_of
 from funcnet.symbolic.lisp.printer import printed
 from funcnet.symbolic.numbers import as_floats, check_arguments, precision_of
 from funcnet.symbolic.tracebacks import with_short_traceback
@@ -129,6 +128,8 @@ class Expression:
     @cached_property
     def form(self) -> Form:
         """What is printed, as nested tuples of strings, numbers and captured arrays."""
+        from funcnet.symbolic.lisp.forms import form_of  # slow to import
+
         parts = self.names, self.arguments, self.variables, self.captured, self.result
         return form_of(*parts, self.outputs)
 

@@ -18,7 +18,7 @@ MIXERS = (0x9E3779B9, 0xB504F333)
 def times_value(a: Array, b: Array) -> Array:
     """The product in which 0 absorbs infinity and NaN: what has no effect has no gradient."""
     product: Array = a * b
-    if not np.isnan(product).any():
+    if not np.count_nonzero(np.isnan(product)):  # far quicker than `any` on small arrays
         return product
     return np.where((a == 0) | (b == 0), 0, product)
 

@@ -1,12 +1,14 @@
 """The evaluator: an expression's value by NumPy. Native code is held against it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
 import numpy as np
 
 from funcnet.symbolic.expression import primitives  # whose rules for loops come back here
 from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, walk
+
+_FOLDED = ("arange", "broadcast", "cast", "equal", "reshape", "slice", "transpose")
 
 
 def evaluate(outputs: Nodes, known: Mapping[Node, Array]) -> list[Array]:
@@ -18,16 +20,16 @@ def evaluate(outputs: Nodes, known: Mapping[Node, Array]) -> list[Array]:
 def _program(outputs: Nodes) -> Callable[[Mapping[Node, Array]], list[Array]]:
     order = walk(outputs)
     last_user = {arg: node for node in order for arg in node.args} | dict.fromkeys(outputs)
-    literals = {x: np.array(x.params[0], x.dtype) for x in order if x.op == "literal"}
+    fixed = _fixed_values(order)
     steps = [
         (node, _function_of(node), node.args, _dying(node, last_user))
         for node in order
-        if node.op not in ("variable", "captured", "literal")
+        if node.op not in ("variable", "captured") and node not in fixed
     ]
 
     @np.errstate(all="ignore")
     def run(known: Mapping[Node, Array]) -> list[Array]:
-        values = {**known, **literals}
+        values = {**known, **fixed}
         for node, function, args, finished in steps:
             if len(args) == 2:  # the usual case, spelt out because that is twice as quick
                 values[node] = function(values[args[0]], values[args[1]])
@@ -38,6 +40,18 @@ def _program(outputs: Nodes) -> Callable[[Mapping[Node, Array]], list[Array]]:
         return [values[node] for node in outputs]
 
     return run
+
+
+@np.errstate(all="ignore")
+def _fixed_values(order: Iterable[Node]) -> dict[Node, Array]:
+    """Literals, and the small arrays that follow from them alone, such as a Jacobian's seeds."""
+    values: dict[Node, Array] = {}
+    for node in order:
+        if node.op == "literal":
+            values[node] = np.array(node.params[0], node.dtype)
+        elif node.op in _FOLDED and node.size <= 256 and all(x in values for x in node.args):
+            values[node] = _function_of(node)(*map(values.get, node.args))
+    return values
 
 
 def _function_of(node: Node) -> Callable[..., Array]:

@@ -174,7 +174,8 @@ class _Analyser(NamedTuple):
 
     def call(self, form: Form, names: Names, path: Path) -> Code:
         name = self.operator(form, path)
-        args, options, parts = [], {}, iter(list(enumerate(form))[1:])
+        args: list[Any] = []
+        options, parts = {}, iter(list(enumerate(form))[1:])
         for i, part in parts:
             if _is_keyword(part) and i + 1 < len(form):
                 options[folded(part)[1:]] = self.code(next(parts)[1], names, (*path, i + 1))

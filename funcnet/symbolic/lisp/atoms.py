@@ -24,10 +24,10 @@ CONSTANTS = {"t": True, "nil": False, ":none": None, **NUMBERS}
 class Constant(np.ndarray[Any, Any]):
     """A read-only array in a form. It compares and hashes as a whole, as the tuples round it do."""
 
-    def __eq__(self, other: object) -> bool:  # type: ignore[override]
+    def __eq__(self, other: object) -> bool:
         return isinstance(other, np.ndarray) and _contents(self) == _contents(other)
 
-    def __ne__(self, other: object) -> bool:  # type: ignore[override]
+    def __ne__(self, other: object) -> bool:
         return not self == other
 
     def __hash__(self) -> int:  # type: ignore[override]

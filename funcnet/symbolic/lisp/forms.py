@@ -99,7 +99,8 @@ def _body(
             form = _loop(node, results[node], forms, fresh)
         elif node.op in ("last", "tape"):
             form, given = forms[node.args[0]], results[node.args[0]]
-            form = form if len(given) == 1 else ("elt", form, given.index((node.op, *node.params)))
+            place = given.index((node.op, node.params[0]))
+            form = form if len(given) == 1 else ("elt", form, place)
         else:
             form = atoms.data(captured[node]) if node in captured else _spelt(node, forms)
         depth[node] = 1 + max((depth[arg] for arg in node.args), default=0)

@@ -121,6 +121,10 @@ def _pairs(items: Sequence[Value]) -> list[tuple[Value, Value]]:
     return list(zip(items[::2], items[1::2], strict=True))
 
 
+def list_(*items: Value) -> Value:
+    return items
+
+
 def dict_(*items: Value) -> Value:
     return dict(_pairs(items))
 
@@ -248,4 +252,4 @@ def _states(
     wider = [views.broadcast(old, new.shape) for old, new in pairs]
     if wider != starts:
         return _states(f, wider, row, fresh, several=several)
-    return [Carried(x, *pair) for x, pair in zip(variables, pairs, strict=True)]
+    return [Carried(x, old, new) for x, (old, new) in zip(variables, pairs, strict=True)]

@@ -42,6 +42,10 @@ def _plain(op: str, meaning: Meaning, options: Callable[[Node], Form] = lambda _
     return Notation(lambda node, *args: (word(op), *args, *options(node)), {word(op): meaning})
 
 
+def _reshaped(x: Value, shape: Value) -> Value:
+    return _numpy(np.reshape, node_of(x), shape)
+
+
 def _elementwise(op: str) -> Notation:
     value = ELEMENTWISE[op].value
 
@@ -106,7 +110,7 @@ NOTATIONS: dict[str, Notation] = {
     ),
     "reshape": Notation(
         spellings.reshape,
-        {"reshape": lambda x, shape: _numpy(np.reshape, node_of(x), shape), "aref": meanings.aref},
+        {"reshape": _reshaped, "aref": meanings.aref},
     ),
     "transpose": Notation(
         spellings.transpose,
@@ -183,7 +187,7 @@ NOTATIONS: dict[str, Notation] = {
 OPERATORS: dict[str, Meaning] = {
     **{name: f for notation in NOTATIONS.values() for name, f in notation.operators.items()},
     # Trees of arguments and results, and their keys.
-    "list": lambda *items: items,
+    "list": meanings.list_,
     "dict": meanings.dict_,
     "entry": meanings.entry,
     "text": lambda *parts: "".join(x if isinstance(x, str) else chr(x) for x in parts),

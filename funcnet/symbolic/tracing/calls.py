@@ -51,7 +51,7 @@ class Scope:
 
 def call(f: Callable[..., Any], *arguments: Tree) -> Returned:
     """Call `f` in the running trace, on each of its paths, and take its results' nodes."""
-    return on_every_path(lambda: _call_once(f, map_leaves(_own_tracer, arguments)))
+    return on_every_path(lambda: _call_once(f, arguments and map_leaves(_own_tracer, arguments)))
 
 
 def _own_tracer(x: Any) -> Any:

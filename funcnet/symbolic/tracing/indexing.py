@@ -52,7 +52,7 @@ def is_static(key: Any) -> bool:
 
 def gives_view(key: Any) -> bool:
     """Whether NumPy would copy nothing. A single traced index counts as the int it stands for."""
-    return all(
+    return type(key) is slice or all(
         not x.node.shape if isinstance(x, Traced) else _is_plain_part(x) for x in parts_of_key(key)
     )
 
