@@ -174,7 +174,7 @@ class _Analyser(NamedTuple):
 
     def call(self, form: Form, names: Names, path: Path) -> Code:
         name = self.operator(form, path)
-        args: list[Any] = []
+        args: list[Code] = []
         options, parts = {}, iter(list(enumerate(form))[1:])
         for i, part in parts:
             if _is_keyword(part) and i + 1 < len(form):
