@@ -265,3 +265,19 @@ def test_a_few_numbers_are_ordered_inline():
 def test_the_derivatives_of_sinc_at_0(run):
     assert run(fn.gradient(np.sinc), 0.0) == 0
     assert_allclose(run(fn.gradient(fn.gradient(np.sinc)), 1e-9), -(np.pi**2) / 3)
+
+
+COMBINING = "add subtract multiply divide power maximum minimum fmax fmin hypot arctan2 logaddexp"
+
+
+@pytest.mark.parametrize("name", [*COMBINING.split(), "logical_and", "logical_or", "logical_xor"])
+def test_a_lone_number_is_reduced_and_accumulated_as_in_numpy(name):
+    ufunc, x = getattr(np, name), np.array([[-0.5, 0.0, 2.0]])
+    for f in (ufunc.reduce, ufunc.accumulate, lambda x: ufunc.reduce(x, ())):
+        np.testing.assert_array_equal(fn.quote(f, x)(x), f(x), strict=True)
+
+
+@pytest.mark.parametrize("odd", [[], [1.0, 1.0], [0.0, -0.0, 0.0], [np.nan, np.nan]])
+def test_long_rows_are_sorted_stably(odd):
+    x = np.random.default_rng(0).permutation([*np.sin(np.arange(1.0, 2000)), *odd * 20])
+    np.testing.assert_array_equal(fn.quote(np.argsort, x)(x), np.argsort(x, kind="stable"))

@@ -20,6 +20,16 @@ def searchsorted(ordered: Node, values: Node, side: str) -> Node:
     return make("searchsorted", (ordered, values), (side,), values.shape, INT)
 
 
+def _order_of(x: Array) -> Array:
+    """On long rows NumPy's unstable sort is far quicker. Without ties, there is only one order."""
+    if x.shape[-1] > 500 and x.dtype.kind == "f":
+        order = np.argsort(x)
+        ordered = np.take_along_axis(x, order, -1)
+        if (ordered[..., :-1] < ordered[..., 1:]).all():
+            return order
+    return np.argsort(x, kind="stable")
+
+
 def _searched(side: str, ordered: Array, values: Array) -> Array:
     ordered, values = np.asarray(ordered), np.asarray(values)
     found = np.empty(values.shape, INT)
@@ -36,7 +46,7 @@ def _search_rows(node: Node, ordered: Node, values: Node) -> Node:
 
 ORDERING: dict[str, Primitive] = {
     "argsort": Primitive(
-        lambda node: lambda x: np.argsort(x, kind="stable").astype(INT, copy=False),
+        lambda node: lambda x: _order_of(x).astype(INT, copy=False),
         lambda node, g, i: None,
         lambda node, x: argsort(x),
     ),

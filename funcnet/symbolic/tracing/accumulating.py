@@ -42,6 +42,8 @@ def reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, *, keepdims: bool = False
     shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes]
     if not x.size:
         return full(empty.flat[0] if empty.size else 0, tuple(shape), x.dtype)
+    if ufunc is np.hypot and all(x.shape[each] == 1 for each in axes):
+        x = apply("absolute", x)  # NumPy starts from 0, so a lone number loses its sign
     for each in axes:
         while ufunc in _ASSOCIATIVE and (half := x.shape[each] // 2):
             pair = (part_along(x, each, slice(i, i + half)) for i in (0, half))
