@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import count
 
 from funcnet.native.forms import form_of
+from funcnet.native.inverses import with_shared_inverses
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.loop import with_body
 from funcnet.symbolic.expression.nodes import Node, Nodes, make, rewrite, users_of, walk, with_args
@@ -16,7 +17,7 @@ def expand(outputs: Nodes) -> Nodes:
             return with_body(node, expand)
         return form_of(node).expand(node) if node.size else full(0, node.shape, node.dtype)
 
-    return store_once(rewrite(outputs, expanded))
+    return store_once(rewrite(with_shared_inverses(outputs), expanded))
 
 
 def store_once(outputs: Nodes) -> Nodes:

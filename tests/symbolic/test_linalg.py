@@ -120,10 +120,10 @@ def test_wrong_shapes_are_refused():
 def test_a_large_solve_leaves_a_small_residual_however_badly_conditioned():
     x = np.linspace(0, 1, 100)
     a = np.exp(-((x[:, None] - x) ** 2)) + 1e-10 * np.eye(100)
-    native, b = fn.compiled(solve, a, x), np.sin(x)
-    for matrix in (a, a - np.eye(100), np.triu(a) + np.eye(100)):
-        ours, numpys = (abs(matrix @ f(matrix, b) - b).max() for f in (native, solve))
-        assert ours <= 10 * numpys
+    both, b = fn.compiled(lambda a, b: (solve(a, b), solve(a.T, b), inv(a)), a, x), np.sin(x)
+    for matrix in (a, a - np.eye(100), a + np.eye(100), np.triu(a) + np.eye(100)):
+        for m, found in zip((matrix, matrix.T), both(matrix, b), strict=False):
+            assert abs(m @ found - b).max() <= 10 * abs(m @ solve(m, b) - b).max()
 
 
 def test_both_spellings_of_a_gaussian_process_agree_in_native_code():

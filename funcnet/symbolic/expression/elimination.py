@@ -38,7 +38,7 @@ class Move(NamedTuple):
         return Move(self.target, self.source, self.by)
 
 
-def _untransposed(a: Node) -> tuple[Node, bool]:
+def untransposed(a: Node) -> tuple[Node, bool]:
     """The matrix that `a` is the transpose of, and True; or else `a` and False."""
     turned = a.op == "transpose" and a.params[-1] < a.params[-2]
     return transposed(a) if turned else a, turned
@@ -80,7 +80,7 @@ def _reciprocals(pivots: list[Node]) -> list[Node]:
 
 
 def solve(node: Node) -> Node:
-    (a, turned), rows = _untransposed(node.args[0]), _rows(node.args[1])
+    (a, turned), rows = untransposed(node.args[0]), _rows(node.args[1])
     moves, upper = _eliminated(a)
     scales, order = _reciprocals(_pivots(upper)), range(len(rows))[:: 1 if turned else -1]
     for move in () if turned else moves:
@@ -95,7 +95,7 @@ def solve(node: Node) -> Node:
 
 def _sign_and_logarithm(a: Node) -> tuple[Node, Node]:
     """Of the determinant. The plain product of the pivots could overflow on the way."""
-    moves, upper = _eliminated(_untransposed(a)[0])
+    moves, upper = _eliminated(untransposed(a)[0])
     pivots, last = _pivots(upper), a.ndim - 1
     signs = (where(x < 0, -1, cast(apply("not_equal", x, 0), DOUBLE)) for x in pivots)
     swaps = (move.by for move in moves if move.by.dtype != DOUBLE)
