@@ -43,8 +43,7 @@ class _ByInverse(NamedTuple):
         a, known, b = args
         x: Array = known @ b
         x += known @ (b - a @ x)
-        # LAPACK's own test of a refined solution. The diagonal stands for the norm, and is less.
-        rounding = len(a) ** 0.5 * np.finfo(x.dtype).eps * abs(a.diagonal()).max() * abs(x).max(0)
+        rounding = np.finfo(x.dtype).eps * np.linalg.norm(a, np.inf) * abs(x).max(0)
         return x if (abs(b - a @ x).max(0) < rounding).all() else np.linalg.solve(a, b)
 
     def pull_back(self, node: Node, g: Node, i: int) -> None:
