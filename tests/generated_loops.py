@@ -48,7 +48,7 @@ def _body(rng, shape):
         lambda h, x, w: h,
         mixed,
     ]
-    if len(shape) == 2:
+    if len(shape) == 2 and shape[1]:  # a softmax of nothing raises, even in a turn never taken
         options += [lambda h, x, w: np.tanh(h @ w.T @ x / 9), lambda h, x, w: fn.softmax(h * w + x)]
     return rng.choice(options)
 

@@ -7,9 +7,11 @@ from hypothesis import assume
 import funcnet as fn
 from funcnet.native.compiled import Native
 from funcnet.native.machine import Options
+from funcnet.symbolic.expression.loop import everywhere
 from tests.generated import assert_agree, cases
 from tests.generated_loops import Python, with_loops
 from tests.native.test_agreement import TARGETS, run_guarded
+from tests.symbolic.test_agreement import as_written
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -25,7 +27,12 @@ def test_loops_and_branches_give_what_python_gives(seed):
     program, plain = with_loops(seed), with_loops(seed, Python())
     wanted = plain(*plain.args)
     assert_agree(plain, plain.args, program(*program.args), wanted)
-    assert_agree(plain, plain.args, fn.quote(program, *program.args)(*program.args), wanted)
+    assert_agree(plain, plain.args, as_written(program)(*program.args), wanted)
+    simplified = fn.quote(program, *program.args)
+    if {"log_softmax", "logaddexp"} & {node.op for node, _ in everywhere(simplified.outputs)}:
+        assume(all(np.abs(x).max(initial=0) < 20 for x in program.args))  # or only one overflows
+        assume(all(np.isfinite(x).all() for x in wanted.values()))
+    assert_agree(plain, plain.args, simplified(*program.args), wanted)
 
 
 @cases(50)
