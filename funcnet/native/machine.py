@@ -50,7 +50,7 @@ class _Table(NamedTuple):
     strides: Shape | None  # within a row, if it is contiguous; others are read when the code runs
 
 
-class _Lowered(NamedTuple):
+class Lowered(NamedTuple):
     """An expression in the form that keys the cache of code."""
 
     roots: Nodes
@@ -74,7 +74,7 @@ def build(
     """
     readable = {rows: _readable(table) for rows, table in (tables or {}).items()}
     kinds = tuple(_Table(rows, x.dtype, _inner_strides(x)) for rows, x in readable.items())
-    roots, constants, carried, given = _lowered(outputs, inputs, updates, kinds)
+    roots, constants, carried, given = lowered(outputs, inputs, updates, kinds)
     code = program(roots, carried, given, options.target or host(), options.guard)
     arena = aligned(code.plan.size)
     _fill(code.plan, arena, evaluate(constants, values))
@@ -82,7 +82,7 @@ def build(
 
 
 @lru_cache(maxsize=32)
-def _lowered(outputs: Nodes, inputs: Nodes, updates: Pairs, tables: tuple[_Table, ...]) -> _Lowered:
+def lowered(outputs: Nodes, inputs: Nodes, updates: Pairs, tables: tuple[_Table, ...]) -> Lowered:
     variables = [*(old for old, _ in updates), *inputs]
     leaves = [make("input", (), (i,), x.shape, x.dtype) for i, x in enumerate(variables)]
     changing = dict(zip(variables, leaves, strict=True))
@@ -92,7 +92,7 @@ def _lowered(outputs: Nodes, inputs: Nodes, updates: Pairs, tables: tuple[_Table
         table = make("table", (), (number, strides), (0, *rows.shape[1:]), dtype)
         changing[rows] = make("take", (table, *given), (), rows.shape, rows.dtype)
     roots, constants = hoist(expand(staged((*outputs, *(new for _, new in updates)))), changing)
-    return _Lowered(roots, constants, carried, given)
+    return Lowered(roots, constants, carried, given)
 
 
 def _readable(table: Array) -> Array:
