@@ -22,6 +22,12 @@ def is_steady(f, args):
     return all(np.allclose(a, b, 1e-8, 1e-8) for a, b in zip(f(args), near, strict=True))
 
 
+def stays_finite(program):
+    steps = []
+    program(*program.args, disturb=lambda x: steps.append(x) or x)
+    return all(np.isfinite(x).all() for x in steps)
+
+
 @cases(100)
 def test_loops_and_branches_give_what_python_gives(seed):
     program, plain = with_loops(seed), with_loops(seed, Python())
@@ -50,6 +56,8 @@ def test_gradients_through_loops_are_those_of_python_and_of_differences(seed):
     args, unrolled = program.args, fn.gradient(plain.total)
     assume(is_steady(unrolled, args))
     expression, wanted = fn.quote(fn.gradient(program.total), args), unrolled(args)
+    if any(node.op == "contract" for node, _ in everywhere(expression.outputs)):
+        assume(stays_finite(plain))  # in a product, 0 doesn't absorb NaN
     reused = Native(expression, Options(threads=2))
     reused([x + 1 for x in args])  # which leaves other numbers in the arena
     guarded = run_guarded(expression, [args], TARGETS[seed % len(TARGETS)])

@@ -1,7 +1,7 @@
 """Discard early what a slice or a maximum discards anyway. The gradient then never meets it."""
 
 from funcnet.symbolic.expression.nodes import Node, Nodes, apply, make, older_than, walk, with_args
-from funcnet.symbolic.expression.reductions import contract
+from funcnet.symbolic.expression.reductions import part_of_contraction
 from funcnet.symbolic.expression.rules import POINTWISE
 from funcnet.symbolic.expression.views import VIEWS, Region, assemble, cut, whole
 
@@ -42,13 +42,7 @@ def _part(x: Node, region: Region, alone: set[Node], depth: int = 8) -> Node:
         args = tuple(part(arg, _broadcast_region(arg, region)) for arg in x.args)
         return make(x.op, args, x.params, shape, x.dtype)
     if x.op == "contract":
-        (a, b), (left, right, out) = x.args, x.params
-        wanted = dict(zip(out, region, strict=True))
-        a, b = (
-            part(arg, tuple(map(wanted.get, own, whole(arg.shape))))
-            for arg, own in ((a, left), (b, right))
-        )
-        return contract(a, left, b, right, out)
+        return part_of_contraction(x, region, part)
     if x.op == "assemble" and all(at[i] == range(x.shape[i]) for at in x.params for i in cuts):
         pieces = [part(arg, _along(whole(arg.shape), region, cuts)) for arg in x.args]
         return assemble(shape, [_along(at, whole(shape), cuts) for at in x.params], pieces)

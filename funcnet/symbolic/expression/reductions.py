@@ -141,12 +141,14 @@ def contract_batch(node: Node, a: Node, b: Node) -> Node:
     return contract(a, left, b, right, (-1, *out))
 
 
-def part_of_contraction(node: Node, region: Region) -> Node:
+def part_of_contraction(
+    node: Node, region: Region, part: Callable[[Node, Region], Node] = cut
+) -> Node:
     """A slice of a product, as the product of slices: the rest is never computed."""
     (a, b), (left, right, out) = node.args, node.params
     wanted = dict(zip(out, region, strict=True))
     a, b = (
-        cut(x, tuple(map(wanted.get, labels, whole(x.shape))))
+        part(x, tuple(map(wanted.get, labels, whole(x.shape))))
         for x, labels in ((a, left), (b, right))
     )
     return contract(a, left, b, right, out)
