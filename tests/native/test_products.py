@@ -74,3 +74,13 @@ def test_convolutions_that_read_their_windows_in_place(seed):
     ways = [numbers.normal(size=x.shape) for x in args]
     ends = (total(*(x + t * way for x, way in zip(args, ways, strict=True))) for t in (1e-8, -1e-8))
     assert_allclose(sum(map(np.vdot, slopes, ways)), np.subtract(*ends) / 2e-8, 1e-4, 1e-6)
+
+
+def test_windows_with_gaps_are_read_in_place_too():
+    def dilated(matrix, image):
+        corners = [(i, j) for i in (0, 2, 4) for j in (0, 3)]
+        return np.concatenate([image[i : i + 5, j : j + 6] for i, j in corners], -1) @ matrix
+
+    numbers = np.random.default_rng(0)
+    args = numbers.normal(size=(6 * 8, 5)), numbers.normal(size=(9, 9, 8))
+    assert_allclose(fn.compiled(dilated, *args)(*args), dilated(*args), 1e-12, 1e-12)
