@@ -4,12 +4,14 @@ import os
 from importlib import import_module
 from typing import Any
 
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.trees import Tree
 
 # For each suffix, the module whose `source` gives a program's text or bytes.
 _LANGUAGES = {".py": "python", ".onnx": "onnx_model", ".lisp": "lisp"}
 
 
+@with_short_traceback
 def export(f: Any, path: str | os.PathLike[str], *example_args: Tree) -> None:
     """Write `f`, a closure, a `Fit` or an estimator, as a file that needs no funcnet.
 

@@ -14,11 +14,14 @@ from funcnet.symbolic.lisp.atoms import Form
 from funcnet.symbolic.lisp.reader import Path, read
 from funcnet.symbolic.numbers import check_arguments
 from funcnet.symbolic.quote import Expression, quote
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.trace import active, lift
+from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.tracer import as_array, traced
 from funcnet.symbolic.trees import Structure, Tree, assemble_tree, leaves, map_leaves, structure_of
 
 
+@with_short_traceback
 def unquote(code: Form) -> Callable[..., Any]:
     """The closure for a form, such as `quote(f, x).form`, or for its printed text.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import assume
+from hypothesis import assume, example
 
 import funcnet as fn
 from funcnet.native.compiled import Native
@@ -49,6 +49,7 @@ def test_native_loops_give_what_the_evaluator_gives(seed):
     assert_agree(plain, program.args, found, expression(*program.args))
 
 
+@example(seed=78066272403579)  # a broadcast of a broadcast of 0
 @cases(40)
 def test_gradients_through_loops_are_those_of_python_and_of_differences(seed):
     options = {"special": False, "dtype": np.float64}

@@ -32,7 +32,7 @@ def transpose(x: Node, axes: Sequence[int]) -> Node:
 
 
 def broadcast(x: Node, shape: Shape) -> Node:
-    x = x.args[0] if x.op == "broadcast" else x
+    x = unbroadcast(x)
     return x if x.shape == shape else make("broadcast", (x,), (), shape, x.dtype)
 
 
@@ -41,7 +41,8 @@ def full(value: float, shape: Shape, dtype: DType) -> Node:
 
 
 def unbroadcast(x: Node) -> Node:
-    return x.args[0] if x.op == "broadcast" else x
+    """Substitution can leave one broadcast inside another."""
+    return unbroadcast(x.args[0]) if x.op == "broadcast" else x
 
 
 def is_uniform(x: Node) -> bool:
