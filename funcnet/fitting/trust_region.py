@@ -14,6 +14,7 @@ from funcnet.fitting.residuals import Bounds, Residuals, length, remembering
 from funcnet.symbolic.expression.nodes import Array
 
 _MOST_EVALUATIONS = 20_000
+_STRETCH = 8192  # numbers of each row that stay in the cache together
 _DIGITS = 1e-7  # the relative change that one more Gauss-Newton step may still ask for
 _HUGE = 1e150  # stands for errors that aren't finite or are out of bounds; it can still be squared
 
@@ -47,9 +48,17 @@ def minimum(residuals: Residuals, start: Array, bounds: Bounds) -> tuple[Point, 
     return min(tried, key=lambda each: each[0].error)
 
 
+def _products(table: Array) -> Array:
+    """`table @ table.T`, at which BLAS is slow if the rows are few. Long sums wake its threads."""
+    if len(table) > 10:
+        return table @ table.T
+    parts = (table[:, i : i + _STRETCH] for i in range(0, table.shape[1], _STRETCH))
+    return np.asarray(sum(np.vecdot(part[:, None], part) for part in parts))
+
+
 def _triangle(table: Array) -> Array:
     """R of the QR of `table.T`. Cholesky is far quicker, where it loses no digits that matter."""
-    products = table @ table.T
+    products = _products(table)
     lengths = np.sqrt(products.diagonal())
     if lengths.min() > 1 / _HUGE and lengths.max() < _HUGE:
         with suppress(np.linalg.LinAlgError):

@@ -7,6 +7,7 @@ from funcnet.symbolic.expression.nodes import Node
 from funcnet.symbolic.tracing.trace import Trace
 
 _MOST = 4096
+_BOUNDS = {int, type(None)}
 _known: dict[Any, Any] = {}
 
 
@@ -33,7 +34,9 @@ def _frozen(x: Any) -> Any:
     kind = type(x)
     if kind is int:
         return x
-    if kind is slice or kind is tuple:
-        parts = tuple(map(_frozen, (x.start, x.stop, x.step) if kind is slice else x))
+    if kind is slice and {type(x.start), type(x.stop), type(x.step)} <= _BOUNDS:
+        return kind, x.start, x.stop, x.step
+    if kind is tuple:
+        parts = tuple(map(_frozen, x))
         return None if None in parts else (kind, parts)
     return repr(x) if kind is float or kind is bool or x is None or x is ... else None

@@ -4,7 +4,6 @@ import traceback
 from collections import ChainMap
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from funcnet.symbolic.errors import TraceError, refusal
@@ -22,8 +21,7 @@ class Returned(NamedTuple):
     outputs: Nodes
 
 
-@dataclass(frozen=True)
-class _Path:
+class _Path(NamedTuple):
     trace: Trace
     planned: tuple[bool, ...]  # the answers to its first questions; to any others, yes
     answers: ChainMap[Node, bool]  # its own, then those of the calls around it
@@ -56,13 +54,13 @@ def decide(node: Node) -> bool:
 
 def on_every_path(run: Callable[[], Returned]) -> Returned:
     trace, around = current(), _path.get(None)
-    known = around.answers if around and around.trace is trace else ChainMap()
+    known = around.answers.maps if around and around.trace is trace else []
     began, draws, most_draws, paths = trace.operations, trace.draws, trace.draws, 1
 
     def explore(planned: tuple[bool, ...]) -> Returned:
         nonlocal most_draws, paths
         trace.draws = draws
-        path = _Path(trace, planned, known.new_child(), paths - 1)
+        path = _Path(trace, planned, ChainMap({}, *known), paths - 1)
         result, asked = _run(path, run, began), list(path.answers.maps[0].items())
         most_draws, paths = max(most_draws, trace.draws), paths + len(asked) - len(planned)
         for i in reversed(range(len(planned), len(asked))):
