@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 import funcnet as fn
@@ -9,3 +11,8 @@ def run(request):
     if request.param == "evaluator":
         return lambda f, *args: f(*args)
     return lambda f, *args: fn.compiled(f, *args)(*args)
+
+
+def pytest_configure():
+    """A shell's background jobs ignore Ctrl-C, and the tests of it would then never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
