@@ -43,7 +43,7 @@ class _ByInverse(NamedTuple):
         a, known, b = args
         x: Array = known @ b
         x += known @ (b - a @ x)
-        rounding = np.finfo(x.dtype).eps * np.linalg.norm(a, np.inf) * abs(x).max(0)
+        rounding = np.finfo(x.dtype).eps * np.linalg.norm(a, np.inf) * abs(x).max(0) / 4
         return x if (abs(b - a @ x).max(0) < rounding).all() else np.linalg.solve(a, b)
 
     def pull_back(self, node: Node, g: Node, i: int) -> None:
