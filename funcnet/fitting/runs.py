@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcnet.checks.convergence import ENDED_BADLY, divergence, is_bounded
-from funcnet.checks.ids import check_ids, example_in, weights_in
+from funcnet.checks.ids import check_ids
 from funcnet.checks.losses import check_has_targets, check_mean_over_rows, check_values
 from funcnet.checks.options import whole_number
 from funcnet.checks.parts import Dataset, Rows, Tables, count_of, dataset
+from funcnet.fitting import sample
 from funcnet.fitting.arguments import check_options, held_out_rows, tables_of
 from funcnet.fitting.epochs import Epochs, Loop, epochs_of
 from funcnet.fitting.quoting import QuotedStep, quoted_recipe
@@ -28,12 +29,10 @@ from funcnet.fitting.stopping import Stopping, judged
 from funcnet.fitting.validation import Validator, validator
 from funcnet.learn.objective import is_built_in, loss_of, row_losses
 from funcnet.learn.state import State, starting_state, trained_on
-from funcnet.native.scan import batched
 from funcnet.nets.losses import Loss, mean_squared_error
-from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression
-from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves
+from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
 _NEVER = Stopping()
 
@@ -57,7 +56,7 @@ class Run(NamedTuple):
 
     def check_values(self) -> None:
         """Show the loss all the targets, as plain numbers."""
-        predict = partial(_predicted, self.prediction, self.loop.start.weights)
+        predict = partial(sample.predicted, self.prediction, self.loop.start.weights)
         for rows in filter(None, (self.data, self.held_out)):
             if rows.targets is not None:
                 check_values(self.recipe.loss, predict, rows.inputs, rows.targets)
@@ -126,17 +125,9 @@ class Trainer:
         inputs, targets, importance = tables
         check_ids(prediction, inputs, name)
         if importance is not None and targets is not None and prediction not in self.weighable:
-            predict = partial(_predicted, prediction, start.weights)
+            predict = partial(sample.predicted, prediction, start.weights)
             check_weighable(self.recipe.loss, predict, inputs, targets)
             self.weighable.add(prediction)
-
-
-def _predicted(f: Expression, weights: Tree, rows: Rows) -> Tree:
-    """A quoted model's predictions for a few rows, by the evaluator."""
-    outputs, stacks = batched(f.outputs, example_in(f), count_of(rows))
-    given = zip((*weights_in(f), *stacks), leaves((weights, rows)), strict=True)
-    known = {x: np.asarray(value, x.dtype) for x, value in given}
-    return assemble_tree(f.result, evaluate(outputs, f.captured | known))
 
 
 def check_weighable(loss: Loss, predict: Callable[[Any], Any], x: Rows, y: Rows) -> None:

@@ -16,7 +16,6 @@ from funcnet.symbolic.numbers import check_arguments
 from funcnet.symbolic.quote import Expression, quote
 from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.trace import active, lift
-from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.tracer import as_array, traced
 from funcnet.symbolic.trees import Structure, Tree, assemble_tree, leaves, map_leaves, structure_of
 

@@ -106,7 +106,7 @@ def label_sizes(node: Node) -> dict[int, int]:
     return dict(zip(left + right, a.shape + b.shape, strict=True))
 
 
-def contractor(node: Node) -> Callable[..., Array]:
+def contractor(node: Node, matmul: Callable[..., Array] = np.matmul) -> Callable[..., Array]:
     """Any contraction is a stack of matrix products, once its axes are grouped."""
     left, right, out = node.params
     sizes = label_sizes(node)
@@ -124,7 +124,7 @@ def contractor(node: Node) -> Callable[..., Array]:
     made = stacked + rows + columns
     shape, order = [sizes[label] for label in made], [made.index(label) for label in out]
     long = node.dtype == SINGLE and math.prod(sizes[label] for label in summed) > _LONG_PRODUCT
-    multiply = (lambda a, b: np.matmul(a, b, dtype=DOUBLE).astype(SINGLE)) if long else np.matmul
+    multiply = (lambda a, b: matmul(a, b, dtype=DOUBLE).astype(SINGLE)) if long else matmul
     return lambda a, b: multiply(first(a), second(b)).reshape(shape).transpose(order)
 
 
