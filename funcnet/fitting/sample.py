@@ -6,7 +6,6 @@ cores that training is about to need.
 
 import math
 from functools import lru_cache, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,9 +13,9 @@ from funcnet.checks.ids import example_in, weights_in
 from funcnet.checks.parts import Rows, count_of
 from funcnet.native.scan import batched
 from funcnet.symbolic.expression.evaluate import evaluate
-from funcnet.symbolic.expression.nodes import Array, Node, Nodes, Shape, rewrite
+from funcnet.symbolic.expression.nodes import Array, Node, Nodes, rewrite
 from funcnet.symbolic.expression.reductions import contractor, label_sizes
-from funcnet.symbolic.expression.routines import call
+from funcnet.symbolic.expression.routines import StandIn, call
 from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves
 
@@ -33,17 +32,12 @@ def predicted(f: Expression, weights: Tree, rows: Rows) -> Tree:
 @lru_cache(maxsize=64)
 def _without_blas(outputs: Nodes) -> Nodes:
     def plain(node: Node) -> Node:
-        is_large = node.op == "contract" and math.prod(label_sizes(node).values()) > _LARGE
-        return call(_ByEinsum(node), node.args, node.shape, node.dtype) if is_large else node
+        if node.op != "contract" or math.prod(label_sizes(node).values()) <= _LARGE:
+            return node
+        return call(StandIn(_by_einsum, (node,)), node.args, node.shape, node.dtype)
 
     return rewrite(outputs, plain)
 
 
-class _ByEinsum(NamedTuple):
-    contraction: Node
-
-    def __call__(self, shape: Shape, *args: Array) -> Array:
-        return contractor(self.contraction, partial(np.einsum, "sij,sjk->sik"))(*args)
-
-    def pull_back(self, node: Node, g: Node, i: int) -> None:
-        raise AssertionError("A sample is never differentiated.")
+def _by_einsum(contraction: Node, a: Array, b: Array) -> Array:
+    return contractor(contraction, partial(np.einsum, "sij,sjk->sik"))(a, b)

@@ -4,14 +4,12 @@ The gradient of `slogdet` needs the inverse. Where it is there anyway, a `solve`
 is a product with it, if that leaves as small a residual as LAPACK would.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from funcnet.symbolic.expression.elimination import untransposed
 from funcnet.symbolic.expression.linalg import identity_like, inverse, transposed
-from funcnet.symbolic.expression.nodes import Array, Node, Nodes, Shape, rewrite, walk
-from funcnet.symbolic.expression.routines import call
+from funcnet.symbolic.expression.nodes import Array, Node, Nodes, rewrite, walk
+from funcnet.symbolic.expression.routines import StandIn, call
 
 _LEAST = 64  # rows, below which another factorisation costs less than the products do
 
@@ -27,7 +25,7 @@ def with_shared_inverses(outputs: Nodes) -> Nodes:
         if matrix not in inverted:
             return node
         known = transposed(inverse(matrix)) if turned else inverse(matrix)
-        return call(_ByInverse(), (a, known, b), node.shape, node.dtype)
+        return call(StandIn(_solved), (a, known, b), node.shape, node.dtype)
 
     return rewrite(outputs, shared) if inverted else outputs
 
@@ -36,15 +34,8 @@ def _is_inverse(node: Node) -> bool:
     return node.args[1] is identity_like(node.args[0])
 
 
-class _ByInverse(NamedTuple):
-    name: str = "solve"
-
-    def __call__(self, shape: Shape, *args: Array) -> Array:
-        a, known, b = args
-        x: Array = known @ b
-        x += known @ (b - a @ x)
-        rounding = np.finfo(x.dtype).eps * np.linalg.norm(a, np.inf) * abs(x).max(0) / 4
-        return x if (abs(b - a @ x).max(0) < rounding).all() else np.linalg.solve(a, b)
-
-    def pull_back(self, node: Node, g: Node, i: int) -> None:
-        raise AssertionError("Derivatives are taken before an expression is lowered.")
+def _solved(a: Array, known: Array, b: Array) -> Array:
+    x: Array = known @ b
+    x += known @ (b - a @ x)
+    rounding = np.finfo(x.dtype).eps * np.linalg.norm(a, np.inf) * abs(x).max(0) / 4
+    return x if (abs(b - a @ x).max(0) < rounding).all() else np.linalg.solve(a, b)

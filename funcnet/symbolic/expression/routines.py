@@ -1,7 +1,7 @@
 """The primitive `call`, which runs a Python function that funcnet can't see into."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,6 +25,19 @@ class Routine(Protocol):
         """The result, of this shape. `args` are on loan: they must not be kept or changed."""
 
     def pull_back(self, node: Node, g: Node, i: int) -> Node | None: ...
+
+
+class StandIn(NamedTuple):
+    """`f(*settings, *args)`, as another way to compute a node that has been differentiated."""
+
+    f: Callable[..., Array]
+    settings: tuple[Any, ...] = ()
+
+    def __call__(self, shape: Shape, *args: Array) -> Array:
+        return self.f(*self.settings, *args)
+
+    def pull_back(self, node: Node, g: Node, i: int) -> None:
+        raise AssertionError("Derivatives are taken before a stand-in is put in.")
 
 
 def call(routine: Routine, args: Sequence[Node], shape: Shape, dtype: DType) -> Node:
