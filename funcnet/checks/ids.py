@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -30,11 +29,9 @@ from funcnet.symbolic.expression.nodes import (
     Node,
     Nodes,
     variable,
-    walk,
 )
-from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.numbers import as_floats, precision_of
-from funcnet.symbolic.quote import Expression, record
+from funcnet.symbolic.quote import Expression, record, simplified
 from funcnet.symbolic.tracing.trace import lift
 from funcnet.symbolic.tracing.tracer import example_of, is_traced, traced
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves, paths, structure_of
@@ -104,17 +101,6 @@ def types_in(f: Expression) -> Any:
     """Of a quoted model's example, part by part."""
     types: list[Any] = [x.dtype for x in example_in(f)]
     return assemble_tree(f.arguments.children[-1], types)
-
-
-def simplified(f: Expression) -> Expression:
-    outputs, captured = _simplified(f.outputs)
-    return replace(f, outputs=outputs, captured={node: f.captured[node] for node in captured})
-
-
-@lru_cache(maxsize=64)
-def _simplified(outputs: Nodes) -> tuple[Nodes, Nodes]:
-    simple = simplify(outputs)
-    return simple, tuple(node for node in walk(simple) if node.op == "captured")
 
 
 def row_types(model: Callable[[Any], Any], weights: Tree, rows: Rows) -> Any:

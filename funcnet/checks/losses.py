@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from funcnet.checks.ids import simplified
 from funcnet.checks.models import DICT_ADVICE
 from funcnet.checks.options import function
 from funcnet.checks.parts import Rows, at, count_of, each_part, typed, types_of
@@ -16,7 +15,7 @@ from funcnet.symbolic.errors import CheckError, TraceError
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, walk
 from funcnet.symbolic.numbers import as_floats
-from funcnet.symbolic.quote import record
+from funcnet.symbolic.quote import record, simplified
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
 from funcnet.symbolic.tracing.trace import Trace
 from funcnet.symbolic.trees import Tree, leaves, map_leaves, structure_of

@@ -46,7 +46,7 @@ class Band:
 
         middle, shaped = flatten(outputs(fitted))
         size = length(middle) or 1
-        flat = residuals_of(lambda v: in_a_row(outputs(v)), fitted, self.bounds, size)
-        spread = np.hypot.reduce(abs(flat.table(fitted)[1:].T @ self.root), axis=1)
+        flat = residuals_of(lambda v: in_a_row(outputs(v)), fitted, self.bounds, size, len(middle))
+        spread = np.hypot.reduce(abs(flat.table(fitted)[0][1:].T @ self.root), axis=1)
         student = optional("scipy.special", "A band").stdtrit(self.degrees_of_freedom, 0.975)
         return shaped(middle - student * spread), shaped(middle + student * spread)

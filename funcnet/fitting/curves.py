@@ -23,7 +23,7 @@ from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.tracebacks import with_short_traceback
-from funcnet.symbolic.trees import Tree
+from funcnet.symbolic.trees import Tree, leaves
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,15 +65,16 @@ def least_squares(
     optional("scipy.optimize", "least_squares")
     data, weights = dataset(inputs, targets), checked_weights(weights)
     (start, rebuild), limits = flatten(weights), checked_bounds(bounds, weights)
-    free = np.flatnonzero(limits.low < limits.high)
-    quoted = _quoted(model, rebuild(start), data)  # which pickles, as a closure would not
-    problem, unit = problem_of(model, quoted, rebuild(start), data, sigma)
-    count = len(problem.scale)
+    free = (limits.low < limits.high).nonzero()[0]
+    weights = rebuild(start)
+    quoted = _quoted(model, weights, data)  # which pickles, as a closure would not
+    problem, unit = problem_of(model, quoted, weights, data, sigma)
+    count = sum(part.size for part in leaves(problem.targets))
     _check_counts(count, len(free))
     with np.errstate(all="ignore"):
         room = Bounds(limits.low[free], limits.high[free])
-        residuals = residuals_for(model, quoted, weights, problem, free, room)
-        point, path = _solved(residuals, start[free], room)
+        with residuals_for(model, quoted, weights, problem, free, room) as residuals:
+            point, path = _solved(residuals, start[free], room)
         noise = 1 / unit if absolute_sigma else _scatter(point, count - len(free))
         spread, covariance = _uncertainty(point, noise, free, len(start))
         losses = (np.array(path) * unit) ** 2 / count
@@ -103,7 +104,7 @@ def _quoted(model: Model, weights: Tree, data: Dataset) -> Expression | None:
 
 
 def _solved(residuals: Residuals, start: Array, bounds: Bounds) -> tuple[Point, list[float]]:
-    if not np.isfinite(residuals.table(start)).all():
+    if not np.isfinite(residuals.table(start)[0]).all():
         raise ValueError(
             "Expected finite values and slopes at the starting weights, but the model gives "
             "NaN or infinity. Start nearer to the answer."
@@ -127,7 +128,10 @@ def _uncertainty(point: Point, noise: float, free: Array, count: int) -> tuple[A
     """The standard errors and the covariance. Those of a fixed weight are 0."""
     spread, covariance = np.zeros(count), np.zeros((count, count))
     root = point.root if np.isinf(point.root).all() else noise * point.root
-    spread[free], covariance[np.ix_(free, free)] = np.hypot.reduce(abs(root), axis=1), root @ root.T
+    spread[free], covariance[free[:, None], free] = (
+        np.hypot.reduce(abs(root), axis=1),
+        root @ root.T,
+    )
     return spread, covariance
 
 

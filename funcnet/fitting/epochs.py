@@ -110,8 +110,8 @@ def epochs_of(loop: Loop, epochs: int | None, *, every_state: bool) -> Iterator[
         remaining -= early
     if remaining:
         scan = loop.step.scan(loop.start, loop.tables)
-        advance = native_scan(scan, Options(), flush_denormals=True)
-        yield from _blocks(loop, advance, remaining, every_state)
+        with native_scan(scan, Options(), flush_denormals=True) as advance:
+            yield from _blocks(loop, advance, remaining, every_state)
 
 
 def evaluated_steps(step: Nodes) -> int:

@@ -1,45 +1,47 @@
 """A curve's errors as one vector, whatever parts its inputs, outputs and targets have."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import replace
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from funcnet.checks.data import finite_rows
-from funcnet.checks.ids import simplified, types_in
+from funcnet.checks.ids import types_in
 from funcnet.checks.models import as_prediction, closure_of
 from funcnet.checks.parts import Dataset, Rows, at, count_of, each_part, matched, typed, types_of
 from funcnet.checks.targets import alike
 from funcnet.fitting.bounds import among
 from funcnet.fitting.residuals import (
+    CALLS_IN_A_FIT,
     Bounds,
     Residuals,
     exact_table,
     length,
-    quoted_residuals,
     residuals_of,
+    tabled,
 )
-from funcnet.fitting.reuse import expression_key, kinds_of, reused
+from funcnet.native.choice import usual_calls
+from funcnet.native.compiled import of_last_argument
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import DOUBLE, Array
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import as_floats, flatten
-from funcnet.symbolic.quote import Expression, record
+from funcnet.symbolic.quote import Expression, record, simplified
+from funcnet.symbolic.reuse import kinds_of, reused
 from funcnet.symbolic.tracing.rows import parts_of
-from funcnet.symbolic.trees import Branch, Tree, leaves
+from funcnet.symbolic.trees import Tree, leaves
 
 
 class Problem(NamedTuple):
-    """The numbers that the errors depend on, besides the weights that are fitted."""
+    """The numbers that the errors depend on, besides the weights."""
 
     inputs: Rows
     targets: Rows
-    scale: Array  # what each error is divided by
-    start: Array  # all the weights, for those that are held fixed
+    scale: Rows  # what each error is divided by
 
 
 def problem_of(
@@ -50,9 +52,28 @@ def problem_of(
     if y is None:
         output = quoted(weights, at(x, 0)) if quoted else closure_of(model, weights)(at(x, 0))
         y = each_part(lambda part: np.zeros((count_of(x), *part.shape)), as_prediction(output))
-    sigmas = in_a_row(_sigmas("sigma", sigma, y))
-    unit = np.ldexp(0.5, np.frexp(abs(in_a_row(y) / sigmas).max())[1])
-    return Problem(x, y, sigmas * unit, flatten(weights)[0]), unit
+    sigmas = _sigmas("sigma", sigma, y)
+    unit = math.ldexp(0.5, math.frexp(abs(in_a_row(y) / in_a_row(sigmas)).max())[1])
+    return Problem(x, y, each_part(lambda part: part * unit, sigmas)), unit
+
+
+def _padded(problem: Problem) -> Problem:
+    """With a round number of rows, so that curves of like lengths share their machine code.
+
+    The rows that are added repeat the last, and count for nothing.
+    """
+    count = count_of(problem.inputs)
+    step = 1 << max(0, min(count.bit_length() - 2, 2 * count.bit_length() // 3))
+
+    def longer(part: Array, filler: float | None = None) -> Array:
+        rows = np.empty((count + -count % step, *part.shape[1:]), part.dtype)
+        rows[:count], rows[count:] = part, filler or part[-1]
+        return rows
+
+    x, y, scale = problem
+    return Problem(
+        each_part(longer, x), each_part(longer, y), each_part(partial(longer, filler=np.inf), scale)
+    )
 
 
 def rows_for(curve: Any, rows: Rows) -> Any:
@@ -60,10 +81,11 @@ def rows_for(curve: Any, rows: Rows) -> Any:
 
 
 def in_a_row(parts: Tree) -> Array:
-    vectors = [np.reshape(part, -1) for part in leaves(parts)]
+    vectors = [part.reshape(-1) for part in leaves(parts)]
     return vectors[0] if len(vectors) == 1 else np.concatenate(vectors)
 
 
+@contextmanager
 def residuals_for(
     model: Model,
     quoted: Expression | None,
@@ -71,51 +93,52 @@ def residuals_for(
     problem: Problem,
     free: Array,
     bounds: Bounds,
-) -> Residuals:
+) -> Iterator[Residuals]:
     """The table of a `quoted` model takes the data as arguments, so that it serves other data."""
-    rebuild, start = flatten(weights)[1], problem.start[free]
-    size = length(in_a_row(problem.targets) / problem.scale) or 1
+    (whole, rebuild), targets = (
+        flatten(weights),
+        in_a_row(problem.targets) / in_a_row(problem.scale),
+    )
+    start, size = whole[free], length(targets) or 1
 
-    def errors(model: Model, given: Problem, v: Array) -> Array:
-        closure = closure_of(model, rebuild(among(given.start, free)(v)), at(given.inputs, 0))
+    def errors(model: Model, given: Problem, whole: Array, v: Array) -> Array:
+        closure = closure_of(model, rebuild(among(whole, free)(v)), at(given.inputs, 0))
         outputs = matched("the outputs", mapcar(closure, given.inputs), given.targets)
         pairs = map(alike, parts_of([outputs]), leaves(given.targets))
-        scaled: Array = in_a_row([np.subtract(*pair) for pair in pairs]) / given.scale
+        scaled: Array = in_a_row([np.subtract(*pair) for pair in pairs]) / in_a_row(given.scale)
         return scaled
 
-    def table(f: Expression, given: Problem, v: Array) -> Array:
-        return exact_table(partial(errors, partial(partial, f), given), v)
+    def general(f: Expression) -> Expression | None:
+        def table(given: Problem, whole: Array, v: Array) -> tuple[Array, Array]:
+            return exact_table(partial(errors, partial(partial, f), given, whole), v)
 
-    with suppress(TraceError):
-        if quoted:
-            general = reused(
-                lambda: simplified(
-                    record(partial(table, quoted), (problem, start), DOUBLE, blind=True)
-                ),
-                expression_key(quoted),
-                kinds_of(problem),
-                free.tobytes(),
-            )
-            return quoted_residuals(_of_weights(general, problem), size)
-    return residuals_of(partial(errors, model, problem), start, bounds, size)
+        with suppress(TraceError):
+            return simplified(record(table, (padded, whole, start), DOUBLE, blind=True))
+        return None
 
-
-def _of_weights(table: Expression, problem: Problem) -> Expression:
-    """The table with its problem fixed. Unlike with `given`, no node is made anew."""
-    *data, v = table.variables
-    captured = table.captured | dict(zip(data, leaves(problem), strict=True))
-    one = Branch(tuple, (0,), (None,))
-    return replace(table, names=("v",), arguments=one, variables=(v,), captured=captured)
+    padded = _padded(problem)
+    if f := quoted and reused(
+        partial(general, quoted), quoted.key(), kinds_of(padded), free.tobytes()
+    ):
+        calls = CALLS_IN_A_FIT + usual_calls(f.outputs)  # one model is often fitted to many curves
+        with of_last_argument(f, [*leaves(padded), whole], calls) as quick:
+            yield tabled(quick, size, len(targets))
+    else:
+        yield residuals_of(
+            partial(errors, model, problem, whole), start, bounds, size, len(targets)
+        )
 
 
-def _sigmas(name: str, sigma: Any, targets: Rows) -> Tree:
+def _sigmas(name: str, sigma: Any, targets: Rows) -> Rows:
     """One for each target."""
     if isinstance(sigma, Mapping):
         sigma = matched(name, sigma, targets)
     if isinstance(targets, dict):
         each = sigma if isinstance(sigma, dict) else dict.fromkeys(targets, sigma)
         return {key: _sigmas(f"{name}[{key!r}]", each[key], part) for key, part in targets.items()}
-    given = finite_rows(name, np.atleast_1d(1 if sigma is None else sigma))
+    if sigma is None:
+        return np.ones(targets.shape)
+    given = finite_rows(name, np.atleast_1d(sigma))
     if given.shape not in ((1,), targets.shape[:1], targets.shape) or given.min() <= 0:
         raise ValueError(
             f"Expected {name} above 0, as one number, or one for each of {len(targets)} targets, "

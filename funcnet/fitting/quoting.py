@@ -11,16 +11,8 @@ from funcnet.checks.ids import quoted_model, types_in, weights_in
 from funcnet.checks.models import check_learns
 from funcnet.checks.parts import Tables, at, count_of, each_part, types_of
 from funcnet.checks.targets import as_vector
+from funcnet.fitting.keys import function_key, loss_key, options_key
 from funcnet.fitting.recipe import Recipe
-from funcnet.fitting.reuse import (
-    UNKNOWN,
-    expression_key,
-    function_key,
-    kinds_of,
-    loss_key,
-    options_key,
-    reused,
-)
 from funcnet.learn.state import State
 from funcnet.learn.step import StepState
 from funcnet.native.scan import Scan
@@ -32,10 +24,12 @@ from funcnet.symbolic.expression.nodes import (
     DType,
     Node,
     Nodes,
+    Pairs,
     Shape,
 )
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression, record
+from funcnet.symbolic.reuse import UNKNOWN, kinds_of, reused
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves
 
 
@@ -49,7 +43,7 @@ class Carried(NamedTuple):
 
 class QuotedStep(NamedTuple):
     loss: Node
-    updates: tuple[tuple[Node, Node], ...]  # each carried variable, and its next value
+    updates: Pairs  # each carried variable, and its next value
     seed: Node
     batch: Nodes  # a variable for each table
     captured: dict[Node, Array]
@@ -123,7 +117,7 @@ def quoted_recipe(
     batch, dtype = blank_batch(prediction, tables, size), prediction.variables[0].dtype
     step = reused(
         partial(_quoted_step, recipe, state, batch),
-        UNKNOWN if prediction.draws else expression_key(prediction),
+        UNKNOWN if prediction.draws else prediction.key(),
         key_of_loss(recipe.loss, prediction, batch),
         recipe.penalty and function_key(recipe.penalty, (state.weights,), dtype),
         _key_of_update(recipe.optimizer.update, state, dtype),

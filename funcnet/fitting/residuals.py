@@ -1,23 +1,26 @@
 """A curve's errors and their Jacobian: exact where the model can be traced, else by secants."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from toolz import compose_left
 
 from funcnet.native.compiled import fastest
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.gradient import jacobian
-from funcnet.symbolic.quote import Expression, quoted
+from funcnet.symbolic.quote import quoted
 
 EPSILON = float(np.finfo(float).eps)
-_USUAL_CALLS = 50  # in one fit
+CALLS_IN_A_FIT = 50
 _CLEAR, _STRAIGHT = 1e-8, 1e-3  # a secant should move the errors by between these shares
 
 OfVector = Callable[[Array], Array]
+T = TypeVar("T")
 
 
 class Bounds(NamedTuple):
@@ -27,25 +30,29 @@ class Bounds(NamedTuple):
     def clip(self, v: Array) -> Array:
         return np.minimum(np.maximum(v, self.low), self.high)
 
+    def hold(self, v: Array) -> bool:
+        return bool(self.clip(v).tolist() == v.tolist())
+
 
 class Residuals(NamedTuple):
-    """Functions of the vector of weights."""
+    """Functions of the vector of weights. A call may write over what the last one gave."""
 
-    errors: OfVector
-    table: OfVector  # a row of the errors, then a row of their slopes along each weight
+    error: Callable[[Array], float]  # the length of the errors
+    table: Callable[[Array], Sequence[Array]]  # as from `with_products`
     size: float  # the length of the targets, which sets how the errors are rounded
+    terms: int  # how many errors there are
     rounding: float = EPSILON  # of the slopes
 
 
 def length(vector: Array) -> float:
-    return float(np.sqrt(np.einsum("i,i", vector, vector)))  # BLAS would wake its threads
+    return math.sqrt(np.einsum("i,i", vector, vector))  # BLAS would wake its threads
 
 
-def remembering(f: OfVector) -> OfVector:
+def remembering(f: Callable[[Array], T]) -> Callable[[Array], T]:
     """`f`, which gives its last answer again when it is asked about the same point."""
-    last: dict[bytes, Array] = {}
+    last: dict[bytes, T] = {}
 
-    def remembered(v: Array) -> Array:
+    def remembered(v: Array) -> T:
         if (key := v.tobytes()) not in last:
             last.clear()
             last[key] = f(v)
@@ -54,33 +61,40 @@ def remembering(f: OfVector) -> OfVector:
     return remembered
 
 
-def quoted_residuals(quoted_table: Expression, size: float) -> Residuals:
-    table = remembering(fastest(quoted_table, _USUAL_CALLS))
-    return Residuals(lambda v: table(v)[0], table, size)
+def tabled(table: Callable[[Array], Sequence[Array]], size: float, count: int) -> Residuals:
+    """Where the errors cost about as much alone as with their slopes."""
+    table = remembering(table)
+    return Residuals(lambda v: math.sqrt(table(v)[1].item(0)), table, size, count)
 
 
-def residuals_of(errors: OfVector, start: Array, bounds: Bounds, size: float) -> Residuals:
+def residuals_of(
+    errors: OfVector, start: Array, bounds: Bounds, size: float, count: int
+) -> Residuals:
     exact = partial(exact_table, errors)
     with suppress(TraceError):
-        return quoted_residuals(quoted(exact, (start,), blind=True), size)
-    first = errors(start)
-    if not np.array_equal(first, errors(start), equal_nan=True):
+        return tabled(fastest(quoted(exact, (start,), blind=True), CALLS_IN_A_FIT), size, count)
+    if not np.array_equal(errors(start), errors(start), equal_nan=True):
         raise ValueError(
             "Expected a model that gives the same result each time, but this one draws random "
             "numbers or changes as it runs. Make any draws once, outside the model."
         )
-    total = remembering(partial(_or_nan, errors, len(first)))
+    total = remembering(partial(_or_nan, errors, count))
+    error = compose_left(total, length)
     with suppress(TraceError):
         exact(start)  # a model that branches on its weights is traced anew at each point
-        return Residuals(total, remembering(exact), size)
-    secants = partial(_secant_table, total, bounds, size)
-    return Residuals(total, remembering(secants), size, EPSILON ** (2 / 3))
+        return Residuals(error, remembering(exact), size, count)
+    secants = remembering(partial(_secant_table, total, bounds, size))
+    return Residuals(error, secants, size, count, EPSILON ** (2 / 3))
 
 
-def exact_table(errors: OfVector, v: Array) -> Array:
+def with_products(table: Array) -> tuple[Array, Array]:
+    """The errors, over a row of their slopes along each weight; and each row times each."""
+    return table, table @ table.T
+
+
+def exact_table(errors: OfVector, v: Array) -> tuple[Array, Array]:
     """The slope of `s * errors` along `s` is the errors, so one call of the model gives both."""
-    values, slopes = jacobian(lambda both: both[0] * errors(both[1]))((1.0, v))
-    return np.concatenate([values[None], slopes.T])
+    return with_products(jacobian(lambda u: u[0] * errors(u[1:]))(np.concatenate([[1.0], v])).T)
 
 
 def _or_nan(errors: OfVector, count: int, v: Array) -> Array:
@@ -91,10 +105,10 @@ def _or_nan(errors: OfVector, count: int, v: Array) -> Array:
         return np.full(count, np.nan)
 
 
-def _secant_table(errors: OfVector, bounds: Bounds, size: float, v: Array) -> Array:
+def _secant_table(errors: OfVector, bounds: Bounds, size: float, v: Array) -> tuple[Array, Array]:
     here = errors(v)
     slope = partial(_secant, errors, bounds, v, here, size + length(here))
-    return np.array([here, *map(slope, range(len(v)))])
+    return with_products(np.array([here, *map(slope, range(len(v)))]))
 
 
 def _secant(errors: OfVector, bounds: Bounds, v: Array, here: Array, size: float, i: int) -> Array:

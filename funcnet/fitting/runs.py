@@ -24,7 +24,6 @@ from funcnet.fitting.arguments import check_options, held_out_rows, tables_of
 from funcnet.fitting.epochs import Epochs, Loop, epochs_of
 from funcnet.fitting.quoting import QuotedStep, quoted_recipe
 from funcnet.fitting.recipe import Recipe
-from funcnet.fitting.reuse import kinds_of
 from funcnet.fitting.stopping import Stopping, judged
 from funcnet.fitting.validation import Validator, validator
 from funcnet.learn.objective import is_built_in, loss_of, row_losses
@@ -32,6 +31,7 @@ from funcnet.learn.state import State, starting_state, trained_on
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression
+from funcnet.symbolic.reuse import kinds_of
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
 _NEVER = Stopping()

@@ -11,7 +11,7 @@ import numpy as np
 
 from funcnet.checks.ids import example_in, weights_in
 from funcnet.checks.parts import Rows, count_of
-from funcnet.native.scan import batched
+from funcnet.native.rows import batched
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.nodes import Array, Node, Nodes, rewrite
 from funcnet.symbolic.expression.reductions import contractor, label_sizes

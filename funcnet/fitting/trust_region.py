@@ -4,17 +4,17 @@ The solvers never see the rows. A rotation changes no sum of squares, so at each
 and their Jacobian are rotated into a triangle, with a row for each weight and one more.
 """
 
-from contextlib import suppress
+import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from funcnet.checks.extras import optional
-from funcnet.fitting.residuals import Bounds, Residuals, length, remembering
+from funcnet.fitting.residuals import Bounds, Residuals, remembering
 from funcnet.symbolic.expression.nodes import Array
 
 _MOST_EVALUATIONS = 20_000
-_STRETCH = 8192  # numbers of each row that stay in the cache together
 _DIGITS = 1e-7  # the relative change that one more Gauss-Newton step may still ask for
 _HUGE = 1e150  # stands for errors that aren't finite or are out of bounds; it can still be squared
 
@@ -48,40 +48,34 @@ def minimum(residuals: Residuals, start: Array, bounds: Bounds) -> tuple[Point, 
     return min(tried, key=lambda each: each[0].error)
 
 
-def _products(table: Array) -> Array:
-    """`table @ table.T`, at which BLAS is slow if the rows are few. Long sums wake its threads."""
-    if len(table) > 10:
-        return table @ table.T
-    parts = (table[:, i : i + _STRETCH] for i in range(0, table.shape[1], _STRETCH))
-    return np.asarray(sum(np.vecdot(part[:, None], part) for part in parts))
-
-
-def _triangle(table: Array) -> Array:
+def _triangle(table: Array, products: Array) -> Array:
     """R of the QR of `table.T`. Cholesky is far quicker, where it loses no digits that matter."""
-    products = _products(table)
-    lengths = np.sqrt(products.diagonal())
-    if lengths.min() > 1 / _HUGE and lengths.max() < _HUGE:
-        with suppress(np.linalg.LinAlgError):
-            triangle: Array = np.linalg.cholesky(products).T
-            if (triangle.diagonal() > 1e-3 * lengths).all():
-                return triangle
+    triangle, failed = _scipy().linalg.lapack.dpotrf(products)
+    for pivot, square in zip(
+        triangle.diagonal().tolist(), products.diagonal().tolist(), strict=True
+    ):
+        failed = failed or not (_HUGE**-2 < square < _HUGE**2 and pivot * pivot > 1e-6 * square)
+    if not failed:
+        return np.asarray(triangle)
     triangle = np.zeros(products.shape)
     if np.isfinite(table).all():
         triangle[: table.shape[1]] = np.linalg.qr(table.T, mode="r")
-    return -triangle if triangle[0, 0] < 0 else triangle
+    return np.asarray(-triangle if triangle[0, 0] < 0 else triangle)
 
 
 def _rotated(residuals: Residuals, bounds: Bounds, path: list[float]) -> tuple[Any, Any]:
     """The small problem's errors and Jacobian. All of the error lies along its first axis."""
-    axis: Array = np.eye(len(bounds.low) + 1)[0]
+    count, is_bounded = len(bounds.low) + 1, np.isfinite(bounds).any()
 
     def errors(v: Array) -> Array:
-        error = length(residuals.errors(v)) if (bounds.clip(v) == v).all() else _HUGE
-        return np.multiply(axis, error if error < _HUGE else _HUGE)
+        error = _HUGE if is_bounded and not bounds.hold(v) else residuals.error(v)
+        vector = np.zeros(count)
+        vector[0] = error if error < _HUGE else _HUGE
+        return vector
 
     def slopes(v: Array) -> Array:
-        path.append(length(residuals.errors(v)))  # solvers ask for slopes only at a better point
-        return _triangle(residuals.table(v))[:, 1:]
+        path.append(residuals.error(v))  # solvers ask for slopes only at a better point
+        return _triangle(*residuals.table(v))[:, 1:]
 
     return errors, remembering(slopes)
 
@@ -92,7 +86,9 @@ def _by_minpack(errors: Any, slopes: Any, start: Array, _: Bounds) -> Array:
     The first radius is the start's own size, since a longer first step may end on a plateau.
     """
     limits = {"ftol": 1e-12, "xtol": 1e-12, "maxfev": _MOST_EVALUATIONS, "factor": 1}
-    found: Array = _scipy().leastsq(errors, start, Dfun=slopes, full_output=True, **limits)[0]
+    found: Array = _scipy().optimize.leastsq(
+        errors, start, Dfun=slopes, full_output=True, **limits
+    )[0]
     return found
 
 
@@ -102,7 +98,7 @@ def _by_reflection(errors: Any, slopes: Any, start: Array, bounds: Bounds) -> Ar
     limits = {"ftol": 1e-15, "xtol": 1e-15, "gtol": None, "max_nfev": _MOST_EVALUATIONS}
     if not slopes(start)[0].any():
         return start  # SciPy would divide by this gradient
-    found = _scipy().least_squares(
+    found = _scipy().optimize.least_squares(
         lambda u: errors(u * unit),
         start / unit,
         lambda u: slopes(u * unit) * unit,
@@ -120,13 +116,13 @@ def _leap(residuals: Residuals, bounds: Bounds, point: Point) -> Array | None:
     """
     if point.unrest <= 1:
         return None
-    triangle = _triangle(residuals.table(point.v))
+    triangle = _triangle(*residuals.table(point.v))
     lengths = np.hypot.reduce(triangle[:, 1:])
     alone = -point.error * (triangle[0, 1:] / lengths) / lengths
     leaps = [
         bounds.clip(point.v + x) for x in (point.step, *np.diag(alone)) if np.isfinite(x).all()
     ]
-    scored = [(length(residuals.errors(v)), v) for v in leaps]
+    scored = [(residuals.error(v), v) for v in leaps]
     better = [each for each in scored if each[0] < point.error]
     return min(better, key=lambda each: each[0])[1] if better else None
 
@@ -153,30 +149,33 @@ def _as_good(residuals: Residuals, point: Point) -> float:
 
 
 def _point(residuals: Residuals, bounds: Bounds, v: Array) -> Point:
-    table = residuals.table(v)
-    triangle, error = _triangle(table), length(table[0])
+    triangle, error = _triangle(*residuals.table(v)), residuals.error(v)
     errors, lengths = triangle[:, 0], np.hypot.reduce(triangle[:, 1:])
     slopes = triangle[:, 1:] / np.where(lengths, lengths, 1)
-    left, singular, right = np.linalg.svd(slopes, full_matrices=False)
-    if not singular[-1] > 1e3 * residuals.rounding * singular[0]:
+    left, singular, right, failed = _scipy().linalg.lapack.dgesvd(slopes, full_matrices=False)
+    if failed or not singular[-1] > 1e3 * residuals.rounding * singular[0]:
         return Point(v, error, v * np.nan, np.full(right.shape, np.inf), np.inf)
     root = right.T / singular / lengths[:, None]
     step = -root @ (left.T @ errors)
-    if (bounds.clip(v + step) != v + step).any():
+    if not bounds.hold(v + step):
         step = _bounded_step(slopes, errors, Bounds(*(np.array(bounds) - v) * lengths)) / lengths
     # A weight whose answer is 0 has no digits. It is judged by the scatter, and by rounding.
-    noise = 1e-2 * _DIGITS * error / np.sqrt(table.shape[1])
+    noise = 1e-2 * _DIGITS * error / math.sqrt(residuals.terms)
     noise += 10 * residuals.rounding * (residuals.size + lengths @ abs(v))
     negligible = _DIGITS * abs(v) + noise * np.hypot.reduce(root, axis=1)
-    return Point(v, error, step, root, float(np.max(abs(step) / negligible)))
+    return Point(v, error, step, root, float((abs(step) / negligible).max()))
 
 
 def _bounded_step(slopes: Array, errors: Array, room: Bounds) -> Array:
     unit = errors[0]
     limits = room.low / unit, room.high / unit
-    step: Array = unit * _scipy().lsq_linear(slopes, -errors / unit, limits, "bvls", 1e-14).x
+    step: Array = (
+        unit * _scipy().optimize.lsq_linear(slopes, -errors / unit, limits, "bvls", 1e-14).x
+    )
     return step
 
 
+@cache
 def _scipy() -> Any:
-    return optional("scipy.optimize", "least_squares")
+    """Its LAPACK is called directly, since NumPy's checks take longer than a small matrix does."""
+    return optional("scipy", "least_squares")

@@ -7,18 +7,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from funcnet.checks.ids import example_in, simplified, weights_in
+from funcnet.checks.ids import example_in, weights_in
 from funcnet.checks.parts import Tables, count_of, typed, types_of
 from funcnet.fitting.quoting import blank, blank_batch, key_of_loss
-from funcnet.fitting.reuse import expression_key, kinds_of, reused
 from funcnet.learn.objective import loss_of
 from funcnet.native.choice import work_of
 from funcnet.native.compiled import fastest
-from funcnet.native.scan import width_of
+from funcnet.native.rows import width_of
 from funcnet.nets.losses import Loss
 from funcnet.symbolic.expression.nodes import Array, DType, Node, Nodes, walk, with_args
 from funcnet.symbolic.mapcar import all_rows
-from funcnet.symbolic.quote import Expression, record
+from funcnet.symbolic.quote import Expression, record, simplified
+from funcnet.symbolic.reuse import kinds_of, reused
 from funcnet.symbolic.tracing.trace import current, lift
 from funcnet.symbolic.tracing.tracer import Tracer
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves
@@ -63,7 +63,7 @@ def validator(
         return all_rows(one_epoch, *stacks)
 
     examples = _blanks(weights, together), _blanks(cut, count), list(batch[1:])
-    keys = expression_key(prediction), key_of_loss(loss, prediction, batch), predictions
+    keys = prediction.key(), key_of_loss(loss, prediction, batch), predictions
     measured = _closure(measure, examples, dtype, *keys, cut)
     body = _in_parts(prediction, cut, leaves(tables.inputs), parts)
 
@@ -116,7 +116,7 @@ def _in_parts(
         return all_rows(one_row, *rows)
 
     examples = [blank(x.shape, x.dtype) for x in weights], _blanks(example, size)
-    of_part = _closure(body, examples, weights[0].dtype, expression_key(prediction), cut)
+    of_part = _closure(body, examples, weights[0].dtype, prediction.key(), cut)
     columns = [np.empty((count, *node.shape), node.dtype) for node in cut]
 
     def filled(stacks: list[Array]) -> list[Array]:

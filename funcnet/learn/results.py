@@ -30,11 +30,12 @@ from funcnet.checks.parts import (
     types_of,
 )
 from funcnet.learn.state import State
+from funcnet.native.choice import usual_calls
 from funcnet.native.compiled import fastest
-from funcnet.native.scan import map_rows
+from funcnet.native.rows import map_rows
 from funcnet.nets.neurons import Closure, Model
 from funcnet.symbolic.errors import TraceError
-from funcnet.symbolic.expression.nodes import DOUBLE, Array, walk
+from funcnet.symbolic.expression.nodes import DOUBLE, Array
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression
@@ -42,7 +43,6 @@ from funcnet.symbolic.tracing.tracer import is_traced
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
 _MOST_SHOWN = 8  # weights
-_USUAL_USE = 50_000  # operations: people call a small model many times, and a large one few
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -127,7 +127,7 @@ def predictor(
             return at(typed(x, unquoted_types(x, dtype)), ())
 
         return partial(predict, lambda x: closure(taken(x)), lambda x: mapcar(closure, taken(x)))
-    one = fastest(f, calls=_USUAL_USE / len(walk(f.outputs)))
+    one = fastest(f, usual_calls(f.outputs))
     predict = partial(predict, one, partial(_on_rows, f, 0))
     return partial(predict, exact=f) if takes_whole_numbers(f) else predict
 

@@ -13,6 +13,7 @@ MOST_NODES = 50_000  # beyond this, compiling takes longer than most programs wo
 
 # Seconds, measured roughly. Only their ratios matter.
 _TO_START, _TO_COMPILE, _TO_CALL, _TO_COMPUTE = 0.01, 3e-4, 2e-6, 1e-10
+_USUAL_USE = 50_000  # operations
 _CROWDED = 3000  # nodes, at which each takes twice as long to compile
 
 
@@ -27,6 +28,11 @@ def is_worth_compiling(outputs: Nodes, calls: float) -> bool:
             f"{MOST_NODES:,}, so this runs far more slowly. Write its loop with fold or scan."
         )
     return pays and nodes <= MOST_NODES
+
+
+def usual_calls(outputs: Nodes) -> float:
+    """Where nothing says how many: people call a small model often, and a large one seldom."""
+    return _USUAL_USE / _size_of(outputs)[0]
 
 
 def work_of(outputs: Nodes) -> int:

@@ -1,16 +1,18 @@
 """`compiled`: a quoted function as a closure over machine code."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from funcnet.native.choice import is_worth_compiling
-from funcnet.native.machine import Machine, Options, build
-from funcnet.native.runner import Runner
-from funcnet.symbolic.expression.evaluate import as_result
+from funcnet.native.machine import Options, build
+from funcnet.native.runner import Runner, borrowed
+from funcnet.symbolic.expression.evaluate import as_result, evaluate
+from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.quote import Expression, quote
 from funcnet.symbolic.tracebacks import shorten_traceback, with_short_traceback
 from funcnet.symbolic.tracing.trace import active
@@ -33,13 +35,37 @@ def compiled(f: Callable[..., Any], *example_args: Tree) -> Callable[..., Any]:
     """
     closure = fastest(quote(f, *example_args), math.inf)
     if isinstance(closure, Native):
-        closure.idle.append(caller(closure.expression, closure.machine(), closure.options))
+        closure.idle.append(caller(closure.expression, closure.runner()))
     return closure
 
 
 def fastest(expression: Expression, calls: float) -> Callable[..., Any]:
     """The quickest way to make so many calls of `expression`. Compiling waits for the first."""
     return Native(expression) if is_worth_compiling(expression.outputs, calls) else expression
+
+
+@contextmanager
+def of_last_argument(
+    f: Expression, values: Sequence[Array], calls: float
+) -> Iterator[Callable[[Array], list[Array]]]:
+    """Like `fastest`, for our own use. The other leaves have these `values`, and none is checked.
+
+    The closure gives the leaves of the result, which its next call may write over.
+    """
+    *others, last = f.variables
+    known = f.captured | dict(zip(others, values, strict=True))
+    if not is_worth_compiling(f.outputs, calls):
+        yield lambda x: evaluate(f.outputs, known | {last: x})
+        return
+    with borrowed(build(f.outputs, known, Options(), (last,)), Options()) as runner:
+        (place,), outputs, run = runner.machine.inputs, runner.machine.outputs, runner.__call__
+
+        def call(x: Array) -> list[Array]:
+            place[...] = x
+            run()
+            return outputs
+
+        yield call
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +76,10 @@ class Native:
     options: Options = field(default=Options(), repr=False)
     idle: list[Caller] = field(default_factory=list, repr=False)  # an arena for each thread
 
-    def machine(self) -> Machine:
+    def runner(self) -> Runner:
         quoted = self.expression
-        return build(quoted.outputs, quoted.captured, self.options, quoted.variables)
+        built = build(quoted.outputs, quoted.captured, self.options, quoted.variables)
+        return Runner(built.program, self.options).load(built)
 
     def __call__(self, *args: Tree) -> Any:
         if active.get() and any(map(is_traced, leaves(args))):
@@ -60,7 +87,7 @@ class Native:
         try:
             call = self.idle.pop()
         except IndexError:
-            call = caller(self.expression, self.machine(), self.options)
+            call = caller(self.expression, self.runner())
         try:
             return call(args)
         except Exception as error:
@@ -73,9 +100,9 @@ class Native:
         return Native, (self.expression,)
 
 
-def caller(expression: Expression, machine: Machine, options: Options) -> Caller:
-    places, outputs = machine.arrays(machine.inputs), machine.arrays(machine.plan.outputs)
-    run, result = Runner(machine, options).__call__, expression.result
+def caller(expression: Expression, runner: Runner) -> Caller:
+    places, outputs = runner.machine.inputs, runner.machine.outputs
+    run, result = runner.__call__, expression.result
     single = expression.arguments.children == (None,)
     usual = (places[0].shape, places[0].dtype) if single else None
 

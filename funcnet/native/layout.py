@@ -47,6 +47,7 @@ def fast_axis(node: Node, lanes: int) -> int:
     return axis if axis >= 0 and node.shape[axis] > 1 else natural_axis(node.shape, lanes)
 
 
+@lru_cache(maxsize=1024)
 def stored(node: Node, lanes: int) -> tuple[Shape, int]:
     """The strides of a node's own buffer, and how many numbers it has room for."""
     fast = fast_axis(node, lanes)

@@ -1,8 +1,8 @@
-"""A program with an arena of its own, filled and ready to run."""
+"""From an expression to a program, and an arena for that to run in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from funcnet.native.staging import staged
 from funcnet.native.target import Target, host
 from funcnet.native.writes import is_filled_once
 from funcnet.symbolic.expression.evaluate import evaluate
-from funcnet.symbolic.expression.nodes import INT, Array, DType, Node, Nodes, Shape, make
+from funcnet.symbolic.expression.nodes import INT, Array, DType, Node, Nodes, Pairs, Shape, make
 from funcnet.symbolic.expression.views import as_slices, unbroadcast
 
 _HUGE_PAGE = 1 << 21
-Pairs: TypeAlias = tuple[tuple[Node, Node], ...]
 
 
 class Options(NamedTuple):
@@ -29,19 +28,23 @@ class Options(NamedTuple):
     guard: int = 0
 
 
-class Machine(NamedTuple):
+class Build(NamedTuple):
+    """A program, and the numbers that it is to work on."""
+
     program: Program
-    arena: Array
+    constants: list[Array]
     tables: list[Array]  # the user's, which are read where they lie
-    inputs: Nodes
-    carried: Nodes
 
-    @property
-    def plan(self) -> Plan:
-        return self.program.plan
 
-    def arrays(self, buffers: Nodes) -> list[Array]:
-        return [view(self.plan, self.arena, node) for node in buffers]
+class Machine(NamedTuple):
+    """An arena, and the parts of it that Python reads and writes."""
+
+    plan: Plan
+    arena: Array
+    inputs: list[Array]
+    carried: list[Array]
+    outputs: list[Array]
+    constants: list[tuple[Array, int]]  # each place, with the number of what belongs there
 
 
 class _Table(NamedTuple):
@@ -66,8 +69,8 @@ def build(
     inputs: Nodes = (),
     updates: Pairs = (),
     tables: Mapping[Node, Array] | None = None,
-) -> Machine:
-    """Compile, and fill an arena with the `values` of all that is fixed.
+) -> Build:
+    """Compile, and work out from the `values` all that is fixed.
 
     The caller writes the `inputs`. Each run replaces the variables of `updates`. A variable in
     `tables` is some rows of its array, read in place; their numbers are then the only input.
@@ -76,9 +79,7 @@ def build(
     kinds = tuple(_Table(rows, x.dtype, _inner_strides(x)) for rows, x in readable.items())
     roots, constants, carried, given = lowered(outputs, inputs, updates, kinds)
     code = program(roots, carried, given, options.target or host(), options.guard)
-    arena = aligned(code.plan.size)
-    _fill(code.plan, arena, evaluate(constants, values))
-    return Machine(code, arena, list(readable.values()), given, carried)
+    return Build(code, evaluate(constants, values), list(readable.values()))
 
 
 @lru_cache(maxsize=32)
@@ -116,27 +117,30 @@ def aligned(size: int) -> Array:
 
 def view(plan: Plan, memory: Array, node: Node, start: int = 0) -> Array:
     """A node's buffer as an array. If `memory` is a tape of parts of arenas, in each of them."""
-    shape, steps = memory.shape[:-1] + node.shape, memory.strides[:-1] + _strides(node, plan.lanes)
+    shape, size = memory.shape[:-1] + node.shape, node.dtype.itemsize
     if not (memory.size and node.size):
         return np.zeros(shape, node.dtype)
+    steps = *memory.strides[:-1], *[n * size for n in stored(node, plan.lanes)[0]]
     return np.ndarray(shape, node.dtype, memory, plan.offsets[node] - start, steps)
-
-
-@lru_cache(maxsize=1024)
-def _strides(node: Node, lanes: int) -> Shape:
-    return tuple(n * node.dtype.itemsize for n in stored(node, lanes)[0])
 
 
 def span(plan: Plan, nodes: Sequence[Node]) -> tuple[int, int]:
     """Where in the arena these neighbouring buffers start, and their length in bytes."""
-    start = min((plan.offsets[node] for node in nodes), default=0)
-    end = max((plan.offsets[node] + size_of(node, plan.lanes) for node in nodes), default=0)
-    return start, end - start
+    if not nodes:
+        return 0, 0
+    first, last = (end(nodes, key=plan.offsets.__getitem__) for end in (min, max))
+    return plan.offsets[first], plan.offsets[last] + size_of(last, plan.lanes) - plan.offsets[first]
 
 
-def _fill(plan: Plan, arena: Array, constants: Sequence[Array]) -> None:
+def machine_for(plan: Plan) -> Machine:
+    arena, groups = aligned(plan.size), (plan.inputs, plan.carried, plan.outputs)
+    inputs, carried, outputs = ([view(plan, arena, node) for node in nodes] for nodes in groups)
+    return Machine(plan, arena, inputs, carried, outputs, list(_constants(plan, arena)))
+
+
+def _constants(plan: Plan, arena: Array) -> Iterator[tuple[Array, int]]:
     for node in filter(is_filled_once, plan.offsets):
         pieces = zip(node.args, node.params, strict=True) if node.args else [(node, ())]
         for piece, region in pieces:
             if (source := unbroadcast(piece)).op == "constant":
-                view(plan, arena, node)[as_slices(region) or ...] = constants[source.params[0]]
+                yield view(plan, arena, node)[as_slices(region) or ...], source.params[0]

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcnet.native.compiled import fastest
-from funcnet.native.scan import map_rows
+from funcnet.native.rows import map_rows
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.quote import Expression, quote

@@ -14,6 +14,7 @@ from funcnet.symbolic.expression.loop import Carried, Loop, check_tapes, entry, 
 from funcnet.symbolic.expression.nodes import (
     Node,
     Nodes,
+    Pairs,
     make,
     older_than,
     rewrite,
@@ -33,8 +34,8 @@ class Placed(NamedTuple):
 
     turns: int
     states: tuple[Carried, ...]
-    rows: tuple[tuple[Node, Node], ...]
-    fixed: tuple[tuple[Node, Node], ...]
+    rows: Pairs
+    fixed: Pairs
     stops: bool
     in_registers: bool
 

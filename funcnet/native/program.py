@@ -18,6 +18,8 @@ class Plan(NamedTuple):
     text: str
     jobs: tuple[Job, ...]  # in which emitted code goes by its function's name
     lanes: int
+    inputs: Nodes
+    carried: Nodes
     outputs: Nodes
     offsets: dict[Node, int]
     size: int
@@ -32,7 +34,7 @@ def plan(roots: Nodes, carried: Nodes, inputs: Nodes, target: Target, guard: int
     outputs, updates = roots[:count], dict(zip(carried, roots[count:], strict=True))
     text, jobs = _module(schedule(outputs, updates, Processor(lanes, target.registers)), target)
     offsets, size = allocate((*carried, *outputs, *inputs), _uses(jobs), lanes, guard)
-    return Plan(text, jobs, lanes, outputs, offsets, size)
+    return Plan(text, jobs, lanes, inputs, carried, outputs, offsets, size)
 
 
 def _uses(jobs: Sequence[Job]) -> list[dict[Node, None]]:

@@ -1,13 +1,16 @@
 """Running a machine: its jobs as a table for the runtime, and Python's turns in between."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache, partial
 from itertools import accumulate, pairwise
+from typing import Self
 
 import numpy as np
 
-from funcnet.native.emit.function import Outside, Slot
-from funcnet.native.machine import Machine, Options, aligned
+from funcnet.native.emit.function import Outside
+from funcnet.native.machine import Build, Machine, Options, aligned, machine_for
+from funcnet.native.program import Program
 from funcnet.native.runtime import CONTROL_BYTES, JOB, STRETCH, Control, runtime
 from funcnet.native.schedule import Job
 from funcnet.native.strides import View
@@ -16,21 +19,28 @@ from funcnet.symbolic.expression.nodes import INT, Array, Node
 from funcnet.symbolic.expression.primitives import PRIMITIVES
 
 _WORTH_THREADS = 1_000_000  # cycles in one call; starting a thread takes about a third of that
+_MOST_IDLE, _OVERHEAD = 1 << 24, 1 << 20  # bytes: of the idle runners of one kind, and of any one
+
+Around = Callable[[Sequence[Job]], Sequence[Job]]  # a program's jobs -> all that are to be run
 
 
 class Runner:
-    """Call it to run the jobs. `slots` has each job's own, which the caller may set."""
+    """`load` it, and call it to run the jobs. `slots` has each job's own, for the caller to set."""
 
-    def __init__(self, machine: Machine, options: Options, jobs: Sequence[Job] | None = None):
-        jobs = machine.plan.jobs if jobs is None else jobs
-        self.machine, self.threads = machine, options.threads
+    def __init__(self, program: Program, options: Options, around: Around = list):
+        jobs, machine = around(program.plan.jobs), machine_for(program.plan)
+        self.program, self.machine, self.threads = program, machine, options.threads
         self.control = Control.from_buffer((memory := aligned(CONTROL_BYTES)).data)
         self.base = machine.arena.ctypes.data
         self.address, self.lead = memory.ctypes.data, runtime().lead
         self.control.budget, self.control.parts = STRETCH, 1
         self.checks = list({x: None for job in jobs for x in job.slots if isinstance(x, Node)})
-        self.words = np.array([self._word(slot) for job in jobs for slot in job.slots], INT)
-        self.at_rest = self.words.copy()
+        slots = [slot for job in jobs for slot in job.slots]
+        self.outside = [(i, slot) for i, slot in enumerate(slots) if isinstance(slot, Outside)]
+        self.at_rest = np.array(
+            [0 if isinstance(x, Outside) else self._word(x) for x in slots], INT
+        )
+        self.words, self.tables = self.at_rest.copy(), list[Array]()
         ends = list(accumulate((len(job.slots) for job in jobs), initial=0))
         self.slots = [self.words[start:end] for start, end in pairwise(ends)]
         self.table = self._table(jobs, ends)
@@ -48,23 +58,27 @@ class Runner:
         self.shared *= self.shared >= breaks * _WORTH_THREADS  # each call back ends the helpers
         self.sharing = with_best_threads(self.control, self.cycles, [job.cycles for job in shared])
 
-    def _word(self, slot: Slot) -> int:
-        machine = self.machine
+    def load(self, built: Build) -> Self:
+        for place, number in self.machine.constants:
+            place[...] = built.constants[number]
+        self.tables = built.tables
+        for i, (number, axis) in self.outside:
+            table = built.tables[number]
+            word = table.ctypes.data if axis is None else table.strides[axis] // table.itemsize
+            self.words[i] = self.at_rest[i] = word
+        return self
+
+    def _word(self, slot: View | Node | int | None) -> int:
         if isinstance(slot, View):
-            start = self.base + machine.plan.offsets[slot.buffer]
+            start = self.base + self.machine.plan.offsets[slot.buffer]
             return start + slot.offset * slot.buffer.dtype.itemsize
-        if isinstance(slot, Outside):
-            table = machine.tables[slot.table]
-            if slot.axis is None:
-                return table.ctypes.data
-            return table.strides[slot.axis] // table.itemsize
         if isinstance(slot, Node):
             return 1 + self.checks.index(slot)
         return self.address if slot is None else slot
 
     def _table(self, jobs: Sequence[Job], starts: list[int]) -> Array:
         """A job with no function hands back to Python. The table ends with one."""
-        known, words = runtime().jobs | self.machine.program.addresses, self.words.ctypes.data
+        known, words = runtime().jobs | self.program.addresses, self.words.ctypes.data
         rows = [
             (
                 known.get(job.function, 0),
@@ -101,6 +115,27 @@ class Runner:
         node = self.checks[self.control.failed - 1]
         PRIMITIVES[node.op].value(node)(np.array(self.control.value))
         raise AssertionError(f"The evaluator passes what native code refused, in {node}.")
+
+
+@contextmanager
+def borrowed(built: Build, options: Options, around: Around = list) -> Iterator[Runner]:
+    """A loaded runner. Making one takes longer than a brief run, so a small one is used again."""
+    idle = _idle(built.program.engine, options, around)
+    try:
+        run = idle.pop()
+    except IndexError:
+        run = Runner(built.program, options, around)
+    try:
+        yield run.load(built)
+    finally:
+        run.tables = []
+        if (len(idle) + 1) * (built.program.plan.size + _OVERHEAD) <= _MOST_IDLE:
+            idle.append(run)
+
+
+@lru_cache(maxsize=4)
+def _idle(*kind: Hashable) -> list[Runner]:
+    return []
 
 
 def _callback(machine: Machine, job: Job, slots: Array) -> Callable[[], None]:

@@ -5,7 +5,9 @@ import math
 import os
 import time
 from _thread import start_new_thread
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from queue import SimpleQueue
 from typing import NamedTuple
 
 from funcnet.native.runtime import CONTROL_BYTES, MOST_THREADS, STRETCH, Control, runtime
@@ -94,3 +96,37 @@ def together(control: Control, threads: int, least: int, budget: float, job: int
         while control.gone < started:
             time.sleep(0)
         control.parts, control.budget = 1, STRETCH
+
+
+def side_by_side(work: Callable[[Iterator[int]], None], items: range, threads: int) -> None:
+    """So many threads, this among them, `work` on what they take from one stream of `items`.
+
+    Helpers start when this one asks for an item, and so find its code compiled. An error in any
+    thread ends the stream.
+    """
+    stream, errors, ends = iter(items), list[BaseException](), SimpleQueue[None]()
+    started = 0
+
+    def shared(part: Iterator[int]) -> None:
+        try:
+            work(part)
+        except BaseException as error:
+            errors.append(error)
+            deque(stream, 0)
+
+    def helper() -> None:
+        shared(stream)
+        ends.put(None)
+
+    def leading() -> Iterator[int]:
+        nonlocal started
+        while started < threads - 1:
+            start_new_thread(helper, ())
+            started += 1
+        yield from stream
+
+    shared(leading())
+    for _ in range(started):
+        ends.get()
+    if errors:
+        raise errors[0]

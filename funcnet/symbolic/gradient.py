@@ -3,11 +3,11 @@
 import typing
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import count
 from typing import Any
 
 from funcnet.symbolic.expression.derive import batch, pull_back
 from funcnet.symbolic.expression.discards import discarding_early
+from funcnet.symbolic.expression.forward import push_forward
 from funcnet.symbolic.expression.lookup import arange
 from funcnet.symbolic.expression.nodes import (
     Node,
@@ -16,12 +16,11 @@ from funcnet.symbolic.expression.nodes import (
     cast,
     literal,
     make,
-    substitute,
     variable,
 )
 from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.expression.singular import doubt_curvature, doubt_slopes
-from funcnet.symbolic.expression.views import full, reshape, transpose
+from funcnet.symbolic.expression.views import reshape, transpose
 from funcnet.symbolic.numbers import as_floats, check_arguments, precision_of
 from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
@@ -167,18 +166,19 @@ def _finished(slopes: Nodes, since: int) -> Nodes:
 @lru_cache(maxsize=64)
 def _jacobian(output: Node, variables: Nodes) -> list[Node]:
     """One backward pass for each output; or, with fewer inputs, one forward pass for each."""
-    numbers = count(1 + max(x.newest for x in (output, *variables)))
+    number = 1 + max(x.newest for x in (output, *variables))
 
-    def for_each_entry(y: Node, by: Nodes) -> tuple[Node, Nodes, Nodes]:
-        seed, places = variable(next(numbers), y.shape, y.dtype), arange(y.shape)
+    def for_each_entry(y: Node, passed: Callable[[Node], Nodes]) -> Nodes:
+        seed, places = variable(number, y.shape, y.dtype), arange(y.shape)
         basis = apply("equal", reshape(places, (y.size, *(1,) * y.ndim)), places)
-        pulled = pull_back([(y, seed)], by)
-        return seed, pulled, batch(pulled, {seed: cast(basis, y.dtype)})
+        return batch(passed(seed), {seed: cast(basis, y.dtype)})
 
-    seed, pulled, blocks = for_each_entry(output, variables)
+    def forward(x: Node) -> Node:
+        (columns,) = for_each_entry(x, lambda seed: push_forward((output,), {x: seed})[1])
+        return transpose(columns, [*range(1, columns.ndim), 0])
+
     if sum(x.size for x in variables) * 4 < output.size:
-        # The backward pass is linear in its seed, so its own backward pass runs forward.
-        columns = [for_each_entry(g, (seed,))[2][0] for g in simplify(pulled, seed.newest)]
-        columns = list(substitute(columns, {seed: full(1, seed.shape, seed.dtype)}))
-        blocks = tuple(transpose(block, [*range(1, block.ndim), 0]) for block in columns)
+        blocks = tuple(map(forward, variables))
+    else:
+        blocks = for_each_entry(output, lambda seed: pull_back([(output, seed)], variables))
     return [reshape(b, output.shape + x.shape) for b, x in zip(blocks, variables, strict=True)]

@@ -24,7 +24,7 @@ from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.calls import Scope, call
 from funcnet.symbolic.tracing.draws import draw_apart
 from funcnet.symbolic.tracing.paths import Returned
-from funcnet.symbolic.tracing.randomness import drawing_error, same_expression, watch_generators
+from funcnet.symbolic.tracing.randomness import agree, drawing_error, watch_generators
 from funcnet.symbolic.tracing.rows import count_rows, each_row, map_parts, parts_of, with_parts
 from funcnet.symbolic.tracing.trace import RunawayError, Trace, active, lift
 from funcnet.symbolic.tracing.tracer import as_array, traced
@@ -113,12 +113,12 @@ def _traced(f: Callable[..., Any], rows: list[Any], trace: Trace, wary: bool) ->
     trace.rechecked, draws = True, trace.draws
     try:
         first = again = call(f, *rows)
-        earlier = Trace(trace.precision, values=dict(trace.values))
+        earlier = dict(trace.values)
         for _ in range(watch.retraces):
             trace.forget(start, dict(captured))
             trace.draws = draws
             again = call(f, *rows)
-            if watch.drawn() or not same_expression(first.outputs, earlier, again.outputs, trace):
+            if watch.drawn() or not agree(first.outputs, earlier, again.outputs, trace.values):
                 raise drawing_error()
     finally:
         trace.rechecked = False

@@ -1,9 +1,11 @@
 """A function as data: the expression that it computes."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -18,23 +20,24 @@ from funcnet.symbolic.expression.nodes import (
     DType,
     Node,
     Nodes,
+    captured_in,
     from_rows,
     make,
     substitute,
     to_rows,
-    walk,
 )
 from funcnet.symbolic.expression.rules import as_in_textbooks
 from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.lisp.atoms import Form
 from funcnet.symbolic.lisp.printer import printed
 from funcnet.symbolic.numbers import as_floats, check_arguments, precision_of
+from funcnet.symbolic.reuse import UNKNOWN, numbers_key, reused
 from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
 from funcnet.symbolic.tracing.foreign import plain_array
-from funcnet.symbolic.tracing.randomness import drawing_error, same_expression, watch_generators
+from funcnet.symbolic.tracing.randomness import agree, drawing_error, watch_generators
 from funcnet.symbolic.tracing.trace import Trace, Traced, current, lift
-from funcnet.symbolic.tracing.tracer import as_array, example_of, traced
+from funcnet.symbolic.tracing.tracer import Tracer, as_array, example_of, traced
 from funcnet.symbolic.trees import (
     Branch,
     Structure,
@@ -106,18 +109,18 @@ class Expression:
     def given(self, first: Tree) -> "Expression":
         """The function of the other arguments, with the first one fixed."""
         values = leaves_like(self.arguments.children[0], first)
-        fixed = {
-            node: make("captured", (), node.params, node.shape, node.dtype)
-            for node in self.variables[: len(values)]
-        }
-        pairs = zip(fixed.values(), values, strict=True)
+        fixed, outputs = _fixing(self.outputs, self.variables[: len(values)])
+        pairs = zip(fixed, values, strict=True)
         captured = self.captured | {node: np.array(value, node.dtype) for node, value in pairs}
         rest = Branch(tuple, self.arguments.keys[:-1], self.arguments.children[1:])
-        outputs = substitute(self.outputs, fixed)
-        others = Expression(
-            self.names[1:], rest, self.variables[len(values) :], self.result, (), {}
-        )
-        return _with_outputs(others, outputs, captured)
+        others = self.names[1:], rest, self.variables[len(values) :], self.result
+        return Expression(*others, outputs, captured_in(outputs, captured))
+
+    def key(self) -> Hashable:
+        """Equal for expressions that compute the same, for `reused`."""
+        if (numbers := numbers_key(self.captured)) is UNKNOWN:
+            return UNKNOWN
+        return self.arguments, self.variables, self.result, self.outputs, numbers
 
     def leaf_names(self) -> list[str]:
         return [
@@ -161,6 +164,12 @@ class Expression:
         return _restore, (rows, *fields)
 
 
+@lru_cache(maxsize=64)
+def _fixing(outputs: Nodes, variables: Nodes) -> tuple[Nodes, Nodes]:
+    fixed = tuple(make("captured", (), x.params, x.shape, x.dtype) for x in variables)
+    return fixed, substitute(outputs, dict(zip(variables, fixed, strict=True)))
+
+
 def _restore(rows: list[Any], *fields: Any) -> Expression:
     names, arguments, variables, result, outputs, captured = fields
     nodes = from_rows(rows, range(len(rows)))
@@ -191,9 +200,9 @@ def quote(f: Callable[..., Any], *example_args: Tree) -> Expression:
         short = plain.dtype.kind != "f" and plain.itemsize <= 2  # float32 holds all of these
         return plain if plain.dtype == BOOL else as_floats(plain, precision if short else None)
 
-    simple = _simplified(record(f, _examples(example, example_args), DOUBLE))
+    simple = simplified(record(f, _examples(example, example_args), DOUBLE))
     outputs = as_in_textbooks(simple.outputs, simple.captured)
-    return simple if outputs == simple.outputs else _with_outputs(simple, outputs, simple.captured)
+    return _with_outputs(simple, outputs)
 
 
 def quoted(f: Callable[..., Any], example_args: tuple[Tree, ...], **mode: bool) -> Expression:
@@ -204,15 +213,15 @@ def quoted(f: Callable[..., Any], example_args: tuple[Tree, ...], **mode: bool) 
         plain = plain_array(example_of(leaf))
         return plain if plain.dtype == BOOL else as_floats(plain, precision)
 
-    return _simplified(record(f, _examples(example, example_args), precision, **mode))
+    return simplified(record(f, _examples(example, example_args), precision, **mode))
 
 
 def _examples(example: Callable[[Any], Tree], args: tuple[Tree, ...]) -> tuple[Tree, ...]:
     return tuple(map_leaves(example, each) for each in args)
 
 
-def _simplified(expression: Expression) -> Expression:
-    return _with_outputs(expression, simplify(expression.outputs), expression.captured)
+def simplified(expression: Expression) -> Expression:
+    return _with_outputs(expression, simplify(expression.outputs))
 
 
 def simplified_value(f: Callable[..., Any], *args: Tree) -> Tree:
@@ -233,39 +242,46 @@ def record(
     Training code is traced `blind`. A product of example values would wake the threads of BLAS,
     which then spin for a tenth of a second on the cores that training needs.
     """
-    arguments = structure_of(examples)
+    arguments, given = structure_of(examples), leaves(examples)
     assert arguments is not None
 
-    def once() -> tuple[Expression, Trace]:
-        with Scope(precision, Trace(precision, True, **mode)) as scope:
-            given = leaves(examples)
-            variables = tuple(scope.variable(as_array(leaf), example=True) for leaf in given)
-            stand_ins = tracers(arguments, variables)
-            for tracer, leaf in zip(leaves(stand_ins), given, strict=True):
+    def once() -> Expression:
+        with Scope(precision, trace := Trace(precision, True, **mode)) as scope:
+            variables = tuple([scope.variable(as_array(leaf), example=True) for leaf in given])
+            stand_ins = list(map(Tracer, variables))
+            for tracer, leaf in zip(stand_ins, given, strict=True):
                 tracer.weak = type(leaf) is float
-            returned = call(f, *stand_ins)
-        return Expression(
-            names, arguments, variables, *returned, {}, scope.trace.draws
-        ), scope.trace
+            args: Any = assemble_tree(arguments, stand_ins)
+            result, outputs = call(f, *args)
+        captured = captured_in(outputs, trace.values)
+        return Expression(names, arguments, variables, result, outputs, captured, trace.draws)
+
+    def retrace() -> None:
+        for again in (once() for _ in range(watch.retraces)):
+            if watch.drawn() or not agree(
+                first.outputs, first.captured, again.outputs, again.captured
+            ):
+                raise drawing_error()
 
     names, watch = _parameter_names(f, len(examples)), watch_generators(f)
-    first, trace = once()
-    for _ in range(watch.retraces):
-        again, other = once()
-        if watch.drawn() or not same_expression(first.outputs, trace, again.outputs, other):
-            raise drawing_error()
-    return _with_outputs(first, first.outputs, trace.values)
+    first = once()
+    # If the same code gave the same expression before, that was a second trace.
+    reused(retrace, watch.kinds, first.key() if watch.complete and not watch.drawn() else UNKNOWN)
+    return first
 
 
-def _with_outputs(expression: Expression, outputs: Nodes, values: dict[Node, Array]) -> Expression:
-    captured = {node: values[node] for node in walk(outputs) if node.op == "captured"}
-    return replace(expression, outputs=outputs, captured=captured)
+def _with_outputs(f: Expression, outputs: Nodes) -> Expression:
+    if outputs == f.outputs:
+        return f
+    return replace(f, outputs=outputs, captured=captured_in(outputs, f.captured))
 
 
 def _parameter_names(f: Callable[..., Any], count: int) -> tuple[str, ...]:
-    try:
-        parameters = inspect.signature(f).parameters.values()
-        names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    except (TypeError, ValueError):  # a ufunc has no signature before NumPy 2.4
-        names = ["x"] if count == 1 else []
-    return (*names[:count], *(f"x{i + 1}" for i in range(len(names), count)))
+    names: Sequence[str] = ["x"] if count == 1 else []
+    if type(f) is FunctionType and not vars(f):  # `signature` takes as long as a small trace
+        names = f.__code__.co_varnames[: f.__code__.co_argcount]
+    else:
+        with suppress(TypeError, ValueError):  # a ufunc has no signature before NumPy 2.4
+            parameters = inspect.signature(f).parameters.values()
+            names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return (*names[:count], *[f"x{i + 1}" for i in range(len(names), count)])

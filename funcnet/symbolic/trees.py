@@ -23,19 +23,37 @@ class Branch(NamedTuple):
 Structure: TypeAlias = Branch | None
 
 
-def structure_of(tree: Tree) -> Structure:
-    if isinstance(tree, dict):
-        return Branch(dict, tuple(tree), tuple(map(structure_of, tree.values())))
-    if isinstance(tree, (tuple, list)):
-        return Branch(type(tree), tuple(range(len(tree))), tuple(map(structure_of, tree)))
-    return Branch(type(None), (), ()) if tree is None else None
+# `isinstance` would ask a tracer for its `__class__`, which is slow.
+_CONTAINERS = (tuple, list, dict, type(None))
+
+
+def _parts(tree: Any) -> Any:
+    return tree.values() if isinstance(tree, dict) else tree or ()
+
+
+def structure_of(tree: Any) -> Structure:
+    if not issubclass(kind := type(tree), _CONTAINERS):
+        return None
+    children = tuple(map(structure_of, _parts(tree)))
+    if issubclass(kind, dict):
+        return _branch(dict, tuple(tree), children)
+    return _branch(kind, tuple(range(len(children))), children)
+
+
+def _branch(*fields: Any) -> Branch:
+    return tuple.__new__(Branch, fields)  # twice as quick as calling the class
 
 
 def leaves(tree: Tree) -> list[Any]:
-    if isinstance(tree, (tuple, list, dict)):
-        children = tree.values() if isinstance(tree, dict) else tree
-        return [leaf for child in children for leaf in leaves(child)]
-    return [] if tree is None else [tree]
+    if not issubclass(type(tree), _CONTAINERS):
+        return [tree]
+    found = []
+    for part in _parts(tree):
+        if issubclass(type(part), _CONTAINERS):
+            found += leaves(part)
+        else:
+            found.append(part)
+    return found
 
 
 def leaves_like(structure: Structure, tree: Any) -> list[Any]:
@@ -93,8 +111,10 @@ def map_leaves(f: Callable[..., Any], tree: Tree, *others: Tree) -> Tree:
     >>> map_leaves(lambda a, b: a + b, {"w": [1, 2]}, {"w": [10, 20]})
     {'w': [11, 22]}
     """
-    structure = structure_of(tree)
-    matching = (leaves_like(structure, other) for other in others)
+    if (structure := structure_of(tree)) is None:
+        leaf: Tree = f(tree, *others)
+        return leaf
+    matching = [leaves_like(structure, other) for other in others]
     return assemble_tree(structure, map(f, leaves(tree), *matching))
 
 

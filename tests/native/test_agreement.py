@@ -23,13 +23,13 @@ if host().is_x86:
 
 
 def run_guarded(expression, args, target):
-    native = Native(expression, Options(target, guard=64))
-    machine = native.machine()
+    runner = Native(expression, Options(target, guard=64)).runner()
+    machine = runner.machine
     outside = np.ones(len(machine.arena), bool)
     for node, offset in machine.plan.offsets.items():
         outside[offset : offset + size_of(node, machine.plan.lanes)] = False
     machine.arena[outside] = 0xFF  # NaN as a float, so that a read that matters shows too
-    result = caller(expression, machine, native.options)(tuple(args))
+    result = caller(expression, runner)(tuple(args))
     assert (machine.arena[outside] == 0xFF).all()
     return result
 

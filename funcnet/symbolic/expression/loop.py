@@ -13,6 +13,7 @@ from funcnet.symbolic.expression.nodes import (
     INT,
     Node,
     Nodes,
+    Pairs,
     from_rows,
     literal,
     make,
@@ -86,6 +87,15 @@ def _restored(rows: Any, turns: int, *others: Any) -> Body:
 
 def make_loop(loop: Loop) -> Node:
     """Close the body. What never changes from turn to turn is computed once, before the loop."""
+    rows, fixed = tuple(loop.rows.items()), tuple(loop.fixed.items())
+    return _closed(loop.turns, loop.states, rows, fixed, loop.stops)
+
+
+@lru_cache(maxsize=64)
+def _closed(
+    turns: int, states: tuple[Carried, ...], rows: Pairs, given: Pairs, stops: bool
+) -> Node:
+    loop = Loop(turns, states, dict(rows), dict(given), stops)
     own = [*(state.variable for state in loop.states), *loop.rows]
     first = 1 + max(x.newest for x in (*own, *loop.fixed.values()))
     opened = [variable(first + i, x.shape, x.dtype) for i, x in enumerate(own)]

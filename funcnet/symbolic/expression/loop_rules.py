@@ -146,7 +146,7 @@ def batch(node: Node, *args: Node) -> Node:
     count = next(new.shape[0] for new, old in pairs if new is not old)
     leaves = [*(state.variable for state in loop.states), *loop.rows, *loop.fixed]
     given = dict(zip(leaves, args, strict=True))
-    varying = _spread(
+    varying = spread(
         loop, {x for x, (new, old) in zip(leaves, pairs, strict=True) if new is not old}
     )
     uneven = loop.stops and loop.states[-1].variable in varying
@@ -155,7 +155,7 @@ def batch(node: Node, *args: Node) -> Node:
         updates = guarded(loop.updates, going, varying.__contains__)
         pairs = list(zip(updates, leaves, strict=False))
         loop = loop.with_updates(where(going, new, old) for new, old in pairs)
-        varying = _spread(loop, varying)
+        varying = spread(loop, varying)
     stacks = {x: variable(x.newest, (count, *x.shape), x.dtype) for x in varying}
     batched = derive.batch(loop.updates, stacks)
     states = tuple(
@@ -173,14 +173,14 @@ def batch(node: Node, *args: Node) -> Node:
     return make_loop(loop)
 
 
-def _spread(loop: Loop, varying: set[Node]) -> set[Node]:
+def spread(loop: Loop, varying: set[Node]) -> set[Node]:
     """These variables, and the states that they reach in any number of turns."""
     reached = set(varying)
     for node in walk(loop.updates):
         if not reached.isdisjoint(node.args):
             reached.add(node)
     more = {state.variable for state in loop.states if state.update in reached} - varying
-    return _spread(loop, varying | more) if more else varying
+    return spread(loop, varying | more) if more else varying
 
 
 def _all(truths: Node) -> Node:

@@ -9,7 +9,9 @@ from __future__ import annotations
 import math
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 from threading import RLock
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
@@ -31,6 +33,7 @@ def _operator(op: str, *, reflected: bool = False) -> Callable[[Node, Node | flo
     return lambda a, b: apply(op, b, a) if reflected else apply(op, a, b)
 
 
+@dataclass(init=False, repr=False, eq=False, slots=True, weakref_slot=True)
 class Node:
     """The primitive `op`, applied to `args`, with fixed `params`.
 
@@ -38,22 +41,15 @@ class Node:
     `gradient` or `mapcar` skip all that was computed outside it.
     """
 
-    __slots__ = ("__weakref__", "args", "dtype", "newest", "oldest", "op", "params", "shape")
     op: str
     args: tuple[Node, ...]
     params: tuple[Any, ...]
     shape: Shape
     dtype: DType
+    ndim: int
+    size: int
     oldest: int
     newest: int
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
 
     def __repr__(self) -> str:
         return f"<{self.op} {self.dtype}{list(self.shape)}>"
@@ -71,6 +67,7 @@ class Node:
 
 
 Nodes: TypeAlias = tuple[Node, ...]
+Pairs: TypeAlias = tuple[tuple[Node, Node], ...]
 
 
 class Primitive(NamedTuple):
@@ -96,9 +93,16 @@ def make(op: str, args: Nodes, params: tuple[Any, ...], shape: Shape, dtype: DTy
     if node is None:
         node = Node()
         node.op, node.args, node.params, node.shape, node.dtype = key
-        node.oldest, node.newest = (params[0],) * 2 if op == "variable" else (sys.maxsize, -1)
+        oldest, newest = (params[0],) * 2 if op == "variable" else (sys.maxsize, -1)
         for arg in args:
-            node.oldest, node.newest = min(node.oldest, arg.oldest), max(node.newest, arg.newest)
+            oldest = arg.oldest if arg.oldest < oldest else oldest
+            newest = arg.newest if arg.newest > newest else newest
+        node.ndim, node.size, node.oldest, node.newest = (
+            len(shape),
+            math.prod(shape),
+            oldest,
+            newest,
+        )
         with _interning:  # or two threads would each have their own node
             node = _interned.setdefault(key, node)
     return node
@@ -143,17 +147,20 @@ def walk(roots: Iterable[Node], skip: Callable[[Node], bool] | None = None) -> l
     """Every node once, each after its arguments. It doesn't enter the nodes to `skip`."""
     order: list[Node] = []
     seen: set[Node] = set()
-    stack: list[tuple[Node | None, Any]] = [(None, iter(roots))]
-    while stack:
-        for node in stack[-1][1]:
+    entered: list[tuple[Node, Iterator[Node]]] = []  # each with the siblings that follow it
+    waiting = iter(roots)
+    while True:
+        for node in waiting:
             if node not in seen and not (skip and skip(node)):
                 seen.add(node)
-                stack.append((node, iter(node.args)))
+                entered.append((node, waiting))
+                waiting = iter(node.args)
                 break
         else:
-            if (finished := stack.pop()[0]) is not None:
-                order.append(finished)
-    return order
+            if not entered:
+                return order
+            node, waiting = entered.pop()
+            order.append(node)
 
 
 def older_than(number: int) -> Callable[[Node], bool]:
@@ -177,6 +184,16 @@ def substitute(roots: Sequence[Node], values: Mapping[Node, Node]) -> Nodes:
     """Put expressions in place of variables."""
     first = min((each.newest for each in values), default=sys.maxsize)
     return rewrite(roots, lambda node: values.get(node, node), older_than(first))
+
+
+def captured_in(outputs: Nodes, values: Mapping[Node, Array]) -> dict[Node, Array]:
+    """Those of the `values` that are arrays which the `outputs` captured."""
+    return {node: values[node] for node in _captured(outputs)}
+
+
+@lru_cache(maxsize=64)
+def _captured(outputs: Nodes) -> Nodes:
+    return tuple(node for node in walk(outputs) if node.op == "captured")
 
 
 def users_of(order: Iterable[Node]) -> dict[Node, list[Node]]:

@@ -1,7 +1,6 @@
 """Python's `if` on a traced number: the function is run once for each path, and they are merged."""
 
 import traceback
-from collections import ChainMap
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -24,7 +23,8 @@ class Returned(NamedTuple):
 class _Path(NamedTuple):
     trace: Trace
     planned: tuple[bool, ...]  # the answers to its first questions; to any others, yes
-    answers: ChainMap[Node, bool]  # its own, then those of the calls around it
+    answers: dict[Node, bool]
+    around: dict[Node, bool]  # the answers in the calls around it
     others: int  # paths of this call that have been run, or are waiting
 
 
@@ -39,8 +39,10 @@ def decide(node: Node) -> bool:
             "Use np.where for each entry, or np.any or np.all for the whole."
         )
     path, condition = _path.get(), cast(reshape(node, ()), BOOL)
+    if condition in path.around:
+        return path.around[condition]
     if condition not in path.answers:
-        asked = len(path.answers.maps[0])
+        asked = len(path.answers)
         if path.others + asked + 1 - len(path.planned) >= MOST_PATHS:
             raise refusal(
                 f"Expected at most {MOST_PATHS} paths through a function, but its `if`, `while`, "
@@ -54,14 +56,14 @@ def decide(node: Node) -> bool:
 
 def on_every_path(run: Callable[[], Returned]) -> Returned:
     trace, around = current(), _path.get(None)
-    known = around.answers.maps if around and around.trace is trace else []
+    known = around.around | around.answers if around and around.trace is trace else {}
     began, draws, most_draws, paths = trace.operations, trace.draws, trace.draws, 1
 
     def explore(planned: tuple[bool, ...]) -> Returned:
         nonlocal most_draws, paths
         trace.draws = draws
-        path = _Path(trace, planned, ChainMap({}, *known), paths - 1)
-        result, asked = _run(path, run, began), list(path.answers.maps[0].items())
+        path = _Path(trace, planned, {}, known, paths - 1)
+        result, asked = _run(path, run, began), list(path.answers.items())
         most_draws, paths = max(most_draws, trace.draws), paths + len(asked) - len(planned)
         for i in reversed(range(len(planned), len(asked))):
             other = explore((*(answer for _, answer in asked[:i]), False))
@@ -78,14 +80,14 @@ def _run(path: _Path, run: Callable[[], Returned], began: int) -> Returned:
     blind, written, trace.oldest_write = trace.blind, trace.oldest_write, trace.operations + 1
     try:
         result = run()
-        if path.answers.maps[0] and trace.oldest_write <= began:
+        if path.answers and trace.oldest_write <= began:
             raise refusal(
                 "A function that branches on a traced number updates an array from outside it in "
                 "place. Return the new array instead."
             )
         return result
     except Exception as error:
-        if not path.answers.maps[0] or isinstance(error, (TraceError, RunawayError)):
+        if not path.answers or isinstance(error, (TraceError, RunawayError)):
             raise
         raise refusal(
             f"Every path through a traced function must give a result, but one raises {error!r}. "

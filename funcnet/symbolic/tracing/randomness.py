@@ -3,24 +3,31 @@
 import gc
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from funcnet.symbolic.errors import UNTRACEABLE, TraceError
-from funcnet.symbolic.expression.nodes import Nodes, walk
-from funcnet.symbolic.tracing.trace import Trace, same_array
+from funcnet.symbolic.expression.nodes import Array, Node, Nodes, captured_in
+from funcnet.symbolic.tracing.trace import same_array
 
 _MOST_OBJECTS, _MOST_ITEMS = 2000, 10_000
 _KNOWN = ("funcnet", "numpy", "toolz", "builtins", "math")  # they draw only where they are told to
 # Code that names one of these may make a generator as it runs, which nothing can watch.
 _SOURCES = {"default_rng", "RandomState", "Generator", "SeedSequence", "Random", "SystemRandom"}
 _SOURCES |= {"urandom", "secrets", "uuid4", "torch"}
+_INERT = {FunctionType, tuple, list, dict, int, float, np.ndarray}
+
+Values = Mapping[Node, Array]
 
 
 class Watch(NamedTuple):
     drawn: Callable[[], bool]  # whether a generator has been drawn from since the watch began
     complete: bool  # whether every generator that the function may use is watched
+    kinds: Hashable  # the code of each function that it can reach, and the type of all else
 
     @property
     def retraces(self) -> int:
@@ -36,21 +43,25 @@ def drawing_error() -> TraceError:
     )
 
 
-def same_expression(first: Nodes, trace: Trace, second: Nodes, other: Trace) -> bool:
-    """Whether two traces of a function agree, in their nodes and in what they captured."""
-    captured = (node for node in walk(first) if node.op == "captured")
-    return first == second and all(same_array(trace.values[x], other.values[x]) for x in captured)
+def agree(first: Nodes, values: Values, second: Nodes, others: Values) -> bool:
+    """Whether two traces of a function have the same nodes, and captured the same arrays."""
+    captured = captured_in(first, values).items()
+    return first == second and all(same_array(array, others[x]) for x, array in captured)
 
 
 def watch_generators(f: Callable[..., Any]) -> Watch:
     """Watch all that `f` can reach. Two traces alone would miss a coin that falls the same way."""
     found = _reachable(f)
-    readers = [reader for each in found if (reader := _state_reader(each))]
+    functions = [x for x in found if type(x) is FunctionType]
+    others = [x for x in found if type(x) not in _INERT]
+    readers = [reader for each in others if (reader := _state_reader(each))]
     before = [reader() for reader in readers]
-    code = (x.__code__ for x in found if type(x) is FunctionType and _is_users(x))
-    makes = any(not _SOURCES.isdisjoint(_names(each)) for each in code)
-    hidden = any(_is_source(x) for x in found)
-    return Watch(lambda: before != [reader() for reader in readers], not (makes or hidden))
+    makes = any(not _SOURCES.isdisjoint(_names(x.__code__)) for x in functions if _is_users(x))
+    return Watch(
+        lambda: before != [reader() for reader in readers],
+        not (makes or any(map(_is_source, others))),
+        (*[x.__code__ for x in functions], *map(type, others)),
+    )
 
 
 def _is_source(each: Any) -> bool:
@@ -73,67 +84,62 @@ def _state_reader(each: Any) -> Callable[[], Any] | None:
 
 def _reachable(f: Callable[..., Any]) -> list[Any]:
     """What `f` holds or names. Of a class, only the attributes that such code names count."""
-    found, queue = {id(f): f}, [f]
+    found, queue = {id(f), id(None)}, [f]
     classes, names = list[type](), {"__call__"}
 
     def add(others: Iterable[Any]) -> None:
         for other in others:
             if id(other) not in found and len(found) < _MOST_OBJECTS:
-                found[id(other)] = other
+                found.add(id(other))
                 queue.append(other)
 
     for each in queue:
-        if isinstance(each, type):
+        if type(each) is FunctionType:
+            add(_used_by(each))
+            names.update(_names(each.__code__) if _is_users(each) else ())
+        elif isinstance(each, type):
             classes += filter(_is_users, each.__mro__)
-        elif type(each) is FunctionType and _is_users(each):
-            names.update(_names(each.__code__))
-        add(_referents(each))
-        if each is queue[-1]:
+        elif not (isinstance(each, ModuleType) or hasattr(type(each), "__array_ufunc__")):
+            add(filter(gc.is_tracked, gc.get_referents(each)[:_MOST_ITEMS]))
+        if classes and each is queue[-1]:
             add(x for kind in classes for name, x in vars(kind).items() if name in names)
     return queue
 
 
-def _referents(each: Any) -> list[Any]:
-    if not isinstance(each, FunctionType):
-        if isinstance(each, (type, ModuleType)) or hasattr(type(each), "__array_ufunc__"):
-            return []
-        return list(filter(gc.is_tracked, gc.get_referents(each)[:_MOST_ITEMS]))
-    held = [*(each.__closure__ or ()), each.__defaults__, each.__kwdefaults__]
-    if _package(each) in _KNOWN:
+def _used_by(f: FunctionType) -> list[Any]:
+    closed, package = gc.get_referents(*f.__closure__ or ()), _package(f.__module__)
+    held = [*filter(gc.is_tracked, closed), f.__defaults__, f.__kwdefaults__]
+    if package in _KNOWN:
         return held
     shared = [sys.modules.get("numpy.random"), sys.modules.get("random")]
-    if not _is_users(each):  # another library may draw from the shared generators anywhere
-        return held + shared * (_package(each) in UNTRACEABLE)
-    names = _names(each.__code__)
-    named = [x for name in names for x in (each.__globals__.get(name), sys.modules.get(name))]
-    named += map(_content, each.__closure__ or ())
+    if not _is_users(f):  # another library may draw from the shared generators anywhere
+        return held + shared * (package in UNTRACEABLE)
+    names = _names(f.__code__)
+    named = [*map(f.__globals__.get, names), *map(sys.modules.get, names), *closed]
     return held + _with_attributes(named, names) + shared * ("random" in names or "rvs" in names)
 
 
-def _content(cell: Any) -> Any:
-    return next(iter(gc.get_referents(cell)), None)
-
-
-def _with_attributes(named: list[Any], names: list[str]) -> list[Any]:
+def _with_attributes(named: list[Any], names: tuple[str, ...]) -> list[Any]:
     """Follow dotted names through modules, as in `scipy.stats.norm`."""
     entered = set()
     for each in named:
-        if isinstance(each, ModuleType) and each not in entered:
+        if each is not None and isinstance(each, ModuleType) and each not in entered:
             entered.add(each)
-            if each.__name__.partition(".")[0] not in _KNOWN:
+            if _package(each.__name__) not in _KNOWN:
                 named += map(vars(each).get, names)
     return named
 
 
-def _package(each: Any) -> str:
-    return str(getattr(each, "__module__", "")).partition(".")[0]
+def _package(module: Any) -> str:
+    return str(module).partition(".")[0]
 
 
 def _is_users(each: Any) -> bool:
-    package = _package(each)
+    package = _package(getattr(each, "__module__", ""))
     return not (package in _KNOWN or package in UNTRACEABLE or package in sys.stdlib_module_names)
 
 
-def _names(code: CodeType) -> list[str]:
+@lru_cache(maxsize=256)
+def _names(code: CodeType) -> tuple[str, ...]:
     inner = (name for x in code.co_consts if isinstance(x, CodeType) for name in _names(x))
-    return [*code.co_names, *inner]
+    return *code.co_names, *inner
