@@ -76,7 +76,7 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _LATER:
             raise AttributeError(f"module 'funcnet' has no attribute {name!r}")
-        return getattr(_import_module(_LATER[name]), name)
+        return globals().setdefault(name, getattr(_import_module(_LATER[name]), name))
 
     def __dir__() -> list[str]:
         return __all__

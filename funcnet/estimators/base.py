@@ -5,17 +5,16 @@ from typing import Any, NamedTuple, Self
 
 import cloudpickle
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, RegressorMixin, is_classifier
 from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from funcnet.checks.data import check_no_times
 from funcnet.estimators.parameters import Parameters, check_parameters, hidden_sizes
 from funcnet.estimators.recipes import glorot_weights, model_of
 from funcnet.estimators.scaling import drawn_in, folded, unfolded, unscaled
 from funcnet.estimators.solvers import Task, batch_size_of, by_epochs, by_lbfgs, starting_point
-from funcnet.estimators.tables import check_unmasked, dense
+from funcnet.estimators.tables import check_unmasked, checked_examples, checked_inputs
 from funcnet.fitting.arguments import importance_of
 from funcnet.fitting.scaling import Moments, Scale, check_size, moments_of, scale_of
 from funcnet.learn.state import State
@@ -69,33 +68,32 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         self._state, self._unsettled = State(start, []), False
         self.best_loss_ = self.best_validation_score_ = None
         self._rate_cuts = self._stale_epochs = 0
-        return self._train(rows, start, held_out, int(rng.randint(2**31)), once=False)
+        return self._train(rows, start, held_out, rng, once=False)
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any, classes: Any = None) -> Self:
         if self.early_stopping:
             raise ValueError("partial_fit runs one epoch, so it needs early_stopping=False.")
-        fresh, rng = not hasattr(self, "coefs_"), check_random_state(self.random_state)
+        fresh, rng = not hasattr(self, "coefs_"), self.random_state
         rows = self._rows(X, y, sample_weight, fresh, classes)
-        start = self._afresh(rows, rng) if fresh else self._standard_weights()
-        self._observe(rows)
+        if fresh:
+            start = self._afresh(rows, rng := check_random_state(rng))
         self._unsettled = (fresh or self._unsettled) and self.t_ < _SETTLED
+        if self._unsettled and not fresh:
+            start = self._standard_weights()
+        self._observe(rows)
         if not self._unsettled:  # the new scaling must change no prediction
             start = self._standard_weights()
-        return self._train(rows, start, None, int(rng.randint(2**31)), once=True)
+        return self._train(rows, start, None, rng, once=True)
 
     def _rows(self, X: Any, y: Any, weights: Any, fresh: bool, classes: Any = None) -> Rows:
         check_parameters(self, self._LOSSES)
-        check_unmasked(X=X, y=y, sample_weight=weights)
-        check_no_times("X", X)
-        if not is_classifier(self):
-            check_no_times("y", y)
-        options = {"multi_output": True, "y_numeric": not is_classifier(self), "reset": fresh}
-        x, y = validate_data(self, X, y, accept_sparse="csr", dtype=(float, np.float32), **options)
+        x, y = checked_examples(self, X, y, fresh)
+        check_unmasked(sample_weight=weights)
         if weights is not None:
             weights = np.full(len(y), weights) if np.isscalar(weights) else np.asarray(weights)
             weights = importance_of(weights, y) * weights.mean(dtype=float)
-        check_size("X", x := dense(x))
-        return Rows(x, *self._encoded(dense(y), weights, fresh, classes))
+        check_size("X", x)
+        return Rows(x, *self._encoded(y, weights, fresh, classes))
 
     def _split(self, rows: Rows, rng: Any) -> tuple[Rows, Rows]:
         binary = is_classifier(self) and rows.y.shape[1] == 1
@@ -124,7 +122,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         if self.standardize:
             x = moments_of(rows.x, rows.weights, self._moments[0])
             y = None
-            if not is_classifier(self):
+            if isinstance(self, RegressorMixin):
                 y = moments_of(drawn_in(rows.y, rows.weights), rows.weights, self._moments[1])
             self._moments = [x, y]
             self._scales = scale_of(x), self._target_scale(y) if y else self._scales[1]
@@ -132,7 +130,8 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
                 self._loss_unit = self._unit_of_loss(rows.y, self._scales[1])
 
     def _raw_weights(self) -> list[Array]:
-        return [np.vstack(pair) for pair in zip(self.coefs_, self.intercepts_, strict=True)]
+        pairs = zip(self.coefs_, self.intercepts_, strict=True)
+        return [np.concatenate([matrix, [biases]]) for matrix, biases in pairs]
 
     def _standard_weights(self) -> list[Array]:
         """Training goes on from `coefs_`, which a user may have changed."""
@@ -146,7 +145,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         y, loss = self._targets_and_loss(rows.y, self._scales[1])
         return Task(self._scales[0].apply(rows.x, dtype), y, rows.weights, loss)
 
-    def _train(self, rows: Rows, start: Any, held_out: Rows | None, seed: int, once: bool) -> Self:
+    def _train(self, rows: Rows, start: Any, held_out: Rows | None, rng: Any, once: bool) -> Self:
         # Sampling standard numbers in batches is far noisier than rounding them to float32.
         sampled = batch_size_of(self, len(rows.x)) < len(rows.x)
         dtype = np.float32 if sampled and self.standardize and not callable(self.loss) else float
@@ -154,7 +153,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         if self.solver == "lbfgs":
             self._keep(by_lbfgs(self, task, kept))
             return self
-        state = starting_point(self, kept, seed)
+        state = starting_point(self, kept, rng)
         epochs = by_epochs(self, task, state, held_out and self._task(held_out, dtype), once)
         try:
             for self._state, kept in epochs:  # noqa: B007
@@ -167,9 +166,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
 
     def _outputs(self, X: Any) -> Array:
         check_is_fitted(self, "coefs_")
-        check_unmasked(X=X)
-        check_no_times("X", X)
-        x = dense(validate_data(self, X, accept_sparse="csr", reset=False))
+        x = checked_inputs(self, X)
         with np.errstate(over="ignore", invalid="ignore"):
             outputs: Array = model_of(self.activation, self.out_activation_)(self._raw_weights())(x)
         if not np.isfinite(outputs).all():

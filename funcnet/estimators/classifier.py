@@ -81,12 +81,8 @@ class NetClassifier(CheckedScore, ClassifierMixin, NetEstimator):  # type: ignor
 
     def _encoded(self, y: Array, weights: Array, fresh: bool, classes: Any) -> tuple[Array, Array]:
         y = column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
-        kind = type_of_target(y, input_name="y", raise_unknown=True)
-        if kind not in ("binary", "multiclass", "multilabel-indicator"):
-            raise ValueError(
-                f"Unknown label type: {kind}. Expected one class for each row, or a column of 0s "
-                "and 1s for each label. For quantities, use NetRegressor."
-            )
+        if fresh or y.ndim > 1 or y.dtype.kind not in "biuU":
+            _check_labels(y)
         found = np.arange(y.shape[1]) if y.ndim > 1 else np.unique(y)
         given = (
             found if classes is None or classes is ALL_IN_Y or y.ndim > 1 else np.unique(classes)
@@ -119,6 +115,15 @@ class NetClassifier(CheckedScore, ClassifierMixin, NetEstimator):  # type: ignor
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _check_labels(y: Array) -> None:
+    kind = type_of_target(y, input_name="y", raise_unknown=True)
+    if kind not in ("binary", "multiclass", "multilabel-indicator"):
+        raise ValueError(
+            f"Unknown label type: {kind}. Expected one class for each row, or a column of 0s "
+            "and 1s for each label. For quantities, use NetRegressor."
+        )
 
 
 def _class_weights(given: Any, y: Array, classes: set[Any]) -> Array:

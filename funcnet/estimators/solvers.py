@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
 
 from funcnet.estimators.recipes import Rate, trainer_of
 from funcnet.fitting.arguments import importance_of
@@ -71,12 +72,12 @@ def by_lbfgs(e: Any, task: Task, weights: list[Array]) -> list[Array]:
     return leaves(rebuild(found.x))
 
 
-def starting_point(e: Any, weights: list[Array], seed: int) -> State:
+def starting_point(e: Any, weights: list[Array], rng: Any) -> State:
     """The estimator's state at these weights. A change of solver starts its memory afresh."""
     optimizer = trainer_of(e, None, Rate(0), math.inf).recipe.optimizer
     if structure_of([optimizer.init(np.zeros(0))] * len(weights)) == structure_of(e._state.memory):
         return changed(e._state, weights=weights)
-    return starting_state(weights, optimizer, seed)
+    return starting_state(weights, optimizer, int(check_random_state(rng).randint(2**31)))
 
 
 def by_epochs(

@@ -1,13 +1,48 @@
-"""Checks for what scikit-learn's own would let through, or would put down to something else."""
+"""scikit-learn's checks on data, and ours for what those let through or explain wrongly."""
 
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.base import is_regressor
+from sklearn.utils.validation import validate_data
 
-from funcnet.symbolic.expression.nodes import Array
+from funcnet.checks.data import check_no_times
+from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Array
 
 _MOST_CELLS = 1 << 30  # of a sparse matrix, which is made dense
+
+
+def checked_examples(e: Any, X: Any, y: Any, fresh: bool) -> tuple[Array, Array]:
+    """Dense rows of floats, and their targets. If `fresh`, the estimator notes their columns."""
+    if not fresh and _is_clean(e, X) and _is_finite(y, "biuf") and y.shape == X.shape[:1]:
+        return X, y
+    check_unmasked(X=X, y=y)
+    check_no_times("X", X)
+    if is_regressor(e):
+        check_no_times("y", y)
+    options = {"multi_output": True, "y_numeric": is_regressor(e), "reset": fresh}
+    x, y = validate_data(e, X, y, accept_sparse="csr", dtype=(DOUBLE, SINGLE), **options)
+    return _dense(x), _dense(y)
+
+
+def checked_inputs(e: Any, X: Any) -> Array:
+    if _is_clean(e, X):
+        return np.asarray(X)
+    check_unmasked(X=X)
+    check_no_times("X", X)
+    return _dense(validate_data(e, X, accept_sparse="csr", reset=False))
+
+
+def _is_clean(e: Any, X: Any) -> bool:
+    """Whether scikit-learn's checks would pass `X` as it is. They take longer than a step does."""
+    fits = _is_finite(X, "f") and X.dtype in (DOUBLE, SINGLE) and X.shape[1:] == (e.n_features_in_,)
+    return fits and not hasattr(e, "feature_names_in_")
+
+
+def _is_finite(x: Any, kinds: str) -> bool:
+    is_plain = type(x) is np.ndarray and x.dtype.kind in kinds and x.size
+    return bool(is_plain and np.isfinite(x).all())
 
 
 def check_unmasked(**tables: Any) -> None:
@@ -25,7 +60,7 @@ def _arrays_in(table: Any) -> list[Any]:
     return [part for part in parts if isinstance(part, np.ma.MaskedArray)]
 
 
-def dense(rows: Any) -> Array:
+def _dense(rows: Any) -> Array:
     if issparse(rows) and rows.shape[0] * rows.shape[1] > _MOST_CELLS:
         raise ValueError(
             f"Expected a sparse matrix of at most {_MOST_CELLS:,} cells, since it is made dense, "

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,11 +25,11 @@ from funcnet.symbolic.expression.nodes import (
     Node,
     Nodes,
     Pairs,
-    Shape,
 )
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression, record
 from funcnet.symbolic.reuse import UNKNOWN, kinds_of, reused
+from funcnet.symbolic.tracing.trace import blank
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves
 
 
@@ -74,12 +74,6 @@ class QuotedStep(NamedTuple):
 
 def carried_by(state: State) -> Carried:
     return Carried(state.weights, state.memory, np.array(state.step, INT))
-
-
-@lru_cache(maxsize=256)
-def blank(shape: Shape, dtype: DType) -> Array:
-    """An example of which only the shape and the type matter. NaN passes every check on values."""
-    return np.broadcast_to(np.array(np.nan if dtype.kind == "f" else 0, dtype), shape)
 
 
 def blank_batch(prediction: Expression, tables: Tables, size: int) -> Any:

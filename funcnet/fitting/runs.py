@@ -141,4 +141,4 @@ def check_weighable(loss: Loss, predict: Callable[[Any], Any], x: Rows, y: Rows)
 
 
 def _largest(weights: Tree) -> float:
-    return float(max(np.max(np.abs(leaf), initial=0) for leaf in leaves(weights)))
+    return float(max(np.abs(leaf).max(initial=0) for leaf in leaves(weights)))

@@ -9,7 +9,7 @@ import numpy as np
 
 from funcnet.checks.ids import example_in, weights_in
 from funcnet.checks.parts import Tables, count_of, typed, types_of
-from funcnet.fitting.quoting import blank, blank_batch, key_of_loss
+from funcnet.fitting.quoting import blank_batch, key_of_loss
 from funcnet.learn.objective import loss_of
 from funcnet.native.choice import work_of
 from funcnet.native.compiled import fastest
@@ -19,7 +19,7 @@ from funcnet.symbolic.expression.nodes import Array, DType, Node, Nodes, walk, w
 from funcnet.symbolic.mapcar import all_rows
 from funcnet.symbolic.quote import Expression, record, simplified
 from funcnet.symbolic.reuse import kinds_of, reused
-from funcnet.symbolic.tracing.trace import current, lift
+from funcnet.symbolic.tracing.trace import blank, current, lift
 from funcnet.symbolic.tracing.tracer import Tracer
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves
 

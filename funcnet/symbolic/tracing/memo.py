@@ -13,19 +13,16 @@ _known: dict[Any, Any] = {}
 
 def remembered(trace: Trace, build: Callable[..., Any], *args: Any) -> Any:
     """`build(*args)`. It is kept only if nodes and plain settings are all that it depends on."""
-    key = (
-        build,
-        trace.precision,
-        trace.training,
-        *[x if type(x) is Node else _frozen(x) for x in args],
-    )
-    found = _known.get(key)
+    key = [build, trace.precision, trace.stream is None]
+    for x in args:
+        key.append(x if type(x) is Node else _frozen(x))
+    found = _known.get(fixed := tuple(key))
     if found is None:
         leaves, found = trace.numbered, build(*args)
         if None not in key[3:] and trace.numbered == leaves:
             if len(_known) >= _MOST:
                 _known.clear()
-            _known[key] = found
+            _known[fixed] = found
     return found
 
 
@@ -34,9 +31,11 @@ def _frozen(x: Any) -> Any:
     kind = type(x)
     if kind is int:
         return x
+    if kind is float:
+        return x.hex()
     if kind is slice and {type(x.start), type(x.stop), type(x.step)} <= _BOUNDS:
         return kind, x.start, x.stop, x.step
     if kind is tuple:
         parts = tuple(map(_frozen, x))
         return None if None in parts else (kind, parts)
-    return repr(x) if kind is float or kind is bool or x is None or x is ... else None
+    return repr(x) if kind is bool or x is None or x is ... else None

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from funcnet.symbolic.expression.nodes import (
     Array,
     DType,
     Node,
+    Shape,
     cast,
     literal,
     make,
@@ -91,7 +93,9 @@ class Trace:
         around = self.repeated_from, self.repeated_after, self.stream
         self.repeated_from, self.repeated_after = self.numbered + 1, self.operations
         try:
-            yield lambda like: self.variable(_blank(like), example=True, unknown=True)
+            yield lambda like: self.variable(
+                blank(like.shape, like.dtype), example=True, unknown=True
+            )
         finally:
             self.ended.update(range(self.repeated_from, self.numbered + 1))
             self.repeated_from, self.repeated_after, self.stream = around
@@ -153,7 +157,7 @@ class Trace:
                 dear = self.blind or node.op == "loop"
                 if (is_example and dear) or not self.unknown.isdisjoint(node.args):
                     self.unknown.add(node)
-                    value = _blank(node)
+                    value = blank(node.shape, node.dtype)
                 else:
                     value = PRIMITIVES[node.op].value(node)(*map(self.values.get, node.args))
                 self.values[node] = value
@@ -161,8 +165,10 @@ class Trace:
         return self.values[root]
 
 
-def _blank(node: Node) -> Array:
-    return np.broadcast_to(node.dtype.type(np.nan if node.dtype.kind == "f" else 0), node.shape)
+@lru_cache(maxsize=256)
+def blank(shape: Shape, dtype: DType) -> Array:
+    """An example of which only the shape and the type matter. NaN passes every check on values."""
+    return np.broadcast_to(np.array(np.nan if dtype.kind == "f" else 0, dtype), shape)
 
 
 class RunawayError(ValueError):
@@ -246,7 +252,7 @@ def lift(value: Any) -> Node:
     """The node for a tracer, a number, an array, or nested lists of them."""
     if isinstance(value, Traced):
         refresh(value)
-        if value.cells:
+        if value.cells is not None:
             value.node, value.cells = value.cells.laid_over(value.node), None
             refresh(value)
         return value.node

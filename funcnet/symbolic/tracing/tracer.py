@@ -223,14 +223,16 @@ def _operator(ufunc: np.ufunc, mixed_in: Callable[..., Any], order: int) -> Call
     build = UFUNCS[ufunc]
 
     def operator(x: Tracer, other: Any) -> Any:
-        if type(other) not in (Tracer, int, float):
+        kind = type(other)
+        if kind is not Tracer and kind is not float and kind is not int:
             return mixed_in(x, other)
-        if x.weak or getattr(other, "weak", False):
+        if x.weak or (kind is Tracer and other.weak):
             result = Tracer(remembered(x.trace, build, *operands((x, other)[::order])))
             result.weak = x.weak and getattr(other, "weak", True)
             return result
-        pair = lift(x), lift(other) if type(other) is Tracer else other
-        return Tracer(remembered(x.trace, build, *pair[::order]))
+        a, b = lift(x), lift(other) if kind is Tracer else other
+        a, b = (a, b) if order > 0 else (b, a)
+        return Tracer(remembered(x.trace, build, a, b))
 
     return operator
 
