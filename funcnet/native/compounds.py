@@ -4,6 +4,7 @@ from funcnet.native.windows import read_in_place
 from funcnet.symbolic.expression.elementwise import where
 from funcnet.symbolic.expression.nodes import Node, apply, make
 from funcnet.symbolic.expression.reductions import (
+    LONG_SUM,
     contract,
     label_sizes,
     part_of_contraction,
@@ -21,7 +22,7 @@ from funcnet.symbolic.expression.views import (
 )
 
 _MOST_PIECES = 64  # or an array that grows in a loop would be written out in full each time
-_ACROSS = 16  # columns, above which a vector times a matrix keeps several sums going in a tile
+_ACROSS = 16  # results, above which a matrix and a vector keep several sums going in a tile
 _HUGE = 1 << 26  # terms of a reduction
 
 
@@ -89,8 +90,9 @@ def contraction(node: Node) -> Node:
     order = max(left, right, key=len) if summed else out
     if summed:
         reuses = set(left) - set(right) and set(right) - set(left)
-        across = len(order) == 2 and len(left + right) == 3 and order[-1] in out
-        if reuses or (across and sizes[order[-1]] > _ACROSS):
+        by_vector = len(order) == 2 and len(left + right) == 3 and len(out) == 1
+        is_long = order[-1] in summed and sizes[order[-1]] > LONG_SUM
+        if reuses or (by_vector and sizes[out[0]] > _ACROSS and not is_long):
             return reshape(contract(a, left, b, right, out), node.shape)
 
     def aligned(x: Node, own: list[int]) -> Node:

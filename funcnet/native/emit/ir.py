@@ -156,6 +156,11 @@ class Code:
         mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {i}' for i in picks)}>"
         return self.pure(f"shufflevector {a}, {b}, {mask}", a.kind, len(picks), a, b)
 
+    def unzip(self, a: Value, b: Value) -> tuple[Value, Value]:
+        """The even lanes of both, and the odd ones."""
+        even, odd = (self.shuffle(a, b, range(first, 2 * a.lanes, 2)) for first in (0, 1))
+        return even, odd
+
     def join(self, parts: Sequence[Value]) -> Value:
         """One long vector of short ones, which stay in their own registers.
 

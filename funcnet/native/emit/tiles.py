@@ -1,7 +1,8 @@
 """A contraction as register tiles, each followed at once by the kernel's elementwise work.
 
 A tile is a few rows by a few vectors of the result. It stays in registers while the sum runs:
-broadcast a number of one operand, and multiply-add it with vectors of the other.
+broadcast a number of one operand, and multiply-add it with vectors of the other. Where the result
+is too narrow for that, the vectors run along the sum, and each number of the tile has its own.
 """
 
 import math
@@ -36,6 +37,7 @@ class Tiling(NamedTuple):
     shared: int  # the label that threads divide
     row: int  # the label that a tile's rows run along
     column: int  # and its vectors
+    along: int  # the label that the operands' vectors run along
     high: int
     wide: int
     lanes: int
@@ -64,11 +66,15 @@ class Tiling(NamedTuple):
 
 def tiling_of(node: Node, lanes: int, registers: int, repeatable: bool) -> Tiling:
     """The tile that wastes least. Its sums and one row of an operand must fit in the registers."""
-    *labels, out, shared, axis = node.params
+    *labels, out, shared, axis, along = node.params
     sizes = label_sizes(node) | dict(zip(out, node.shape, strict=True)) | {_ONE_ROW: 1}
     vectored = {PART, *(label for own in labels if out[axis] in own for label in own)}
     rows = [k for k in out if k not in vectored] or [_ONE_ROW]
     across = vectors(node.shape[axis], lanes)
+
+    if along not in out:
+        high = _divisor(sizes[rows[-1]], registers // (min(node.shape[axis], lanes) + 1))
+        return Tiling(sizes, out, shared, rows[-1], out[axis], along, high, 1, lanes)
 
     def cost(t: Tiling) -> float:
         # Two multiply-adds and two loads go in a cycle, and each sum waits four cycles for itself.
@@ -79,7 +85,7 @@ def tiling_of(node: Node, lanes: int, registers: int, repeatable: bool) -> Tilin
         return apart * vectors(sizes[t.row], t.high) / sizes[t.row] * vectors(across, t.wide) * step
 
     fitting = (
-        Tiling(sizes, out, shared, row, out[axis], high, wide, lanes)
+        Tiling(sizes, out, shared, row, out[axis], along, high, wide, lanes)
         for row in rows
         for high, wide in product(range(1, min(sizes[row], 12) + 1), range(1, min(across, 8) + 1))
         if high * wide + min(high, wide) + 2 <= registers and (repeatable or across % wide == 0)
@@ -103,7 +109,8 @@ def emit_tiles(body: Body, registers: int) -> bool:
     def one_tile(turns: Turns) -> None:
         # The last tile moves back to end at the edge, and so overlaps the one before it.
         corner = turns | {k: _start(code, turns[k], *extents[k]) for k in extents}
-        sums = dict(zip(tiling.cells(), _sums(code, tiling, operands, corner), strict=True))
+        add_up = _sums if tiling.along == tiling.column else _dots
+        sums = dict(zip(tiling.cells(), add_up(code, tiling, operands, corner), strict=True))
         if body.repeatable and cycles_per_vector(body.kernel) <= _LIGHT:
             for (i, j), total in sums.items():
                 body.run([tiling.at(corner, i, j, tiling.out)], {node: total})
@@ -162,11 +169,51 @@ def _sums(code: Code, tiling: Tiling, operands: list[Place], corner: Turns) -> A
         ]
 
     zeros = [code.number(0, kind_of(operands[0].dtype), tiling.lanes)] * len(tiling.cells())
-    trips: dict[int, Any] = {label: tiling.sizes[label] for label in summed}
-    if PART in corner:
-        part, terms = code.index(corner[PART]), trips[tiling.shared]
-        trips[tiling.shared] = tuple((part + i) * terms / tiling.sizes[PART] for i in (0, 1))
-    return nest(code, trips, step, zeros)
+    trips = {label: tiling.sizes[label] for label in summed}
+    return nest(code, _own_part(code, tiling, corner, trips), step, zeros)
+
+
+def _dots(code: Code, tiling: Tiling, operands: list[Place], corner: Turns) -> Any:
+    """The same, with vectors along the sum. The last tile reads no row past the edge."""
+    labels, sizes, lanes, along = list(tiling.sizes), tiling.sizes, tiling.lanes, tiling.along
+    count = min(sizes[tiling.column], lanes)
+    first = _start(code, corner[tiling.column], sizes[tiling.column], count)
+    cells = list(product(range(tiling.high), range(count)))
+
+    def at(turns: Turns) -> Position:
+        return Position([turns.get(k, 0) for k in labels], labels.index(along), sizes[along], lanes)
+
+    def step(turns: Turns, sums: Sequence[Value]) -> Sequence[Value]:
+        start = at(corner | {tiling.column: first, along: turns[along] * lanes})
+        a, b = (x._replace(pointer=access.address(code, x, start.indices)) for x in operands)
+        spots, valid = (at({tiling.row: i, tiling.column: j}) for i, j in cells), start.valid(code)
+        return [
+            valid.choose(fma(access.load(code, a, spot), access.load(code, b, spot), total), total)
+            for spot, total in zip(spots, sums, strict=True)
+        ]
+
+    def across(sums: Sequence[Value]) -> Value:
+        sums = [*sums, *[zero] * (lanes - count)]
+        while len(sums) > 1:
+            sums = [even + odd for even, odd in map(code.unzip, sums[::2], sums[1::2])]
+        if not (back := -sizes[tiling.column] % count):
+            return sums[0]
+        moved = code.shuffle(sums[0], zero, range(back, back + lanes))
+        whole: Value = first.equals(corner[tiling.column] * lanes).choose(sums[0], moved)
+        return whole
+
+    zero = code.number(0, kind_of(operands[0].dtype), lanes)
+    trips = _own_part(code, tiling, corner, {along: vectors(sizes[along], lanes)})
+    sums = nest(code, trips, step, [zero] * len(cells))
+    return [across(sums[i : i + count]) for i in range(0, len(sums), count)]
+
+
+def _own_part(code: Code, tiling: Tiling, corner: Turns, trips: dict[int, int]) -> dict[int, Any]:
+    """The loops of the sum; or, if it is added up in parts, of this tile's part."""
+    if PART not in corner:
+        return trips
+    part, terms = code.index(corner[PART]), trips[tiling.shared]
+    return trips | {tiling.shared: tuple((part + i) * terms / tiling.sizes[PART] for i in (0, 1))}
 
 
 def _divisor(n: int, most: int) -> int:
