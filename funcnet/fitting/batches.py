@@ -30,7 +30,7 @@ def batches(rows: int, size: int, seed: int | None, epoch: int) -> Callable[[int
         room, have = room if steps <= len(room) else np.empty((steps, size), INT), 0
         while have < steps:
             waiting = waiting if len(waiting) else next(blocks)
-            part, waiting = np.split(waiting, [steps - have])
+            part, waiting = waiting[: steps - have], waiting[steps - have :]
             room[have : (have := have + len(part))] = part
         return room[:steps]
 
@@ -43,9 +43,8 @@ def _shuffled(rows: int, size: int, seed: int | None, epoch: int) -> Iterator[Ar
         if seed is None:
             orders = np.tile(np.arange(length), (together, 1))
         else:
-            orders = np.random.SFC64([seed, block]).random_raw((together, length)).view(INT)
-            first, shuffle = orders.ctypes.data, runtime().shuffle
-            for address in range(first, first + orders.nbytes, orders.strides[0]):
-                shuffle(address, rows)
+            state = np.random.SFC64([seed, block]).state["state"]["state"]
+            orders = np.empty((together, length), INT)
+            runtime().shuffle(state.ctypes.data, orders.ctypes.data, rows, length, together)
         orders[:, rows:] = orders[:, : length - rows]
         yield orders[max(0, epoch - block * together) :].reshape(-1, size)

@@ -249,30 +249,60 @@ exit:
   ret i64 0
 }
 
-; Fisher and Yates's shuffle of 0 to count - 1, over the random words that `order` holds at first.
-; NumPy's own takes longer for each row than a small network does.
-define void @shuffle(ptr %order, i64 %count) nounwind {
+; Fisher and Yates's shuffle of 0 to count - 1, for each of some epochs that lie `length` apart.
+; The words are those of NumPy's SFC64 in this `state`, one for each place. Drawing them here hides
+; their time: NumPy's own draws take longer for each row than a small network does.
+define void @shuffle(ptr %state, ptr %orders, i64 %count, i64 %length, i64 %epochs) nounwind {
 entry:
+  %b.at = getelementptr i64, ptr %state, i64 1
+  %c.at = getelementptr i64, ptr %state, i64 2
+  %n.at = getelementptr i64, ptr %state, i64 3
+  %a.first = load i64, ptr %state
+  %b.first = load i64, ptr %b.at
+  %c.first = load i64, ptr %c.at
+  %n.first = load i64, ptr %n.at
+  %end = mul i64 %length, %epochs
   br label %next
 next:
-  %i = phi i64 [0, %entry], [%choices, %next]
+  %place = phi i64 [0, %entry], [%following, %drawn]
+  %i = phi i64 [0, %entry], [%i.next, %drawn]
+  %a = phi i64 [%a.first, %entry], [%a.next, %drawn]
+  %b = phi i64 [%b.first, %entry], [%b.next, %drawn]
+  %c = phi i64 [%c.first, %entry], [%c.next, %drawn]
+  %n = add i64 %n.first, %place
+  %sum = add i64 %a, %b
+  %word = add i64 %sum, %n
+  %shifted = lshr i64 %b, 11
+  %a.next = xor i64 %b, %shifted
+  %b.next = mul i64 %c, 9
+  %turned = call i64 @llvm.fshl.i64(i64 %c, i64 %c, i64 24)
+  %c.next = add i64 %turned, %word
   %choices = add i64 %i, 1
-  %here = getelementptr i64, ptr %order, i64 %i
-  %word = load i64, ptr %here
+  %is_row = icmp slt i64 %i, %count
+  br i1 %is_row, label %swap, label %drawn
+swap:
+  %here = getelementptr i64, ptr %orders, i64 %place
   %wide = zext i64 %word to i128
   %range = zext i64 %choices to i128
   %scaled = mul i128 %wide, %range
   %high = lshr i128 %scaled, 64
   %chosen = trunc i128 %high to i64
-  %there = getelementptr i64, ptr %order, i64 %chosen
+  %back = sub i64 %chosen, %i
+  %there = getelementptr i64, ptr %here, i64 %back
   %displaced = load i64, ptr %there
   store i64 %displaced, ptr %here
   store i64 %i, ptr %there
-  %more = icmp slt i64 %choices, %count
+  br label %drawn
+drawn:
+  %over = icmp eq i64 %choices, %length
+  %i.next = select i1 %over, i64 0, i64 %choices
+  %following = add i64 %place, 1
+  %more = icmp slt i64 %following, %end
   br i1 %more, label %next, label %exit
 exit:
   ret void
 }
 
+declare i64 @llvm.fshl.i64(i64, i64, i64)
 declare i32 @$yielding()
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)

@@ -108,7 +108,7 @@ class Runtime(NamedTuple):
     engine: Any
     lead: Callable[[int, int], int]
     help: Callable[[int, int], None]
-    shuffle: Callable[[int, int], None]
+    shuffle: Callable[[int, int, int, int, int], None]
     jobs: dict[Any, int]
 
 
@@ -127,6 +127,7 @@ def runtime() -> Runtime:
     engine = load(runtime_text(host().is_x86), host())
     address = engine.get_function_address
     lead = ctypes.CFUNCTYPE(c_int64, c_void_p, c_void_p)(address("lead"))
-    counted = ctypes.CFUNCTYPE(None, c_void_p, c_int64)
+    helping = ctypes.CFUNCTYPE(None, c_void_p, c_int64)(address("help"))
+    shuffle = ctypes.CFUNCTYPE(None, *[c_void_p] * 2, *[c_int64] * 3)(address("shuffle"))
     jobs = {name: address(name) for name in ("move", "skip", "turn")}
-    return Runtime(engine, lead, counted(address("help")), counted(address("shuffle")), jobs)
+    return Runtime(engine, lead, helping, shuffle, jobs)

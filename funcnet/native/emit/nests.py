@@ -21,7 +21,8 @@ from funcnet.symbolic.expression.nodes import DType
 Trips = Mapping[int, int]  # a loop's name -> how often it turns; outermost first
 Inner = Callable[[dict[int, Index], Sequence[Value]], Sequence[Value]]
 
-_SHORT_RUN = 8  # vectors
+_SHORT_RUN, _LONG_RUN = 8, 256  # vectors
+_FEW = 16  # rows, which can be written side by side
 
 
 class Space(NamedTuple):
@@ -138,6 +139,8 @@ def emit_loops(body: Body) -> bool:
     code, trips = body.code, space.trips()
     if write and write.how == "scatter":
         return shared_nest(code, trips, lambda turns: _scatter(body, space.at(turns)), [])
+    if trips[space.axis] > _LONG_RUN and math.prod(trips.values()) <= _FEW * trips[space.axis]:
+        trips = {space.axis: 0} | trips  # what the rows share is then read once, not once a row
     split = shared_loop(trips, shared_axis(space.sizes), work)
     return shared_nest(
         code, trips, lambda turns: body.run([space.at(turns)], {}), split, _flat(kernel, space)
