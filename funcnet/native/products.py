@@ -11,6 +11,7 @@ from funcnet.symbolic.expression.reductions import Labels, label_sizes, reduce
 from funcnet.symbolic.expression.views import along, cut, reshape
 
 _LONGEST_RUN = 512  # terms of a product's sum, beyond which its operands fall out of the cache
+NEAR = 28_000  # bytes that stay in a core's first cache
 _PARTIAL = 1 << 18  # the most numbers to hold in further partial sums
 PART = 99  # the label of the partial sums of a product that is added up in parts
 _STRIDED = 1.5  # the cost of moving one number across a layout, in vector multiply-adds
@@ -82,7 +83,8 @@ def _in_parts(node: Node, lanes: int) -> Node:
     How many depends on the shapes alone, so the bits are the same with any number of threads.
     """
     way = Product(*node.params)
-    if way.shared in way.out or product_cycles(node, lanes) < layout.WORTH_SHARING:
+    is_near = all(x.size * x.dtype.itemsize <= NEAR for x in node.args)  # and soon handed over
+    if way.shared in way.out or is_near or product_cycles(node, lanes) < layout.WORTH_SHARING:
         return node
     sizes = label_sizes(node)
     terms = math.prod(n for label, n in sizes.items() if label not in way.out)

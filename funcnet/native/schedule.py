@@ -10,6 +10,7 @@ from funcnet.native.emit.ir import Code
 from funcnet.native.emit.nests import cycles, emit_loops
 from funcnet.native.emit.registers import cycles_per_turn, emit_loop
 from funcnet.native.emit.tiles import emit_tiles
+from funcnet.native.emit.transposes import crossing_axis, emit_transpose
 from funcnet.native.fuse import Kernel, fuse, writing
 from funcnet.native.layout import view_of
 from funcnet.native.memory import update_in_place
@@ -69,7 +70,12 @@ def _jobs(kernels: Sequence[Kernel], homes: Mapping[Node, Node], processor: Proc
 def _kernel_jobs(body: Body, processor: Processor) -> Iterator[Job]:
     """A long kernel goes in several parts, between which Ctrl-C is heard."""
     kernel, lanes = body.kernel, processor.lanes
-    shared = emit_tiles(body, processor.registers) if kernel.product else emit_loops(body)
+    if kernel.product:
+        shared = emit_tiles(body, processor.registers)
+    elif (across := crossing_axis(body)) is not None:
+        shared = emit_transpose(body, across)
+    else:
+        shared = emit_loops(body)
     work = cycles(kernel, lanes) + (product_cycles(kernel.product, lanes) if kernel.product else 0)
     parts = math.ceil(work / STRETCH) if shared else 1
     for part in range(parts):

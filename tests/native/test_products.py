@@ -41,6 +41,24 @@ def test_gradients_of_layers_of_awkward_sizes(seed):
         assert_array_equal(a, b)
 
 
+@cases(24)
+def test_narrow_products_and_transposes_keep_a_nan_to_its_own_row(seed):
+    rng, numbers = random.Random(seed), np.random.default_rng(seed)
+    rows, terms = rng.choice([5, 16, 17, 47, 300]), rng.choice([14, 16, 65, 1100])
+    dtype, target = rng.choice([np.float32, np.float64]), TARGETS[seed % len(TARGETS)]
+    a, b = (numbers.normal(size=(n, terms)).astype(dtype) for n in (rows, rng.choice([1, 2, 3, 5])))
+    a[rng.randrange(rows), rng.choice([0, -1])] = np.nan
+
+    def products(a, b):
+        return np.tanh(a @ b.T), a @ b[0], b @ b.T, a.T, np.stack([a, 2 * a]).swapaxes(1, 2)
+
+    quoted = fn.quote(products, a, b)
+    found, shared = run_guarded(quoted, (a, b), target), Native(quoted, Options(target, threads=3))
+    for own, again, wanted in zip(found, shared(a, b), products(a, b), strict=True):
+        assert_allclose(own, wanted, rtol=0, atol=10 * terms * np.finfo(dtype).eps)
+        assert_array_equal(own, again)
+
+
 @cases(15)
 def test_weights_that_are_updated_in_place(seed):
     net, start, x, y = layers(seed)

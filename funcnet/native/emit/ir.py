@@ -138,10 +138,10 @@ class Code:
     def do(self, text: str) -> None:
         self.blocks[-1].lines.append(text)
 
-    def call(self, name: str, kind: str, lanes: int, *args: Value, flags: str = "") -> Value:
+    def call(self, name: str, kind: str, lanes: int, *args: Value) -> Value:
         result = type_of(kind, lanes)
         self.declarations.add(f"declare {result} @{name}({', '.join(x.type for x in args)})")
-        text = f"call {flags} {result} @{name}({', '.join(map(str, args))})"
+        text = f"call {result} @{name}({', '.join(map(str, args))})"
         return self.pure(text, kind, lanes, *args)
 
     def vector(self, parts: Sequence[Value], lanes: int) -> Value:

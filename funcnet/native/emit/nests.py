@@ -93,6 +93,11 @@ def nest(
     return level(list(trips), {}, carried)
 
 
+def tile_start(code: Code, turn: Index, extent: int, size: int) -> Index:
+    """The last tile moves back to end at the edge, and so overlaps the one before it."""
+    return code.index(turn * size).call("smin", extent - size) if extent % size else turn * size
+
+
 def shared_nest(
     code: Code,
     trips: Trips,

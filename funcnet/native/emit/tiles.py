@@ -15,15 +15,21 @@ from funcnet.native.emit.access import Place, Position, kind_of
 from funcnet.native.emit.body import Body
 from funcnet.native.emit.functions import fma
 from funcnet.native.emit.ir import Code, Index, Value, type_of
-from funcnet.native.emit.nests import cycles, cycles_per_vector, nest, shared_loop, shared_nest
+from funcnet.native.emit.nests import (
+    cycles,
+    cycles_per_vector,
+    nest,
+    shared_loop,
+    shared_nest,
+    tile_start,
+)
 from funcnet.native.layout import vectors, view_of
-from funcnet.native.products import PART, product_cycles
+from funcnet.native.products import NEAR, PART, product_cycles
 from funcnet.symbolic.expression.nodes import Node
 from funcnet.symbolic.expression.reductions import label_sizes
 
 _ONE_ROW = -1  # stands in for the label of the rows, where no operand has any to itself
 _BLOCK = -2  # the loop over blocks of the smaller operand
-_NEAR = 28_000  # bytes that stay in a core's first cache
 _CACHED = 250_000  # bytes that stay in a core's second cache beside the other operand
 _GROUP = 5  # vectors that go through the heavier work together
 _LIGHT = 3.5  # cycles for each vector: work this slight is done straight from the registers
@@ -79,7 +85,7 @@ def tiling_of(node: Node, lanes: int, registers: int, repeatable: bool) -> Tilin
     def cost(t: Tiling) -> float:
         # Two multiply-adds and two loads go in a cycle, and each sum waits four cycles for itself.
         step = max(t.high * t.wide, 1.1 * (t.high + t.wide), 8.5) + 0.1 * (t.high + t.wide)
-        if t.terms() * t.wide * lanes * node.dtype.itemsize > _NEAR:
+        if t.terms() * t.wide * lanes * node.dtype.itemsize > NEAR:
             step += t.wide  # each vector comes from the second cache
         apart = 1 if t.row == rows[-1] else 1.2  # rows that lie far from each other
         return apart * vectors(sizes[t.row], t.high) / sizes[t.row] * vectors(across, t.wide) * step
@@ -107,8 +113,7 @@ def emit_tiles(body: Body, registers: int) -> bool:
     trips |= {_BLOCK: blocks, outer: vectors(*extents[outer]), inner: vectors(count, blocks)}
 
     def one_tile(turns: Turns) -> None:
-        # The last tile moves back to end at the edge, and so overlaps the one before it.
-        corner = turns | {k: _start(code, turns[k], *extents[k]) for k in extents}
+        corner = turns | {k: tile_start(code, turns[k], *extents[k]) for k in extents}
         add_up = _sums if tiling.along == tiling.column else _dots
         sums = dict(zip(tiling.cells(), add_up(code, tiling, operands, corner), strict=True))
         if body.repeatable and cycles_per_vector(body.kernel) <= _LIGHT:
@@ -138,14 +143,10 @@ def _order(tiling: Tiling, itemsize: int) -> tuple[int, int, int]:
     If it is too large, one strip of it stays while a block of rows goes by.
     """
     line = itemsize * tiling.terms()
-    if line * tiling.sizes[tiling.column] <= _NEAR:
+    if line * tiling.sizes[tiling.column] <= NEAR:
         return tiling.row, tiling.column, 1
     blocks = vectors(line * tiling.sizes[tiling.row], _CACHED)
     return tiling.column, tiling.row, min(blocks, vectors(*tiling.extents()[tiling.row]))
-
-
-def _start(code: Code, turn: Index, extent: int, size: int) -> Index:
-    return code.index(turn * size).call("smin", extent - size) if extent % size else turn * size
 
 
 def _operand(body: Body, x: Node, labels: Sequence[int], sizes: dict[int, int]) -> Place:
@@ -177,7 +178,7 @@ def _dots(code: Code, tiling: Tiling, operands: list[Place], corner: Turns) -> A
     """The same, with vectors along the sum. The last tile reads no row past the edge."""
     labels, sizes, lanes, along = list(tiling.sizes), tiling.sizes, tiling.lanes, tiling.along
     count = min(sizes[tiling.column], lanes)
-    first = _start(code, corner[tiling.column], sizes[tiling.column], count)
+    first = tile_start(code, corner[tiling.column], sizes[tiling.column], count)
     cells = list(product(range(tiling.high), range(count)))
 
     def at(turns: Turns) -> Position:
