@@ -14,8 +14,8 @@ from sklearn.utils import check_random_state
 from funcnet.estimators.recipes import Rate, trainer_of
 from funcnet.fitting.arguments import importance_of
 from funcnet.fitting.batches import steps_per_epoch
-from funcnet.fitting.epochs import Verdict
 from funcnet.fitting.runs import Run, check_weighable
+from funcnet.fitting.states import Verdict
 from funcnet.fitting.stopping import Stopping
 from funcnet.learn.state import State, changed, starting_state
 from funcnet.native.compiled import fastest

@@ -2,22 +2,24 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from funcnet.checks.convergence import divergence, is_bounded
 from funcnet.fitting.batches import batches, steps_per_epoch
 from funcnet.fitting.quoting import QuotedStep, carried_by
+from funcnet.fitting.states import Epochs
 from funcnet.learn.state import State, changed
 from funcnet.native.choice import is_worth_compiling, work_of
 from funcnet.native.machine import Options
 from funcnet.native.scan import Advance, evaluated_scan, native_scan
+from funcnet.native.snapshots import Snapshots
 from funcnet.symbolic.expression.nodes import Array, Nodes, walk
-from funcnet.symbolic.trees import Tree, leaves, structure_of, unstack
+from funcnet.symbolic.trees import leaves
 
 _LONGEST_CALL = 0.05  # seconds, so that Ctrl-C and the progress bar get their turn
 _MOST_BYTES = 1 << 21  # of row numbers, or of snapshots, in one call
@@ -34,68 +36,6 @@ class Loop(NamedTuple):
 
     def steps_per_epoch(self) -> int:
         return steps_per_epoch(len(self.tables[0]), self.batch_size)
-
-
-class Verdict(NamedTuple):
-    """How one epoch did, and the best up to it."""
-
-    validation_loss: float | None = None
-    best_weights: Tree = None
-    best_loss: float | None = None
-    best_epoch: int = 0
-    score: float = math.nan
-    out_of_patience: bool = False
-
-
-class Epochs(NamedTuple):
-    """Some epochs in a row. The tapes hold what was carried after each, or only after the last.
-
-    The epochs that follow write over the tapes.
-    """
-
-    start: State  # of the whole run
-    last: int
-    losses: Array
-    tapes: list[Array]
-    verdicts: Sequence[Verdict] = ()
-    validation_losses: Sequence[float] = ()
-
-    def weights(self) -> list[Array]:
-        return self.tapes[: len(leaves(self.start.weights))]
-
-    def weights_after(self, many: bool) -> Callable[[int], Tree]:
-        """From an epoch's number to its weights. If `many` will be wanted, all are made at once."""
-        structure, stacks, end = structure_of(self.start.weights), self.weights(), self.last + 1
-        if many:
-            trees = list(unstack(structure, stacks))
-            return lambda epoch: trees[epoch - end]
-        return lambda epoch: next(unstack(structure, [x[epoch - end][None] for x in stacks]))
-
-    def up_to(self, epoch: int) -> "Epochs":
-        kept = len(self.losses) - (self.last - epoch)
-        return Epochs(self.start, epoch, self.losses[:kept], [tape[:kept] for tape in self.tapes])
-
-    def states(self) -> Iterator[State]:
-        start, taped = self.start, len(self.tapes[0])
-        carried: Iterator[Any] = unstack(structure_of(carried_by(start)), self.tapes)
-        verdicts = self.verdicts[-taped:] if self.verdicts else [Verdict()] * taped
-        rows = zip(carried, self.losses[-taped:].tolist(), verdicts, strict=True)
-        for epoch, ((weights, memory, steps), loss, verdict) in enumerate(rows, self.last - taped):
-            yield changed(
-                start,
-                weights=weights,
-                memory=memory,
-                epoch=epoch + 1,
-                step=int(steps),
-                loss=loss,
-                validation_loss=verdict.validation_loss,
-                best_weights=verdict.best_weights,
-                best_loss=verdict.best_loss,
-                best_epoch=verdict.best_epoch,
-            )
-
-    def last_state(self) -> State:
-        return next(self._replace(tapes=[tape[-1:] for tape in self.tapes]).states())
 
 
 def epochs_of(loop: Loop, epochs: int | None, *, every_state: bool) -> Iterator[Epochs]:
@@ -134,7 +74,7 @@ def _blocks(loop: Loop, advance: Advance, epochs: float, every_state: bool) -> I
     start, per_epoch = loop.start, loop.steps_per_epoch()
     period = per_epoch if every_state else int(per_epoch * epochs)
     pending = np.zeros(0)  # the losses of the epoch that is under way
-    for done, losses, tapes in _calls(loop, advance, per_epoch * epochs, period):
+    for done, losses, carried in _calls(loop, advance, per_epoch * epochs, period):
         if math.isnan(start.first_loss):
             start = changed(start, first_loss=float(losses[0]))
         good = _steps_before_divergence(losses, start.first_loss)
@@ -143,7 +83,7 @@ def _blocks(loop: Loop, advance: Advance, epochs: float, every_state: bool) -> I
         if whole := len(pending) // per_epoch * per_epoch:
             means = pending[:whole].reshape(-1, per_epoch).mean(axis=1)
             taped = (done + good) // period - done // period
-            yield _finite(Epochs(start, last, means, [tape[:taped] for tape in tapes]))
+            yield _finite(Epochs(start, last, means, carried.part(slice(taped))))
             pending = pending[whole:]
         if good < len(losses):
             raise divergence(f"epoch {last + 1}", start.first_loss, losses[good])
@@ -151,7 +91,7 @@ def _blocks(loop: Loop, advance: Advance, epochs: float, every_state: bool) -> I
 
 def _calls(
     loop: Loop, advance: Advance, total: float, period: int
-) -> Iterator[tuple[int, Array, list[Array]]]:
+) -> Iterator[tuple[int, Array, Snapshots]]:
     """For each call: the steps before it, its steps' losses, and what each period ended with."""
     seed = loop.start.seed if loop.shuffle else None
     following = batches(len(loop.tables[0]), loop.batch_size, seed, loop.start.epoch)
@@ -160,8 +100,8 @@ def _calls(
     done, steps = 0, 1 if total == math.inf else _first_steps(loop.step.outputs())
     while done < total:
         steps = int(min(pace(steps), most, total - done))
-        (losses,), tapes = advance(following(steps), period, period - done % period)
-        yield done, losses, tapes
+        outputs, carried = advance(following(steps), period, period - done % period)
+        yield done, outputs.stack(0), carried
         done += steps
 
 
@@ -194,11 +134,11 @@ def _pacer(*, speculative: bool) -> Callable[[int], int]:
 
 
 def _steps_before_divergence(losses: Array, first_loss: float) -> int:
-    bad = np.flatnonzero(~is_bounded(losses, first_loss) | (losses == np.inf))
-    return int(bad[0]) if len(bad) else len(losses)
+    good: Array = is_bounded(losses, first_loss) & (losses != np.inf)
+    return len(losses) if good.all() else int(good.argmin())
 
 
 def _finite(block: Epochs) -> Epochs:
-    if not all(np.isfinite(tape[-1:]).all() for tape in block.weights()):
+    if not all(np.isfinite(stack[-1:]).all() for stack in block.weights()):
         raise divergence(f"epoch {block.last}", block.start.first_loss, math.nan)
     return block

@@ -10,10 +10,10 @@ import numpy as np
 from funcnet.checks.keywords import guard_keywords
 from funcnet.checks.options import whole_number
 from funcnet.fitting.arguments import SLIPS
-from funcnet.fitting.epochs import Epochs
 from funcnet.fitting.progress import progress_bar
 from funcnet.fitting.recipe import Recipe
 from funcnet.fitting.runs import Run, Trainer
+from funcnet.fitting.states import Epochs
 from funcnet.fitting.stopping import Stopping
 from funcnet.learn.optimizers import Optimizer, adam
 from funcnet.learn.results import Fit, own_copy, predictor

@@ -21,9 +21,10 @@ from funcnet.checks.options import whole_number
 from funcnet.checks.parts import Dataset, Rows, Tables, count_of, dataset
 from funcnet.fitting import sample
 from funcnet.fitting.arguments import check_options, held_out_rows, tables_of
-from funcnet.fitting.epochs import Epochs, Loop, epochs_of
+from funcnet.fitting.epochs import Loop, epochs_of
 from funcnet.fitting.quoting import QuotedStep, quoted_recipe
 from funcnet.fitting.recipe import Recipe
+from funcnet.fitting.states import Epochs
 from funcnet.fitting.stopping import Stopping, judged
 from funcnet.fitting.validation import Validator, validator
 from funcnet.learn.objective import is_built_in, loss_of, row_losses

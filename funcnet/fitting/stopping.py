@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.fitting.epochs import Epochs, Verdict
+from funcnet.fitting.states import Epochs, Verdict
 from funcnet.fitting.validation import Validator
 from funcnet.learn.state import State
 from funcnet.symbolic.trees import leaves
@@ -46,7 +46,7 @@ def judged(
     for block in blocks:
         verdicts, held_out = list[Verdict](), list[float]()
         first = block.last - len(block.losses) + 1
-        weights_after = block.weights_after(every_state)
+        weights_after = block.weights_after()
         measured = validate(block.weights()) if validate else repeat((math.nan, None))
         for epoch, training_loss, (validation_loss, predicted) in zip(
             count(first), block.losses.tolist(), measured

@@ -16,6 +16,7 @@ from funcnet.native.compiled import fastest
 from funcnet.native.rows import width_of
 from funcnet.nets.losses import Loss
 from funcnet.symbolic.expression.nodes import Array, DType, Node, Nodes, walk, with_args
+from funcnet.symbolic.loops import scan
 from funcnet.symbolic.mapcar import all_rows
 from funcnet.symbolic.quote import Expression, record, simplified
 from funcnet.symbolic.reuse import kinds_of, reused
@@ -60,7 +61,9 @@ def validator(
             found = {"loss": loss_of(loss, predicted, *others)}
             return found | {"predicted": predicted} if predictions else found
 
-        return all_rows(one_epoch, *stacks)
+        if together == 1:
+            return all_rows(one_epoch, *stacks)
+        return scan(lambda _, *arrays: one_epoch(*arrays), {"loss": dtype.type(0)}, *stacks)
 
     examples = _blanks(weights, together), _blanks(cut, count), list(batch[1:])
     keys = prediction.key(), key_of_loss(loss, prediction, batch), predictions

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -55,11 +55,18 @@ class State:
         return f"State({text})"
 
 
-def changed(state: State, **fields: Any) -> State:
+def changed(state: State, **values: Any) -> State:
     """`dataclasses.replace`, which would take longer than a small epoch does."""
     new = object.__new__(State)
-    vars(new).update(vars(state), **fields)
+    vars(new).update(vars(state), **values)
     return new
+
+
+def plain_state(state: State) -> State:
+    """`training` gives a kind of state that makes its arrays only when they are read."""
+    if type(state) is State:
+        return state
+    return State(*(getattr(state, field.name) for field in fields(State)))
 
 
 def starting_state(given: Any, optimizer: Optimizer, seed: int) -> State:
@@ -75,7 +82,7 @@ def starting_state(given: Any, optimizer: Optimizer, seed: int) -> State:
     if not isinstance(given, State):
         return State(weights, memory, seed=seed)
     kept = arrays(same_kind(memory, given.memory, "this optimizer's memory in the State", _AFRESH))
-    return changed(given, weights=weights, memory=kept, seed=seed or given.seed)
+    return changed(plain_state(given), weights=weights, memory=kept, seed=seed or given.seed)
 
 
 def trained_on(state: State, data: Dataset) -> State:

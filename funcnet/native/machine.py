@@ -10,6 +10,7 @@ from funcnet.native.layout import stored
 from funcnet.native.lower import expand, hoist
 from funcnet.native.memory import LINE, size_of
 from funcnet.native.program import Plan, Program, program
+from funcnet.native.snapshots import Field
 from funcnet.native.staging import staged
 from funcnet.native.target import Target, host
 from funcnet.native.writes import is_filled_once
@@ -115,13 +116,10 @@ def aligned(size: int) -> Array:
     return memory[-memory.ctypes.data % unit :][:size]
 
 
-def view(plan: Plan, memory: Array, node: Node, start: int = 0) -> Array:
-    """A node's buffer as an array. If `memory` is a tape of parts of arenas, in each of them."""
-    shape, size = memory.shape[:-1] + node.shape, node.dtype.itemsize
-    if not (memory.size and node.size):
-        return np.zeros(shape, node.dtype)
-    steps = *memory.strides[:-1], *[n * size for n in stored(node, plan.lanes)[0]]
-    return np.ndarray(shape, node.dtype, memory, plan.offsets[node] - start, steps)
+def field_of(plan: Plan, node: Node, start: int = 0) -> Field:
+    """Where a node's buffer lies in the arena, or in a copy of it from `start` on."""
+    strides = tuple([n * node.dtype.itemsize for n in stored(node, plan.lanes)[0]])
+    return Field(node.shape, node.dtype, plan.offsets[node] - start, strides)
 
 
 def span(plan: Plan, nodes: Sequence[Node]) -> tuple[int, int]:
@@ -134,7 +132,9 @@ def span(plan: Plan, nodes: Sequence[Node]) -> tuple[int, int]:
 
 def machine_for(plan: Plan) -> Machine:
     arena, groups = aligned(plan.size), (plan.inputs, plan.carried, plan.outputs)
-    inputs, carried, outputs = ([view(plan, arena, node) for node in nodes] for nodes in groups)
+    inputs, carried, outputs = (
+        [field_of(plan, node).within(arena) for node in nodes] for nodes in groups
+    )
     return Machine(plan, arena, inputs, carried, outputs, list(_constants(plan, arena)))
 
 
@@ -143,4 +143,4 @@ def _constants(plan: Plan, arena: Array) -> Iterator[tuple[Array, int]]:
         pieces = zip(node.args, node.params, strict=True) if node.args else [(node, ())]
         for piece, region in pieces:
             if (source := unbroadcast(piece)).op == "constant":
-                yield view(plan, arena, node)[as_slices(region) or ...], source.params[0]
+                yield field_of(plan, node).within(arena)[as_slices(region) or ...], source.params[0]

@@ -44,7 +44,7 @@ def map_rows(f: Expression, *tables: Array) -> Any:
             for start in starts:
                 length = min(stride, count - start)
                 numbers = np.minimum(start + np.arange(length + -length % size), count - 1)
-                found = advance(numbers.reshape(-1, size), _NEVER, _NEVER).outputs
+                found = advance(numbers.reshape(-1, size), _NEVER, _NEVER).outputs.stacks()
                 for result, part in zip(results, found, strict=True):
                     rows = part.reshape(len(numbers), *result.shape[1:])
                     result[start : start + length] = rows[:length]

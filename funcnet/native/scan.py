@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funcnet.native.machine import Options, build, span, view
+from funcnet.native.machine import Options, build, field_of, span
 from funcnet.native.runner import Runner, borrowed
 from funcnet.native.runtime import Move, turn_slots
 from funcnet.native.schedule import Job
+from funcnet.native.snapshots import Snapshots, room_for
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.nodes import INT, Array, Node, Nodes, Pairs
 
@@ -22,8 +23,8 @@ class Scan(NamedTuple):
 
 
 class Steps(NamedTuple):
-    outputs: list[Array]  # each with one entry a step
-    carried: list[Array]  # each with one entry a period
+    outputs: Snapshots  # one a step
+    carried: Snapshots  # one a period
 
 
 # (rows: the row numbers for each step, period, steps until the first period ends) -> Steps
@@ -68,40 +69,40 @@ def _step_after_step(jobs: Sequence[Job]) -> list[Job]:
     return [*step, Job("turn", turn_slots(0, 0, len(step)))]
 
 
-def _recorder(run: Runner, buffers: Nodes, move: Array) -> Callable[..., list[Array]]:
-    """A closure that sets a `move` to copy these buffers once a period, and gives their tapes."""
+def _recorder(run: Runner, buffers: Nodes, move: Array) -> Callable[[int, int, int], Snapshots]:
+    """A closure that sets a `move` to copy these buffers once a period, and gives the copies."""
     start, size = span(plan := run.machine.plan, buffers)
-    source, room = run.base + start, np.empty((0, -(-size // 8) * 8), np.uint8)
-    tapes: list[Array] | None = None
+    fields = [field_of(plan, node, start) for node in buffers]
+    room = np.empty((0, -(-size // 8) * 8), np.uint8)
 
-    def record(steps: int, period: int, due: int) -> list[Array]:
-        nonlocal room, tapes
-        if (count := _periods(steps, period, due)) > len(room) or tapes is None:
+    def record(steps: int, period: int, due: int) -> Snapshots:
+        nonlocal room
+        if (count := _periods(steps, period, due)) > len(room):
             room = np.empty((count, room.shape[1]), np.uint8)
-            tapes = [view(plan, room, node, start) for node in buffers]
-        move[:] = Move(source, room.ctypes.data, 0, room.shape[1], size, due, period)
-        return [tape[:count] for tape in tapes]
+        move[:] = Move(run.base + start, room.ctypes.data, 0, room.shape[1], size, due, period)
+        return Snapshots(room[:count], fields)
 
     return record
 
 
 def evaluated_scan(scan: Scan) -> Advance:
     """The same by NumPy: the reference, and the choice where compiling wouldn't pay."""
-    known, carried = dict(scan.values), [old for old, _ in scan.updates]
+    known, carried = dict(scan.values), tuple(old for old, _ in scan.updates)
     roots = (*scan.outputs, *(new for _, new in scan.updates))
 
     def advance(rows: Array, period: int, due: int) -> Steps:
-        counts = (len(rows), scan.outputs), (_periods(len(rows), period, due), carried)
-        steps = Steps(*([np.empty((n, *x.shape), x.dtype) for x in nodes] for n, nodes in counts))
+        periods = _periods(len(rows), period, due)
+        steps = Steps(room_for(scan.outputs, len(rows)), room_for(carried, periods))
+        outputs, snapshots = (each.stacks() for each in steps)
         for i, chosen in enumerate(rows):
             known.update({x: table[chosen].astype(x.dtype) for x, table in scan.tables.items()})
             values = evaluate(roots, known)
             known.update(zip(carried, values[len(scan.outputs) :], strict=True))
-            for tape, value in zip(steps.outputs, values, strict=False):
-                tape[i] = value
+            for stack, value in zip(outputs, values, strict=False):
+                stack[i] = value
             if i + 1 >= due and (i + 1 - due) % period == 0:
-                for tape, node in zip(steps.carried, carried, strict=True):
-                    tape[(i + 1 - due) // period] = known[node]
+                for stack, node in zip(snapshots, carried, strict=True):
+                    stack[(i + 1 - due) // period] = known[node]
         return steps
 
     return advance

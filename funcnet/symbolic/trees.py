@@ -1,8 +1,6 @@
 """Weights are trees: tuples, lists and dicts, with numbers or arrays as leaves."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
-from itertools import repeat
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -124,26 +122,3 @@ def paths(structure: Structure) -> list[Path]:
         return [()]
     pairs = zip(structure.keys, structure.children, strict=True)
     return [(key, *path) for key, child in pairs for path in paths(child)]
-
-
-def _frozen_copy(array: np.ndarray) -> np.ndarray:
-    copy = array.copy()
-    copy.setflags(write=False)
-    return copy
-
-
-def unstack(structure: Structure, stacks: list[Any]) -> Iterator[Tree]:
-    """From one stack of values for each leaf, a read-only copy of the tree at each place."""
-    count, remaining = len(stacks[0]), iter(stacks)
-
-    def grown(part: Structure) -> Iterable[Tree]:
-        if part is None:
-            stack: np.ndarray = next(remaining)
-            if stack.ndim > 1:
-                return map(_frozen_copy, stack)
-            return list(stack.tolist() if stack.dtype == float else stack)
-        columns = [grown(child) for child in part.children]
-        rows = zip(*columns, strict=True) if columns else repeat((), count)
-        return map(part.kind if part.kind in (tuple, list) else partial(_container, part), rows)
-
-    return iter(grown(structure))
