@@ -23,8 +23,14 @@ class Verdict(NamedTuple):
     score: float = math.nan
     out_of_patience: bool = False
 
-
-_JUDGED = Verdict._fields[:4]  # those that a state has too
+    def shown(self) -> dict[str, Any]:
+        """What a state says of it."""
+        return {
+            "validation_loss": self.validation_loss,
+            "best_weights": self.best_weights,
+            "best_loss": self.best_loss,
+            "best_epoch": self.best_epoch,
+        }
 
 
 class _Layout(NamedTuple):
@@ -99,16 +105,17 @@ class Epochs(NamedTuple):
 
     def states(self) -> Iterator[State]:
         """One for each epoch, each of which must have its snapshot."""
-        common = {**vars(self.start), "_layouts": self._layouts()}
+        common = {**vars(self.start), **Verdict().shown(), "_layouts": self._layouts()}
         del common["weights"], common["memory"]
         epochs = range(self.last + 1 - len(self.losses), self.last + 1)
-        steps, verdicts = self.carried.stack(-1).tolist(), self.verdicts or repeat(Verdict())
+        steps, verdicts = self.carried.stack(-1).tolist(), self.verdicts or repeat(None)
         for epoch, step, loss, verdict, row in zip(
             epochs, steps, self.losses.tolist(), verdicts, self.carried.rows, strict=False
         ):
             own = vars(state := object.__new__(_Packed))
             own.update(common, epoch=epoch, step=step, loss=loss, _snapshot=row.tobytes())
-            own.update(zip(_JUDGED, verdict, strict=False))
+            if verdict:
+                own.update(verdict.shown())
             yield state
 
     def last_state(self) -> State:
@@ -121,5 +128,5 @@ class Epochs(NamedTuple):
             epoch=self.last,
             step=int(self.carried.fields[-1].within(row)),
             loss=float(self.losses[-1]),
-            **dict(zip(_JUDGED, verdict, strict=False)),
+            **verdict.shown(),
         )

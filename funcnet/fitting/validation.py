@@ -159,4 +159,4 @@ def _blanks(nodes: Sequence[Node], rows: int) -> list[Array]:
 
 
 def _padded(stack: Array, length: int) -> Array:
-    return stack if len(stack) == length else np.resize(stack, (length, *stack.shape[1:]))
+    return stack if len(stack) == length else stack[np.arange(length) % len(stack)]

@@ -43,7 +43,9 @@ def with_best_threads(
     """
     pace: dict[_Way, float] = {}  # seconds for a cycle
     since = left = 0.0  # the time since the slower way was last tried, and the run's cycles to go
-    trial = min(math.ceil(_TRIAL_CYCLES / max(cycles, 1)) * cycles, STRETCH)  # whole steps
+    trial = longest = min(
+        math.ceil(_TRIAL_CYCLES / max(cycles, 1)) * cycles, STRETCH
+    )  # whole steps
     brief = [each for each in shared if each <= _NEVER_BRIEF]
     ways: list[_Way] = []
 
@@ -58,13 +60,14 @@ def with_best_threads(
         job = together(control, *way, budget if left > budget + trial else STRETCH, job)
         spent, left = time.perf_counter() - started, left - control.spent
         since = 0 if tried else since + spent
-        if control.spent >= 0.9 * trial:
-            pace[way] = (spent - _THREAD_START * (way.threads > 1)) / control.spent
+        if control.spent >= 0.9 * trial:  # a trial that cut a run short started threads once more
+            pace[way] = (spent - _THREAD_START * (way.threads > 1 and left > trial)) / control.spent
         return job
 
     def begin(steps: int) -> Callable[[int], int]:
-        nonlocal left
+        nonlocal left, trial
         most, left = thread_count(), steps * cycles
+        trial = min(longest, left)
         ways[:] = [_Way(most, 1)]
         if most > 1 and brief:
             only_long = _Way(most if len(brief) < len(shared) else 1, _NEVER_BRIEF + 1)
