@@ -6,20 +6,16 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from funcnet.checks.convergence import ConvergenceWarning, DivergenceError
 from funcnet.datasets import rectangles, spiral
 from funcnet.export.writing import export  # now, or the package of that name would take its place
-from funcnet.fitting.fit import fit, training
 from funcnet.fitting.scaling import make_scaler
 from funcnet.learn.backprop import Step, backprop_step
 from funcnet.learn.check import check_gradient
 from funcnet.learn.descent import descent, gradient_descent, update_parameters, vector_length
 from funcnet.learn.objective import objective
 from funcnet.learn.optimizers import Optimizer, adam, sgd
-from funcnet.learn.results import Fit
 from funcnet.learn.search import random_search
 from funcnet.learn.slopes import approx_derivative, approx_gradient, secant_slope
 from funcnet.learn.state import State
 from funcnet.learn.step import make_step
-from funcnet.learn.trainers import gradient_train, randomised_train
-from funcnet.native.compiled import compiled
 from funcnet.nets.activations import (
     gelu,
     identity,
@@ -51,21 +47,31 @@ from funcnet.symbolic.quote import quote
 from funcnet.symbolic.special import logsumexp
 from funcnet.symbolic.tracing.trace import RunawayError
 
-# These bring much code that training doesn't need, so they are imported when first used.
+# These bring much code, such as the compiler, so they are imported when first used.
 _LATER = {
+    "Fit": "funcnet.learn.results",
     "FormError": "funcnet.symbolic.lisp.analyse",
+    "compiled": "funcnet.native.compiled",
     "explain": "funcnet.present.explain",
+    "fit": "funcnet.fitting.fit",
+    "gradient_train": "funcnet.learn.trainers",
     "least_squares": "funcnet.fitting.curves",
     "load": "funcnet.storage",
     "plot_curve": "funcnet.present.plots",
     "plot_losses": "funcnet.present.plots",
     "plot_regions": "funcnet.present.plots",
+    "randomised_train": "funcnet.learn.trainers",
     "save": "funcnet.storage",
+    "training": "funcnet.fitting.fit",
     "unquote": "funcnet.symbolic.unquote",
 }
 
 if _TYPE_CHECKING:
     from funcnet.fitting.curves import least_squares
+    from funcnet.fitting.fit import fit, training
+    from funcnet.learn.results import Fit
+    from funcnet.learn.trainers import gradient_train, randomised_train
+    from funcnet.native.compiled import compiled
     from funcnet.present.explain import explain
     from funcnet.present.plots import plot_curve, plot_losses, plot_regions
     from funcnet.storage import load, save

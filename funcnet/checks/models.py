@@ -2,8 +2,9 @@
 
 import reprlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,7 +12,15 @@ from funcnet.checks.turns import without_loops
 from funcnet.symbolic.expression.nodes import Array, Node, Nodes, walk
 from funcnet.symbolic.numbers import as_floats
 from funcnet.symbolic.tracing.tracer import as_array, example_of, is_traced
-from funcnet.symbolic.trees import Nest, Tree, leaves, leaves_like, map_leaves, structure_of
+from funcnet.symbolic.trees import (
+    Nest,
+    Tree,
+    assemble_tree,
+    leaves,
+    leaves_like,
+    map_leaves,
+    structure_of,
+)
 
 _SHAPE = "A model is shaped like: lambda weights: lambda x: ..."
 _UNCALLED = "Pass the model itself, and its weights apart: net, weights in place of net(weights)."
@@ -102,13 +111,10 @@ def _is_lone_softmax(node: Node) -> bool:
 def same_kind(wanted: Nest, given: Any, what: str, advice: str) -> Nest:
     """`given`, which must have the containers and shapes of `wanted`."""
     tree: Any = wanted
-    try:
-        shapes = list(map(np.shape, leaves_like(structure_of(tree), given)))
-    except ValueError:
-        shapes = None
-    if shapes != list(map(np.shape, leaves(tree))) or len(leaves(given)) != len(leaves(tree)):
-        expected, came = (map_leaves(np.shape, each) for each in (tree, given))
-        raise ValueError(f"Expected {what}, shaped {expected}, but got {came}. {advice}")
-    tree = map_leaves(lambda _, leaf: leaf, tree, given)
-    checked: Nest = tree
-    return checked
+    structure, shapes = structure_of(tree), list(map(np.shape, leaves(tree)))
+    with suppress(ValueError):
+        parts = leaves_like(structure, given)
+        if list(map(np.shape, parts)) == shapes and len(leaves(given)) == len(shapes):
+            return cast(Nest, assemble_tree(structure, parts))
+    expected, came = (map_leaves(np.shape, each) for each in (tree, given))
+    raise ValueError(f"Expected {what}, shaped {expected}, but got {came}. {advice}")

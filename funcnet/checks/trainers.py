@@ -1,12 +1,12 @@
-"""The guards round `backprop_step` and the two trainers, and the losses that a trainer reports."""
+"""The guards round the two trainers, and the losses that a trainer reports."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from funcnet.checks.data import checked_weights, examples, weights_of
+from funcnet.checks.data import checked_weights, weights_of
 from funcnet.checks.descent import Logged, check_descent, flat_slopes
 from funcnet.checks.guards import Formula, Function, guarding
 from funcnet.checks.ids import quoted_model, weights_in
@@ -14,37 +14,12 @@ from funcnet.checks.models import check_learns
 from funcnet.checks.options import real_number
 from funcnet.checks.parts import Dataset, dataset
 from funcnet.checks.search import check_search
-from funcnet.checks.shapes import check_last_layer, check_model
+from funcnet.checks.shapes import check_model
 from funcnet.native.objectives import History
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import DOUBLE, Array
 from funcnet.symbolic.tracebacks import with_short_traceback
-from funcnet.symbolic.trees import Tree, leaves
-
-
-def guard_backprop(formula: Formula) -> Formula:
-    """Gives the formula matrices and rows of one type of float."""
-
-    @with_short_traceback
-    @guarding(formula)
-    def guarded(
-        weights: Any,
-        inputs: Any,
-        targets: Any,
-        *,
-        activations: Sequence[Function],
-        learning_rate: float,
-        **others: Any,
-    ) -> Any:
-        real_number("learning_rate", learning_rate)
-        given = tuple(map(np.asarray, weights_of(weights)))
-        matrices = tuple(leaves(checked_weights(given)))
-        check_last_layer(matrices, activations)
-        x, y = (rows.astype(matrices[0].dtype) for rows in examples(inputs, targets)[:2])
-        options = {"activations": activations, "learning_rate": learning_rate, **others}
-        return formula(matrices, x[:, None] if x.ndim == 1 else x, y, **options)
-
-    return guarded
+from funcnet.symbolic.trees import Tree
 
 
 def guard_trainer(check_options: Callable[..., None]) -> Callable[[Formula], Formula]:

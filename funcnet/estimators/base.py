@@ -16,7 +16,7 @@ from funcnet.estimators.scaling import drawn_in, folded, unfolded, unscaled
 from funcnet.estimators.solvers import Task, batch_size_of, by_epochs, by_lbfgs, starting_point
 from funcnet.estimators.tables import check_unmasked, checked_examples, checked_inputs
 from funcnet.fitting.arguments import importance_of
-from funcnet.fitting.scaling import Moments, Scale, check_size, moments_of, scale_of
+from funcnet.fitting.scaling import Moments, check_size, moments_of, scale_of
 from funcnet.learn.state import State
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.tracebacks import with_short_traceback
@@ -39,7 +39,7 @@ class Rows(NamedTuple):
 
 
 class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
-    """Subclasses say how targets become numbers (`_encoded`) and are scaled (`_target_scale`)."""
+    """Subclasses say how targets become numbers, how those are scaled, and what the loss is."""
 
     _state: State
     # Where the adaptive schedule stands, for `partial_fit` to go on from.
@@ -172,9 +172,6 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         if not np.isfinite(outputs).all():
             check_size("X", x)
         return outputs
-
-    def _targets_and_loss(self, y: Array, scale: Scale) -> tuple[Array, Any]:
-        return y, self.loss if callable(self.loss) else None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from funcnet.estimators.base import ALL_IN_Y, NetEstimator, can_go_by_epochs
 from funcnet.estimators.tables import CheckedScore
+from funcnet.fitting.scaling import Scale
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.tracebacks import with_short_traceback
 
@@ -75,8 +76,15 @@ class NetClassifier(CheckedScore, ClassifierMixin, NetEstimator):  # type: ignor
             return np.asarray(outputs.argmax(axis=1))
         return outputs > 0.5 if outputs.shape[1] > 1 else (outputs[:, 0] > 0.5).astype(int)
 
+    def _targets_and_loss(self, y: Array, scale: Scale) -> tuple[Array, Any]:
+        """A batch of labels is gathered far sooner than one of one-hot rows."""
+        if callable(self.loss):
+            return y, self.loss
+        return self._chosen(y) if self.out_activation_ == "softmax" else y, None
+
     def _score_of(self, outputs: Array, y: Array, weights: Array | None) -> float:
-        right = (self._chosen(outputs) == self._chosen(y)).reshape(len(y), -1).all(axis=1)
+        expected = y if y.ndim == 1 else self._chosen(y)
+        right = (self._chosen(outputs) == expected).reshape(len(y), -1).all(axis=1)
         return float(np.average(right, weights=weights))
 
     def _encoded(self, y: Array, weights: Array, fresh: bool, classes: Any) -> tuple[Array, Array]:

@@ -83,15 +83,19 @@ def moments_of(rows: Array, weights: Array | None, earlier: Moments | None = Non
     """The moments of `rows`, together with those of any `earlier` ones."""
     weights = np.ones(len(rows)) if weights is None else weights
     used, total = rows if weights.all() else rows[weights > 0], float(weights.sum())
-    mean = np.einsum("i,ij", weights / total, rows)
-    variance = np.einsum("i,ij", weights / total, (rows - mean) ** 2)
+    shares, gaps = weights / total, rows.astype(float)
+    gaps -= (mean := np.einsum("i,ij", shares, gaps))
+    variance = np.einsum("i,ij", shares, np.square(gaps, out=gaps))
     low, high = used.min(axis=0).astype(float), used.max(axis=0).astype(float)
     sample = np.sort(used[:: 1 + len(used) // _SAMPLE], axis=0)
     usual = sample[len(sample) // 2].astype(float)
     ties = np.einsum("i,ij", weights, rows == usual)
     if earlier is None:
         return Moments(total, mean, variance, low, high, usual, ties)
-    old_ties = earlier.ties + np.einsum("i,ij", weights, rows == earlier.usual)
+    is_same = (usual == earlier.usual).all()
+    old_ties = earlier.ties + (
+        ties if is_same else np.einsum("i,ij", weights, rows == earlier.usual)
+    )
     share, gap = total / (earlier.weight + total), mean - earlier.mean
     return Moments(
         earlier.weight + total,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.trainers import guard_backprop
+from funcnet.checks.backprop import guard_backprop
 from funcnet.learn.descent import update_parameters
 from funcnet.learn.objective import loss_of, objective
 from funcnet.nets.activations import Activation, softmax, tanh

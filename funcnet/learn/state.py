@@ -78,9 +78,9 @@ def starting_state(given: Any, optimizer: Optimizer, seed: int) -> State:
     def arrays(tree: Tree) -> Any:
         return map_leaves(lambda leaf: np.array(as_floats(leaf, dtype)), tree)
 
-    memory = arrays([optimizer.init(weight.copy()) for weight in leaves(weights)])
+    memory = [optimizer.init(weight.copy()) for weight in leaves(weights)]
     if not isinstance(given, State):
-        return State(weights, memory, seed=seed)
+        return State(weights, arrays(memory), seed=seed)
     kept = arrays(same_kind(memory, given.memory, "this optimizer's memory in the State", _AFRESH))
     return changed(plain_state(given), weights=weights, memory=kept, seed=seed or given.seed)
 

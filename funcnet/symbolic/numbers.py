@@ -22,6 +22,8 @@ def precision_of(weights: Tree) -> DType:
 
 def as_floats(value: Any, dtype: DType | None = None) -> Array:
     """An array of floats, traced or plain. It is `value` itself if that is one already."""
+    if type(value) is np.ndarray and value.dtype is dtype:
+        return value
     array = as_array(value)
     boxed = array.dtype == object and all(isinstance(x, (int, float)) for x in array.flat)
     if array.dtype.kind not in "biuf" and not boxed:
