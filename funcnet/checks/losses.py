@@ -137,6 +137,8 @@ def check_values(loss: Loss, predict: Callable[[Any], Any], inputs: Rows, y: Row
     """A loss's checks vanish from compiled code. Here they see every target, and a few outputs."""
     sample = _sampled(predict, inputs)
     arrays = leaves(sample)
+    if isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "biu":
+        y = np.unique(y).repeat(2)  # labels are few; a single row might be taken for an example
     step = max(2, _AT_A_TIME // sum(x[0].size for x in arrays))
     for start in range(0, count_of(y), step):
         part = typed(at(y, slice(start, start + step)), types_of(y, arrays[0].dtype))
