@@ -146,7 +146,8 @@ def emit_loops(body: Body) -> bool:
         return shared_nest(code, trips, lambda turns: _scatter(body, space.at(turns)), [])
     if trips[space.axis] > _LONG_RUN and math.prod(trips.values()) <= _FEW * trips[space.axis]:
         trips = {space.axis: 0} | trips  # what the rows share is then read once, not once a row
-    split = shared_loop(trips, shared_axis(space.sizes), work)
+    is_wide = vectors(space.sizes[-1], space.lanes) > 2 * _SHORT_RUN  # or cores would share lines
+    split = shared_loop(trips, shared_axis(space.sizes) if is_wide else 0, work)
     return shared_nest(
         code, trips, lambda turns: body.run([space.at(turns)], {}), split, _flat(kernel, space)
     )
