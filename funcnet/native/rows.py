@@ -1,7 +1,6 @@
 """An expression of one row, for many rows: in groups that fit the cache, shared among threads."""
 
-from collections.abc import Iterable
-from contextlib import nullcontext
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -9,9 +8,10 @@ import numpy as np
 
 from funcnet.native.choice import is_worth_compiling, work_of
 from funcnet.native.machine import Options
-from funcnet.native.scan import Scan, evaluated_scan, native_scan
+from funcnet.native.scan import Scan, native_scan
 from funcnet.native.threads import side_by_side, thread_count
 from funcnet.symbolic.expression.derive import batch
+from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.loop import loop_of
 from funcnet.symbolic.expression.nodes import Array, Node, Nodes, variable, walk
 from funcnet.symbolic.quote import Expression
@@ -28,29 +28,43 @@ def map_rows(f: Expression, *tables: Array) -> Any:
     """`f` of each row, a cache-sized group of rows at a time. Each variable has a table."""
     count, width = len(tables[0]), width_of(f.outputs, f.variables)
     size = max(1, min(256, _GROUP // width.in_use, _HELD // width.held))
-    outputs, rows = batched(f.outputs, f.variables, size)
-    if not (native := is_worth_compiling(outputs, count / size)):
-        outputs, rows = batched(f.outputs, f.variables, size := min(8 * size, count))
-    scan = Scan(outputs, (), dict(zip(rows, tables, strict=True)), f.captured)
     results = [np.empty((count, *output.shape), output.dtype) for output in f.outputs]
+    if is_worth_compiling(batched(f.outputs, f.variables, size)[0], count / size):
+        _natively(f, tables, size, results)
+    else:
+        _by_numpy(f, tables, 8 * size, results)
+    return assemble_tree(f.result, results)
+
+
+def _by_numpy(f: Expression, tables: Sequence[Array], size: int, results: list[Array]) -> None:
+    for start in range(0, len(tables[0]), size):
+        parts = [table[start : start + size] for table in tables]
+        outputs, rows = batched(f.outputs, f.variables, len(parts[0]))
+        known = {x: np.asarray(part, x.dtype) for x, part in zip(rows, parts, strict=True)}
+        for result, values in zip(results, evaluate(outputs, f.captured | known), strict=True):
+            result[start : start + size] = values
+
+
+def _natively(f: Expression, tables: Sequence[Array], size: int, results: list[Array]) -> None:
+    """The last group is filled up with the last row, so that one program serves any count."""
+    (outputs, rows), count = batched(f.outputs, f.variables, size), len(tables[0])
+    scan = Scan(outputs, (), dict(zip(rows, tables, strict=True)), f.captured)
     groups = -(-count // size)
-    workers = thread_count() if native and groups >= _MANY * thread_count() else 1
-    options = Options(threads=1 if workers > 1 else None)
+    workers = thread_count() if groups >= _MANY * thread_count() else 1
     most = _CALL // (size * work_of(f.outputs) + 1), 256, groups // (_MANY * (workers - 1) or 1)
     stride = size * max(1, min(most))
 
     def fill(starts: Iterable[int]) -> None:
-        with native_scan(scan, options) if native else nullcontext(evaluated_scan(scan)) as advance:
+        with native_scan(scan, Options(threads=1 if workers > 1 else None)) as advance:
             for start in starts:
                 length = min(stride, count - start)
                 numbers = np.minimum(start + np.arange(length + -length % size), count - 1)
                 found = advance(numbers.reshape(-1, size), _NEVER, _NEVER).outputs.stacks()
                 for result, part in zip(results, found, strict=True):
-                    rows = part.reshape(len(numbers), *result.shape[1:])
-                    result[start : start + length] = rows[:length]
+                    values = part.reshape(len(numbers), *result.shape[1:])
+                    result[start : start + length] = values[:length]
 
     side_by_side(fill, range(0, count, stride), workers)
-    return assemble_tree(f.result, results)
 
 
 @lru_cache(maxsize=64)

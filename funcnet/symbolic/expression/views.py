@@ -109,10 +109,10 @@ def is_tiled(node: Node) -> bool:
 
 def assembler(node: Node) -> Callable[..., Array]:
     shape, dtype, places = node.shape, node.dtype, [as_slices(region) for region in node.params]
-    adds = overlaps(shape, node.params)
+    adds, fresh = overlaps(shape, node.params), np.empty if is_tiled(node) else np.zeros
 
     def assembled(*pieces: Array) -> Array:
-        result = np.zeros(shape, dtype)
+        result: Array = fresh(shape, dtype)
         for place, piece in zip(places, pieces, strict=True):
             result[place] = result[place] + piece if adds else piece
         return result
