@@ -59,6 +59,19 @@ def test_narrow_products_and_transposes_keep_a_nan_to_its_own_row(seed):
         assert_array_equal(own, again)
 
 
+@cases(9)
+def test_a_few_long_rows_that_are_updated_in_place(seed):
+    numbers = np.random.default_rng(seed)
+    x = numbers.normal(size=(1 + seed % 4, numbers.integers(4200, 4400)))
+
+    def grown(x):
+        state = fn.fold(lambda s, _: np.tanh(s) * x[0] + 1, x, range(3))
+        return state, np.concatenate([np.exp(state), x[:, :3]], axis=1)
+
+    found = run_guarded(fn.quote(grown, x), (x,), TARGETS[seed % len(TARGETS)])
+    assert_close(found, grown(x))
+
+
 @cases(15)
 def test_weights_that_are_updated_in_place(seed):
     net, start, x, y = layers(seed)

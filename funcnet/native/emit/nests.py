@@ -148,9 +148,22 @@ def emit_loops(body: Body) -> bool:
         trips = {space.axis: 0} | trips  # what the rows share is then read once, not once a row
     is_wide = vectors(space.sizes[-1], space.lanes) > 2 * _SHORT_RUN  # or cores would share lines
     split = shared_loop(trips, shared_axis(space.sizes) if is_wide else 0, work)
-    return shared_nest(
-        code, trips, lambda turns: body.run([space.at(turns)], {}), split, _flat(kernel, space)
-    )
+    together = _together(kernel, count := trips[space.axis])
+    trips[space.axis] = vectors(count, together)
+
+    def group(turns: dict[int, Index]) -> None:
+        places = [turns[space.axis] * together + i for i in range(together)]
+        if count % together:  # the last vector is computed again, from the same numbers
+            places = [code.number(count - 1).call("smin", place) for place in places]
+        body.run([space.at(turns | {space.axis: place}) for place in places], {})
+
+    return shared_nest(code, trips, group, split, _flat(kernel, space))
+
+
+def _together(kernel: Kernel, count: int) -> int:
+    """How many of a run's `count` vectors go side by side, so that their chains fill the waits."""
+    adds = kernel.write is not None and kernel.write.how == "add"
+    return 4 if count > _LONG_RUN and 4 < cycles_per_vector(kernel) < 100 and not adds else 1
 
 
 def _flat(kernel: Kernel, space: Space) -> int | None:
