@@ -96,6 +96,7 @@ FORMS: dict[str, Form] = {
     # The compiler's own nodes, and those that it tells where to lie.
     "product": Form(tiled=True, axis=_told(4)),
     "copy": _elementwise(lambda x: x, 8)._replace(axis=_told(0)),
+    "rows_set": Form(writes=writes.setting_rows),
     "strided": Form(view=strides.strided),
     "windows": Form(view=windows.windowed),
     "constant": Form(axis=_told(1)),

@@ -54,7 +54,7 @@ def fuse(outputs: Nodes, lanes: int, outside: Container[Node] = ()) -> list[Kern
     def add_writes(node: Node, writes: list[Write]) -> None:
         for write in reversed(writes):
             kernels.append(writing(write, lanes))
-            read(len(kernels) - 1, write.value, True)
+            read(len(kernels) - 1, write.value, write.combine != "set")
             if write.how == "scatter":
                 read(len(kernels) - 1, node.args[1], False)
 
@@ -88,7 +88,7 @@ def _in_order(outputs: Nodes, outside: Container[Node]) -> list[Node]:
     """Final results come last, so that they may overwrite what the others have read."""
     order = [x for x in walk(outputs, outside.__contains__) if x.args and not form_of(x).view]
     used = {buffer_of(arg) for node in order for arg in node.args}
-    return sorted(order, key=used.__contains__, reverse=True)
+    return sorted(order, key=lambda node: (node not in used, node.op == "rows_set"))
 
 
 def _is_natural(node: Node, lanes: int) -> bool:

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 
+from funcnet.native.edits import editing_in_place
 from funcnet.native.sums import summing_afterwards
 from funcnet.native.tapes import emitting, is_affordable, replaced
 from funcnet.symbolic.expression.loop import (
+    Loop,
     entries,
     loop_of,
     make_loop,
@@ -23,14 +25,15 @@ from funcnet.symbolic.expression.reductions import flip
 from funcnet.symbolic.expression.views import VIEWS
 
 _CHEAP = VIEWS | {"add", "subtract", "multiply", "times", "negative", "divide", "where", "cast"}
-_CHEAP |= {"assemble", "sum", "less", "less_equal", "equal", "not_equal", "not", "position", "take"}
+_CHEAP |= {"assemble", "sum", "less", "less_equal", "equal", "not_equal", "not", "position"}
 
 
 def staged(outputs: Nodes) -> Nodes:
     if not any(node.op == "loop" for node in walk(outputs)):
         return outputs
     outputs = pruned(summing_afterwards(_without_recomputing(pruned(outputs))))
-    return rewrite(outputs, lambda node: with_body(node, staged) if node.op == "loop" else node)
+    inner = rewrite(outputs, lambda node: with_body(node, staged) if node.op == "loop" else node)
+    return editing_in_place(inner)
 
 
 def _without_recomputing(outputs: Nodes) -> Nodes:
@@ -71,9 +74,14 @@ def _twins(node: Node) -> tuple[Node, dict[Node, Node]] | None:
         if all(arg in same for arg in x.args):
             twin = with_args(x, tuple(same[arg] for arg in x.args))
             same |= {x: twin} if twin in computed or not x.args else {}
-    dear = {
-        x for x in same if x.args and x.op not in _CHEAP and x.op not in ("loop", "last", "tape")
-    }
+    dear = {x for x in same if x.args and _is_dear(x, loop)}
     read = walk(loop.updates, dear.__contains__)
     pairs = {x: same[x] for user in read for x in user.args if x in dear}
     return (source, pairs) if pairs and is_affordable(loop, pairs) else None
+
+
+def _is_dear(x: Node, loop: Loop) -> bool:
+    """Taking a row is cheap, but not if the whole of a changing table has to be taped for it."""
+    if x.op == "take":
+        return x.args[0] not in loop.fixed and x.args[0].size > 16 * x.size
+    return x.op not in _CHEAP and x.op not in ("loop", "last", "tape")

@@ -13,7 +13,7 @@ class Write(NamedTuple):
     target: Node
     value: Node
     region: Region = ()  # where it is set or added
-    combine: str = "add"  # the elementwise primitive by which it is reduced or accumulated
+    combine: str = "add"  # the elementwise primitive that joins it to what is there, or "set"
 
 
 def setting(target: Node, value: Node) -> Write:
@@ -30,6 +30,11 @@ def accumulating(node: Node) -> list[Write]:
 
 def scattering(node: Node) -> list[Write]:
     return [setting(node, literal(0, node.dtype)), Write("scatter", node, node.args[0])]
+
+
+def setting_rows(node: Node) -> list[Write]:
+    """Its buffer is that of the state that it updates, which holds the other rows already."""
+    return [Write("scatter", node, node.args[0], combine="set")]
 
 
 def assembling(node: Node) -> list[Write]:

@@ -180,7 +180,7 @@ def _scatter(body: Body, at: Position) -> None:
     assert value
     rows = body.place(view._replace(strides=view.strides[1:]), target.shape[1:], shape)
     row = body.row_of(rows, view.strides[0], target.args[1], shape, at)
-    body.put(row._replace(overrun=False), at, value, True)
+    body.put(row._replace(overrun=False), at, value, body.kernel.write.combine == "add")
 
 
 def _identity(combine: str, dtype: DType) -> float:
