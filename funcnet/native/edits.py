@@ -112,9 +112,8 @@ def _edited(loop: Loop, state: Node, table: Shape) -> dict[Node, _Edited]:
 
     def operands(node: Node) -> Sequence[_Edited | None]:
         if node.shape == table and (at := _position_in(node, loop)):
-            return _ZEROS if node.op == "scatter" else of(node.args[2]), _Edited(
-                _ZEROS.copies, (at,)
-            )
+            rest = _ZEROS if node.op == "scatter" else of(node.args[2])
+            return rest, _ZEROS._replace(positions=(at,))
         if node.op in ("add", "subtract") or _is_choice(node):
             return list(map(of, node.args[-2:]))
         return found.get(node.args[0]) if node.op == "reshape" else None, _ZEROS
