@@ -5,8 +5,8 @@ import math
 import os
 import time
 from _thread import start_new_thread
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -107,15 +107,14 @@ def side_by_side(work: Callable[[Iterator[int]], None], items: range, threads: i
     Helpers start when this one asks for an item, and so find its code compiled. An error in any
     thread ends the stream.
     """
-    stream, errors, ends = iter(items), list[BaseException](), SimpleQueue[None]()
-    started = 0
+    errors, ends, started = list[BaseException](), SimpleQueue[None](), 0
+    stream = takewhile(lambda _: not errors, items)
 
     def shared(part: Iterator[int]) -> None:
         try:
             work(part)
         except BaseException as error:
             errors.append(error)
-            deque(stream, 0)
 
     def helper() -> None:
         shared(stream)

@@ -128,3 +128,20 @@ def test_released_pickles_predict_and_go_on(name, method):
     for _ in range(10):
         go_on(x, y)
     assert net.loss_curve_[-1] < net.loss_curve_[epochs + 1] - 1e-4
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "words"),
+    [
+        (np.where(X > 2, np.nan, X), LABELS, "NaN"),
+        (X[:, :3], LABELS, "3 features"),
+        (X, LABELS[1:], "inconsistent numbers"),
+        (X[:0], LABELS[:0], "0 sample"),
+        (X, LABELS + 0.5, "Unknown label type"),
+        (X, LABELS + 1, "Expected the classes"),
+    ],
+)
+def test_later_parts_of_a_stream_are_checked_as_the_first_is(x, y, words):
+    net = NetClassifier(**SMALL).partial_fit(X, LABELS, classes=[0, 1, 2])
+    with pytest.raises(ValueError, match=words):
+        net.partial_fit(x, y)

@@ -191,4 +191,4 @@ def test_ctrl_c_is_heard_during_a_billion_steps():
 def test_importing_funcnet_loads_nothing_heavy():
     code = "import funcnet, sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"llvmlite", "tqdm", "scipy", "matplotlib", "sklearn"} & set(loaded)
+    assert not {"llvmlite", "tqdm", "scipy", "matplotlib", "sklearn", "funcnet.native"} & {*loaded}

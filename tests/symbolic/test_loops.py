@@ -276,3 +276,13 @@ def test_a_loop_that_unrolls_too_far_gets_a_warning(monkeypatch):
     with pytest.warns(UserWarning, match="fold") as caught:
         f = fn.compiled(lambda x: reduce(lambda y, _: y + x, range(99), x), 1.0)
     assert (f(2.0), caught[0].filename) == (200, __file__)
+
+
+def test_a_jacobian_with_few_inputs_goes_forward_through_a_loop_and_keeps_no_tape():
+    def decayed(rates):
+        return fn.fold(lambda x, _: x * rates[0] + rates[1], np.arange(12.0), range(50))
+
+    slopes = fn.quote(fn.jacobian(decayed), np.ones(2))
+    assert not any(node.op == "tape" for node, _ in everywhere(slopes.outputs))
+    by_factor = 50 * np.arange(12) + 0.5 * sum(range(50))
+    assert_allclose(slopes(np.array([1, 0.5])), np.column_stack([by_factor, np.full(12, 50)]))
