@@ -81,7 +81,7 @@ def plot_regions(predict: Any, inputs: Any, labels: Any, *, ax: Any = None) -> A
 
     def numbered(rows: Array) -> Array:
         found = np.asarray(on_rows(rows))  # an estimator gives the labels themselves
-        return np.searchsorted(names, found) if known is not None and found.ndim == 1 else found
+        return np.searchsorted(known, found) if known is not None and found.ndim == 1 else found
 
     palette = optional("matplotlib.colors", "Plotting").to_rgba_array(COLOURS)
     picture = palette[regions(numbered, window, 300, 300) % len(COLOURS)]
@@ -90,17 +90,16 @@ def plot_regions(predict: Any, inputs: Any, labels: Any, *, ax: Any = None) -> A
     )
     for k in np.unique(classes):
         look = {"color": COLOURS[k % len(COLOURS)], "marker": _MARKERS[k % len(_MARKERS)]}
-        name = f"class {names[k]}".replace("$", r"\$")
+        name = f"class {k if names is None else names[k]}".replace("$", r"\$")
         ax.scatter(*points[classes == k].T, s=24, ec="white", lw=0.5, label=name, **look)
     return _labelled(ax, *(columns or ("input 1", "input 2")))
 
 
-def _classes(labels: Any, known: Any) -> tuple[Array, Array]:
-    """The classes' names, and each row's number among them."""
+def _classes(labels: Any, known: Any) -> tuple[Array | None, Array]:
+    """The classes' names, or None if their numbers name them, and each row's number."""
     labels = np.asarray(labels)
     if known is None and labels.dtype.kind in "biuf":
-        classes = classes_of(labels)
-        return np.arange(classes.max() + 1), classes
+        return None, classes_of(labels)
     names = np.unique(labels) if known is None else known
     return names, np.searchsorted(names, labels.ravel())
 

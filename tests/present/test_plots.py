@@ -37,6 +37,14 @@ def test_regions_lie_the_right_way_up(ax):
     assert ax.get_ylabel() == "$y$"
 
 
+@pytest.mark.parametrize(("left", "right"), [(-1, 1), (-2, -1)])
+def test_negative_labels_keep_their_names(ax, left, right):
+    fn.plot_regions(lambda p: right if p[0] > 0 else left, [[-1, 0], [1, 1]], [left, right], ax=ax)
+    assert [x.get_label() for x in ax.collections] == [f"class {left}", f"class {right}"]
+    grounds = ax.images[0].get_array()[0, [0, -1]]
+    assert_allclose(grounds, [x.get_facecolor()[0] for x in ax.collections])
+
+
 def test_a_curve_goes_through_its_data(ax):
     t = pd.Series([3.0, 1, 2], name="seconds")
     fn.plot_curve(fn.least_squares(lambda a: lambda t: a * t, 1, t, 2 * t), t, 2 * t, ax=ax)
