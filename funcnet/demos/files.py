@@ -41,7 +41,7 @@ def read_rows(path: Path, columns: int, meaning: str, rows: int = 0) -> Any:
                 f"decimals, but got {line[:60]!r}."
             )
     found = [row for row in found if row]
-    if len(found) != (rows or len(found) or 1):
+    if not found or (rows and len(found) != rows):
         wanted = f"{rows} rows, the last for the bias" if rows else "some rows"
         raise ValueError(f"{path}: expected {wanted}, but got {len(found)}.")
     return np.array(found)

@@ -72,7 +72,11 @@ def explain(
     """
     _check_weights(weights)
     check_layers(weights, activations)
-    steps, data = _checked(steps, len(activations), title), examples(inputs, targets)
+    steps = whole_number("steps", steps)
+    _check_at_most(MOST_STEPS, "steps", steps)
+    _check_at_most(MOST_LAYERS, "layers", len(activations))
+    _check_at_most(LONGEST_TITLE, "letters", len(str(title)))
+    data = examples(inputs, targets)
     problem = Problem(data.inputs, data.targets, activations, loss, learning_rate)
     first = problem.step_from(weights)
     if not math.isfinite(first.loss):
@@ -97,16 +101,11 @@ def _check_weights(weights: Any) -> None:
         )
 
 
-def _checked(steps: int, depth: int, title: str) -> int:
-    sizes = {"steps": whole_number("steps", steps), "layers": depth, "letters": len(str(title))}
-    for (name, n), most in zip(
-        sizes.items(), (MOST_STEPS, MOST_LAYERS, LONGEST_TITLE), strict=True
-    ):
-        if n > most:
-            raise ValueError(
-                f"Expected at most {most:,} {name} for a page, but got {n:,}. Use fewer."
-            )
-    return sizes["steps"]
+def _check_at_most(most: int, name: str, count: int) -> None:
+    if count > most:
+        raise ValueError(
+            f"Expected at most {most:,} {name} for a page, but got {count:,}. Use fewer."
+        )
 
 
 def _page(title: str, data: dict[str, Any]) -> Page:
