@@ -1,4 +1,4 @@
-"""The scientific primitives in simpler ones, for whatever must write them in another language."""
+"""The scientific primitives in simpler ones, for native code, which has no form for them."""
 
 from funcnet.symbolic.expression.elimination import ELIMINATIONS
 from funcnet.symbolic.expression.nodes import Node
