@@ -108,11 +108,11 @@ def _loop(graph: Graph, node: Node, args: list[str]) -> dict[tuple[str, int], st
     values = [goes_on, *updates, *(updates[i] for i in taped)]
     _return(body, values, names := [fresh("next") for _ in values])
     inputs = [declared(turn, (), INT), declared(going, (), BOOL), *_declared(states, variables)]
-    kept = _declared(names[1:], (*variables, *(variables[i] for i in taped)))
-    finished = body.finished(fresh("body"), inputs, [declared(names[0], (), BOOL), *kept])
+    outputs = _declared(names[1:], (*variables, *(variables[i] for i in taped)))
+    finished = body.finished(fresh("body"), inputs, [declared(names[0], (), BOOL), *outputs])
     starts = graph.op("Not", args[count - 1]) if loop.stops else graph.constant(True, BOOL)
     found = graph.several(
-        len(kept), "Loop", graph.constant(loop.turns), starts, *args[:count], body=finished
+        len(outputs), "Loop", graph.constant(loop.turns), starts, *args[:count], body=finished
     )
     taken = found[count - 2] if loop.stops else graph.constant(loop.turns)
     return {("last", i): name for i, name in enumerate(found[:count])} | {

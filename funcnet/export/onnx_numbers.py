@@ -171,9 +171,9 @@ def counting_truths(node: Node) -> Node | None:
     computes = node.op in ELEMENTWISE or node.op in ("sum", "max", "min", "contract", "scatter")
     if not computes or node.op in ("and", "or", "not"):
         return None
-    kept = node.args[:1] if node.op == "where" else ()
-    if (others := node.args[len(kept) :])[0].dtype != BOOL:
+    condition = node.args[:1] if node.op == "where" else ()
+    if (others := node.args[len(condition) :])[0].dtype != BOOL:
         return None
-    args = (*kept, *(cast(x, INT) for x in others))
+    args = (*condition, *(cast(x, INT) for x in others))
     dtype = BOOL if node.op in COMPARISONS else INT
     return cast(make(node.op, args, node.params, node.shape, dtype), BOOL)

@@ -39,7 +39,7 @@ def check_known(outputs: Nodes, table: Container[str], language: str) -> None:
     """Refuse an operation that the language's table lacks, in the body of a loop too."""
     for node, _ in everywhere(outputs):
         if node.op not in table and node.op not in ("variable", "captured"):
-            raise refusal(node, language)
+            raise _inexpressible(node, language)
 
 
 def reason_for(check: Node) -> str:
@@ -48,7 +48,7 @@ def reason_for(check: Node) -> str:
     return why if isinstance(why, str) else f"Expected a loop to be done within {why} steps"
 
 
-def refusal(node: Node, language: str) -> ValueError:
+def _inexpressible(node: Node, language: str) -> ValueError:
     name = f"the primitive {node.params[0]!r}" if node.op == "call" else repr(node.op)
     return ValueError(
         f"Expected operations that {language} can express, but the function uses {name}. "

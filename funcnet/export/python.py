@@ -173,7 +173,8 @@ def _loop(
     node: Node, args: list[str], fresh: Fresh, lines: list[str]
 ) -> dict[tuple[str, int], str]:
     """Add a `for` statement to `lines`, and give the name of each of its results."""
-    loop, turn, count = loop_of(node), fresh("turn"), len(node.params[0].updates)
+    loop, turn = loop_of(node), fresh("turn")
+    count = len(loop.states)
     states = [_named("state", start, fresh, lines) for start in args[:count]]
     others = [x if x.isidentifier() else _named("v", x, fresh, lines) for x in args[count:]]
     own = [*(state.variable for state in loop.states), *loop.rows, *loop.fixed]

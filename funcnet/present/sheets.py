@@ -49,9 +49,9 @@ def layout(part: Part) -> dict[str, Any]:
     """What stays the same in a table at every step."""
     shown = {"row": (part.rows, "the bias"), "column": (part.columns, "the 1s")}
     cuts = []
-    for (axis, (kept, last)), count in zip(shown.items(), part.shape, strict=True):
-        if len(kept) < count:
-            first = len(kept) - (has_last := kept[-1] == count - 1)
+    for (axis, (positions, last)), count in zip(shown.items(), part.shape, strict=True):
+        if len(positions) < count:
+            first = len(positions) - (has_last := positions[-1] == count - 1)
             words = f"first {first} {axis}s" if first > 1 else f"first {axis}"
             cuts.append(words + f" and {last}" * has_last)
     size = "{} \N{MULTIPLICATION SIGN} {}".format(*part.shape)

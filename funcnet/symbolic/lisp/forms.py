@@ -33,10 +33,8 @@ def form_of(
 ) -> Form:
     """`(lambda (names...) body)`."""
     parameters = symbols(names)
-    taken, numbers = (
-        set(map(folded, parameters)),
-        defaultdict[str, Iterator[int]](partial(count, 1)),
-    )
+    taken = set(map(folded, parameters))
+    numbers = defaultdict[str, Iterator[int]](partial(count, 1))
 
     def fresh(letter: str) -> str:
         return next(x for n in numbers[letter] if (x := f"{letter}{n}") not in taken)
@@ -142,8 +140,8 @@ def _results(node: Node, read: set[tuple[Node, str, int]]) -> list[tuple[str, in
 def _loop(
     node: Node, results: list[tuple[str, int]], forms: Mapping[Node, Form], fresh: Namer
 ) -> Form:
-    loop, kept = loop_of(node), [i for kind, i in results if kind == "last"]
-    states = [loop.states[i] for i in kept]
+    loop, written = loop_of(node), [i for kind, i in results if kind == "last"]
+    states = [loop.states[i] for i in written]
     own = {
         x.variable: fresh("done" if loop.stops and x.start.dtype == BOOL else "s") for x in states
     }
@@ -154,7 +152,7 @@ def _loop(
 
     known = {**own, **{x: forms[outer] for x, outer in loop.fixed.items()}}
     body = _body(tuple(state.update for state in states), known, {}, fresh, packed)
-    taped = [kept.index(i) for kind, i in results if kind == "tape"]
+    taped = [written.index(i) for kind, i in results if kind == "tape"]
     return (
         "until" if loop.stops else "fold",
         ("lambda", tuple(own.values()), body),

@@ -89,8 +89,8 @@ def _only(term: Term, wanted: set[int]) -> Term:
     """Add up over the other labels."""
     x, labels = term
     total = reduce("sum", x, (axis for axis, label in enumerate(labels) if label not in wanted))
-    kept = [(label, n) for label, n in _sized(term) if label in wanted]
-    return reshape(total, tuple(n for _, n in kept)), [label for label, _ in kept]
+    remaining = [(label, n) for label, n in _sized(term) if label in wanted]
+    return reshape(total, tuple(n for _, n in remaining)), [label for label, _ in remaining]
 
 
 def _without_repeats(x: Node, labels: list[int]) -> Term:

@@ -96,10 +96,10 @@ def _of_sorted(pick: Callable[[Node], Node], a: Any, axis: Any, keepdims: bool) 
     axes = axes_of(x, axis)
     rest = [i for i in range(x.ndim) if i not in axes]
     count = math.prod(x.shape[i] for i in axes)
-    kept = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i in rest]
-    rising = _sort(reshape(transpose(x, [*axes, *rest]), (count, *kept)), 0)
+    shape = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i in rest]
+    rising = _sort(reshape(transpose(x, [*axes, *rest]), (count, *shape)), 0)
     if not count:
-        rising = full(np.nan, (1, *kept), x.dtype)
+        rising = full(np.nan, (1, *shape), x.dtype)
     return where(is_nan(greatest := entry_along(rising, 0, -1)), greatest, pick(rising))
 
 
