@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from funcnet.export import onnx_matrices
 from funcnet.export.program import reason_for
 from funcnet.export.rewriting import is_product, joining_axis
-from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.elementwise import is_nan, where
 from funcnet.symbolic.expression.lookup import arange, scatter
 from funcnet.symbolic.expression.nodes import BOOL, INT, Node, apply, cast, make
 from funcnet.symbolic.expression.reductions import label_sizes, over, reduce, widened
@@ -16,10 +16,6 @@ from funcnet.symbolic.expression.views import along, concatenate, cut, full, res
 
 def _like(node: Node, op: str, *args: Node) -> Node:
     return make(op, args, node.params, node.shape, node.dtype)
-
-
-def _is_nan(x: Node) -> Node:
-    return apply("not_equal", x, x)
 
 
 def _undone(x: Node, order: Sequence[int]) -> Node:
@@ -75,7 +71,7 @@ def _extreme(node: Node) -> Node:
     found = _like(node, f"plain_{node.op}", x)
     if x.dtype.kind != "f":
         return found
-    return where(reduce("sum", cast(_is_nan(x), x.dtype), node.params) > 0, math.nan, found)
+    return where(reduce("sum", cast(is_nan(x), x.dtype), node.params) > 0, math.nan, found)
 
 
 def _sum(node: Node) -> Node:
@@ -120,8 +116,8 @@ def _argsort(node: Node) -> Node:
     (x,) = node.args
     if x.dtype.kind != "f":
         return _like(node, "order", cast(x, INT))
-    order = _like(node, "order", where(_is_nan(x), math.inf, x))
-    are_nan = _like(node, "pick", cast(_is_nan(x), INT), order)
+    order = _like(node, "order", where(is_nan(x), math.inf, x))
+    are_nan = _like(node, "pick", cast(is_nan(x), INT), order)
     return _like(node, "pick", order, _like(node, "order", are_nan))
 
 
@@ -137,9 +133,9 @@ def _searchsorted(node: Node) -> Node:
         more = apply("minimum", found + (1 << bit), count)
         entry = make("pick", (ordered, more - 1), (), values.shape, ordered.dtype)
         if node.params[0] == "right":
-            is_past = (entry <= values) | _is_nan(values)
+            is_past = (entry <= values) | is_nan(values)
         else:
-            is_past = (entry < values) | (_is_nan(values) & apply("equal", entry, entry))
+            is_past = (entry < values) | (is_nan(values) & apply("equal", entry, entry))
         found = where(is_past, more, found)
     return reshape(found, node.shape)
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from funcnet.symbolic.expression.elementwise import ELEMENTWISE, MIXERS, sqrt, where
+from funcnet.symbolic.expression.elementwise import ELEMENTWISE, MIXERS, is_nan, sqrt, where
 from funcnet.symbolic.expression.nodes import (
     BOOL,
     COMPARISONS,
@@ -33,7 +33,7 @@ def _odd(f: Callable[[Node], Node]) -> Callable[[Node], Node]:
 
 def _times(a: Node, b: Node) -> Node:
     product = a * b
-    return where(apply("not_equal", product, product) & (equal(a, 0) | equal(b, 0)), 0, product)
+    return where(is_nan(product) & (equal(a, 0) | equal(b, 0)), 0, product)
 
 
 def _log1p(x: Node) -> Node:

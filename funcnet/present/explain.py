@@ -16,6 +16,7 @@ import numpy as np
 from funcnet.checks.data import examples
 from funcnet.checks.options import whole_number
 from funcnet.checks.shapes import check_layers
+from funcnet.files import replacing
 from funcnet.nets.activations import Activation, softmax, tanh
 from funcnet.nets.losses import Loss, cross_entropy
 from funcnet.present.formulas import formulas
@@ -33,7 +34,8 @@ class Page:
     html: str
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        Path(path).write_text(self.html, encoding="utf-8")
+        with replacing(path) as file:
+            file.write(self.html.encode())
 
     def __repr__(self) -> str:
         return "<a page: call .save(path), or show it in a notebook>"

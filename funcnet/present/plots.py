@@ -37,6 +37,7 @@ def plot_losses(result: Any, *, label: str | None = None, ax: Any = None) -> Any
         look = {"label": "validation", "marker": marker} | look
         ax.plot(history.times, history.validation, "--", **look)
     drawn = np.concatenate([each.get_ydata() for each in ax.lines])
+    drawn = drawn[np.isfinite(drawn)]
     wide = len(drawn) and 0 < 20 * drawn.min() < drawn.max()
     ax.set(xlabel=history.unit, ylabel="loss", yscale="log" if wide else "linear")
     ax.locator_params("x", integer=True)
@@ -80,8 +81,9 @@ def plot_regions(predict: Any, inputs: Any, labels: Any, *, ax: Any = None) -> A
     window, ax, on_rows = window_round(points), _axes(ax), _on_rows(predict, inputs)
 
     def numbered(rows: Array) -> Array:
-        found = np.asarray(on_rows(rows))  # an estimator gives the labels themselves
-        return np.searchsorted(known, found) if known is not None and found.ndim == 1 else found
+        found = np.asarray(on_rows(rows))
+        are_names = found.ndim == 1 and (known is not None or found.dtype.kind not in "biuf")
+        return _numbered(found, names) if names is not None and are_names else found
 
     palette = optional("matplotlib.colors", "Plotting").to_rgba_array(COLOURS)
     picture = palette[regions(numbered, window, 300, 300) % len(COLOURS)]
@@ -95,13 +97,21 @@ def plot_regions(predict: Any, inputs: Any, labels: Any, *, ax: Any = None) -> A
     return _labelled(ax, *(columns or ("input 1", "input 2")))
 
 
-def _classes(labels: Any, known: Any) -> tuple[Array | None, Array]:
+def _classes(labels: Any, known: Any) -> tuple[list[Any] | None, Array]:
     """The classes' names, or None if their numbers name them, and each row's number."""
     labels = np.asarray(labels)
     if known is None and labels.dtype.kind in "biuf":
         return None, classes_of(labels)
-    names = np.unique(labels) if known is None else known
-    return names, np.searchsorted(names, labels.ravel())
+    names = [] if known is None else known.tolist()
+    return names, _numbered(labels.ravel(), names)
+
+
+def _numbered(labels: Array, names: list[Any]) -> Array:
+    """Each label's place among `names`, to which any that are new are added."""
+    distinct, places = np.unique(labels, return_inverse=True)
+    names += [name for name in distinct.tolist() if name not in names]
+    numbers: Array = np.array([names.index(name) for name in distinct.tolist()])[places]
+    return numbers
 
 
 @with_short_traceback

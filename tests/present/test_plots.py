@@ -45,6 +45,24 @@ def test_negative_labels_keep_their_names(ax, left, right):
     assert_allclose(grounds, [x.get_facecolor()[0] for x in ax.collections])
 
 
+def test_named_classes_keep_their_names_and_colours(ax):
+    def side(point):
+        return "right" if point[0] > 0 else "left"
+
+    fn.plot_regions(side, [[-1, 0], [1, 1]], ["left", "right"], ax=ax)
+    grounds = ax.images[0].get_array()[0, [0, -1]]
+    assert_allclose(grounds, [x.get_facecolor()[0] for x in ax.collections])
+
+
+def test_a_label_that_an_estimator_never_saw_keeps_its_name(ax):
+    from sklearn.neighbors import KNeighborsClassifier
+
+    nearest = KNeighborsClassifier(1).fit([[-1, 0], [1, 1]], ["a", "c"])
+    fn.plot_regions(nearest, [[-1, 0], [0, 0], [1, 1]], ["a", "b", "c"], ax=ax)
+    points = {x.get_label(): x.get_offsets().tolist() for x in ax.collections}
+    assert points == {"class a": [[-1, 0]], "class b": [[0, 0]], "class c": [[1, 1]]}
+
+
 def test_a_curve_goes_through_its_data(ax):
     t = pd.Series([3.0, 1, 2], name="seconds")
     fn.plot_curve(fn.least_squares(lambda a: lambda t: a * t, 1, t, 2 * t), t, 2 * t, ax=ax)

@@ -34,6 +34,10 @@ def noise_value(place: Array, key: Array) -> Array:
     return (bits & 0xFFFFFFFF) >> 8
 
 
+def is_nan(x: Node) -> Node:
+    return apply("not_equal", x, x)
+
+
 def wins(a: Node, b: Node) -> Node:
     """1 where `a` is the greater, and a half at a tie."""
     return where(a > b, 1, cast(apply("equal", a, b), a.dtype) * 0.5)

@@ -120,7 +120,7 @@ def _spelt(node: Node, forms: Mapping[Node, Form]) -> Form:
             atoms.number(x.params[0], x.dtype, adapts=True) if x.op == "literal" else form
             for x, form in zip(node.args, args, strict=True)
         ]
-    spell = NOTATIONS[node.op].spell if node.op in NOTATIONS else None  # of a later version
+    spell = NOTATIONS[node.op].spell if node.op in NOTATIONS else None  # a newer pickle
     return spell(node, *args) if spell else (word(node.op), *args)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.elementwise import is_nan, where
 from funcnet.symbolic.expression.lookup import arange
 from funcnet.symbolic.expression.nodes import BOOL, INT, SINGLE, Node, apply, cast, joint_shape
 from funcnet.symbolic.expression.views import broadcast, concatenate, full, reshape
@@ -107,7 +107,7 @@ def _slopes(y: Node, spacing: Any, axis: int, edge_order: int) -> Node:
     if spacing.ndim:  # where the steps are even, a point's own value has no part, even as NaN
         uneven = -b / (a * (a + b)) * before + (b - a) / (a * b) * own + a / (b * (a + b)) * after
         even = REDUCING_FUNCTIONS[np.all](apply("equal", gaps, entry_along(gaps, 0, 0)))
-        inside = where(even & apply("not_equal", uneven, uneven), inside, uneven)
+        inside = where(even & is_nan(uneven), inside, uneven)
     near = [entry_along(gaps, 0, i % (n - 1)) for i in (0, 1, -1, -2)]
     first = edge([at(i) for i in (0, 1, 2)], near[0], near[1])
     last = edge([at(i) for i in (-1, -2, -3)], -near[2], -near[3])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from funcnet.symbolic.errors import no_rule
-from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.elementwise import is_nan, where
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, DType, Node, apply, cast
 from funcnet.symbolic.tracing import einsum
 from funcnet.symbolic.tracing.accumulating import cumprod
@@ -15,7 +15,7 @@ from funcnet.symbolic.tracing.calculus import CALCULUS_FUNCTIONS
 from funcnet.symbolic.tracing.convolving import convolve, correlate
 from funcnet.symbolic.tracing.reducing import REDUCING_FUNCTIONS
 from funcnet.symbolic.tracing.shaping import COPYING, REARRANGING, SHARING, picking, stand_in
-from funcnet.symbolic.tracing.sorting import SORTING_FUNCTIONS, is_nan
+from funcnet.symbolic.tracing.sorting import SORTING_FUNCTIONS
 from funcnet.symbolic.tracing.trace import current, floating, lift, promote
 from funcnet.symbolic.tracing.ufuncs import UFUNCS
 

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from funcnet.symbolic.errors import no_rule
 from funcnet.symbolic.expression import views
-from funcnet.symbolic.expression.elementwise import sqrt
+from funcnet.symbolic.expression.elementwise import is_nan, sqrt
 from funcnet.symbolic.expression.lookup import arange
 from funcnet.symbolic.expression.nodes import BOOL, INT, SINGLE, Node, apply, cast
 from funcnet.symbolic.expression.reductions import over, reduce
@@ -62,7 +62,7 @@ def _extreme(op: str, x: Node, axes: Axes) -> Node:
 def _first_extreme(op: str, x: Node, axes: Axes) -> Node:
     """The least position that holds the extreme. As in NumPy, a NaN is more extreme than all."""
     x = promote(x, least=INT)[0]
-    found = apply("equal", x, _extreme(op, x, axes)) | apply("not_equal", x, x)
+    found = apply("equal", x, _extreme(op, x, axes)) | is_nan(x)
     places = arange(tuple(n if axis in axes else 1 for axis, n in enumerate(x.shape)))
     return reduce("min", apply("where", found, places, x.size), axes)
 

@@ -10,7 +10,7 @@ import numpy as np
 from funcnet.symbolic.errors import refusal
 from funcnet.symbolic.expression import linalg
 from funcnet.symbolic.expression.approximations import LARGE, log, log1p, stirling_rest
-from funcnet.symbolic.expression.elementwise import times, where
+from funcnet.symbolic.expression.elementwise import is_nan, times, where
 from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Node, apply, cast
 from funcnet.symbolic.expression.special import gammaln, log_ndtr
 from funcnet.symbolic.expression.views import broadcast, full, reshape
@@ -107,11 +107,8 @@ def _logit(p: Node) -> Node:
 
 def _times_log(x: Node, y: Node, logarithm: Node) -> Node:
     """0 where `x` is 0, unless `y` is NaN. The slope along `x` is still the logarithm."""
-    plain = x * logarithm
-    is_nan = apply("not_equal", plain, plain) & (
-        apply("not_equal", x, 0) | apply("not_equal", y, y)
-    )
-    return where(is_nan, math.nan, times(x, logarithm))
+    undefined = is_nan(x * logarithm) & (apply("not_equal", x, 0) | is_nan(y))
+    return where(undefined, math.nan, times(x, logarithm))
 
 
 def _betaln(a: Node, b: Node) -> Node:

@@ -8,7 +8,7 @@ import numpy as np
 
 from funcnet.symbolic.errors import no_rule
 from funcnet.symbolic.expression import ordering
-from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.elementwise import is_nan, where
 from funcnet.symbolic.expression.lookup import arange, position, take
 from funcnet.symbolic.expression.nodes import INT, Node, apply, cast
 from funcnet.symbolic.expression.reductions import reduce
@@ -22,10 +22,6 @@ from funcnet.symbolic.tracing.reducing import (
     places_along,
 )
 from funcnet.symbolic.tracing.trace import current, floating, holds_tracer, lift, promote
-
-
-def is_nan(x: Node) -> Node:
-    return apply("not_equal", x, x)
 
 
 def _before(a: Node, b: Node) -> Node:

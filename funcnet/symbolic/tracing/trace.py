@@ -195,7 +195,7 @@ class Traced:
     """A node, and the trace it belongs to.
 
     Views of one array share `writes`, so that an update in place is never missed by the others.
-    It holds their count, and when the array was made.
+    It holds their count, and when the array was made, in a list: a record is slower to make.
     A write may wait in `cells`, so only `lift` gives the array's value; `node` has its shape.
     One that is `weak` stands for a Python number, which adapts to the array that it meets.
     """
