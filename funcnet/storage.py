@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from funcnet.files import replacing
-from funcnet.learn.state import State, plain_state
+from funcnet.learn.state import State
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.trees import Tree
 
@@ -61,7 +61,7 @@ def _described(value: Any, arrays: dict[str, Array]) -> list[Any]:
     if isinstance(value, State):
         return [
             "state",
-            {name: _described(x, arrays) for name, x in vars(plain_state(value)).items()},
+            {name: _described(x, arrays) for name, x in vars(value).items()},
         ]
     if kind is dict:
         return ["dict", [[_described(x, arrays) for x in pair] for pair in value.items()]]

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from funcnet.checks.turns import without_loops
+from funcnet.symbolic.expression.derive import is_flat
 from funcnet.symbolic.expression.nodes import Array, Node, Nodes, walk
 from funcnet.symbolic.numbers import as_floats
 from funcnet.symbolic.tracing.tracer import as_array, example_of, is_traced
@@ -25,7 +26,6 @@ from funcnet.symbolic.trees import (
 _SHAPE = "A model is shaped like: lambda weights: lambda x: ..."
 _UNCALLED = "Pass the model itself, and its weights apart: net, weights in place of net(weights)."
 DICT_ADVICE = 'Return a dict, such as {"mean": a, "spread": b}, and read it by name in the loss.'
-_FLAT = ("sign", "floor", "rint", "stop_gradient")
 
 
 def closure_of(
@@ -81,7 +81,7 @@ def as_prediction(output: Any) -> Any:
 def check_learns(outputs: Nodes, weights: Nodes, *, by_slopes: bool = True) -> None:
     """Refuse `outputs` that ignore the weights, or whose gradient is 0 whatever those are."""
     outputs = without_loops(outputs)
-    if not set(weights).isdisjoint(walk(outputs, _is_flat if by_slopes else _is_lone_softmax)):
+    if not set(weights).isdisjoint(walk(outputs, _has_no_slope if by_slopes else _is_lone_softmax)):
         return
     nodes = walk(outputs)
     if any(map(_is_lone_softmax, nodes)):
@@ -99,8 +99,8 @@ def check_learns(outputs: Nodes, weights: Nodes, *, by_slopes: bool = True) -> N
     raise ValueError(f"The loss doesn't depend on the weights, so nothing can learn. {advice}")
 
 
-def _is_flat(node: Node) -> bool:
-    return node.dtype.kind != "f" or node.op in _FLAT or _is_lone_softmax(node)
+def _has_no_slope(node: Node) -> bool:
+    return is_flat(node) or _is_lone_softmax(node)
 
 
 def _is_lone_softmax(node: Node) -> bool:

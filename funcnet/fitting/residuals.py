@@ -12,7 +12,7 @@ from toolz import compose_left
 from funcnet.native.compiled import fastest
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.gradient import jacobian
+from funcnet.symbolic.gradient import cheap_jacobian
 from funcnet.symbolic.quote import quoted
 
 EPSILON = float(np.finfo(float).eps)
@@ -94,7 +94,8 @@ def with_products(table: Array) -> tuple[Array, Array]:
 
 def exact_table(errors: OfVector, v: Array) -> tuple[Array, Array]:
     """The slope of `s * errors` along `s` is the errors, so one call of the model gives both."""
-    return with_products(jacobian(lambda u: u[0] * errors(u[1:]))(np.concatenate([[1.0], v])).T)
+    slopes = cheap_jacobian(lambda u: u[0] * errors(u[1:]))
+    return with_products(slopes(np.concatenate([[1.0], v])).T)
 
 
 def _or_nan(errors: OfVector, count: int, v: Array) -> Array:

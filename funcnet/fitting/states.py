@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from funcnet.learn.state import State, changed, plain_state
+from funcnet.learn.state import State, changed
 from funcnet.native.snapshots import Field, Snapshots
 from funcnet.symbolic.expression.evaluate import as_result
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.trees import Structure, Tree, assemble_tree, leaves, structure_of
+
+_NUMBERS = {"epoch", "step", "loss", "validation_loss", "best_loss", "best_epoch"}
 
 
 class Verdict(NamedTuple):
@@ -50,22 +53,24 @@ def _frozen(array: Array) -> Any:
     return copy
 
 
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class _Packed(State):
-    """A state that makes its arrays when they are read. That takes longer than a small epoch."""
+    """A state whose `memory` is a closure to make its arrays. That takes as long as a small epoch.
 
-    _snapshot: bytes
-    _layouts: tuple[_Layout, _Layout]
+    It becomes a plain `State` as soon as more than its numbers is read.
+    """
 
-    @cached_property
-    def weights(self) -> Any:
-        return self._layouts[0].unpacked(self._snapshot)
+    def __getattribute__(self, name: str) -> Any:
+        if name not in _NUMBERS:
+            own = object.__getattribute__(self, "__dict__")
+            if callable(unpack := own["memory"]):
+                own.update(unpack())
+            object.__setattr__(self, "__class__", State)
+        return object.__getattribute__(self, name)
 
-    @cached_property
-    def memory(self) -> Any:
-        return self._layouts[1].unpacked(self._snapshot)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return State, tuple(vars(plain_state(self)).values())
+def _arrays(layouts: dict[str, _Layout], snapshot: Array | bytes) -> dict[str, Any]:
+    return {name: layout.unpacked(snapshot) for name, layout in layouts.items()}
 
 
 class Epochs(NamedTuple):
@@ -81,14 +86,12 @@ class Epochs(NamedTuple):
     verdicts: Sequence[Verdict] = ()
     validation_losses: Sequence[float] = ()
 
-    def _weights(self) -> _Layout:
-        weights = self.start.weights
-        return _Layout(structure_of(weights), self.carried.fields[: len(leaves(weights))])
-
-    def _layouts(self) -> tuple[_Layout, _Layout]:
-        weights = self._weights()
-        memory = self.carried.fields[len(weights.places) : -1]
-        return weights, _Layout(structure_of(self.start.memory), memory)
+    def _layouts(self) -> dict[str, _Layout]:
+        start, fields, count = self.start, self.carried.fields, len(leaves(self.start.weights))
+        return {
+            "weights": _Layout(structure_of(start.weights), fields[:count]),
+            "memory": _Layout(structure_of(start.memory), fields[count:-1]),
+        }
 
     def weights(self) -> list[Array]:
         """A stack for each array of weights."""
@@ -96,8 +99,8 @@ class Epochs(NamedTuple):
 
     def weights_after(self) -> Callable[[int], Tree]:
         """From an epoch's number to its weights."""
-        unpacked, rows, end = self._weights().unpacked, self.carried.rows, self.last + 1
-        return lambda epoch: unpacked(rows[epoch - end])
+        layout, rows, end = self._layouts()["weights"], self.carried.rows, self.last + 1
+        return lambda epoch: layout.unpacked(rows[epoch - end])
 
     def up_to(self, epoch: int) -> "Epochs":
         kept = slice(len(self.losses) - (self.last - epoch))
@@ -105,28 +108,26 @@ class Epochs(NamedTuple):
 
     def states(self) -> Iterator[State]:
         """One for each epoch, each of which must have its snapshot."""
-        common = {**vars(self.start), **Verdict().shown(), "_layouts": self._layouts()}
-        del common["weights"], common["memory"]
+        common, layouts = vars(self.start) | Verdict().shown(), self._layouts()
         epochs = range(self.last + 1 - len(self.losses), self.last + 1)
         steps, verdicts = self.carried.stack(-1).tolist(), self.verdicts or repeat(None)
         for epoch, step, loss, verdict, row in zip(
             epochs, steps, self.losses.tolist(), verdicts, self.carried.rows, strict=False
         ):
-            own = vars(state := object.__new__(_Packed))
-            own.update(common, epoch=epoch, step=step, loss=loss, _snapshot=row.tobytes())
+            state, unpack = object.__new__(_Packed), partial(_arrays, layouts, row.tobytes())
+            own = object.__getattribute__(state, "__dict__")
+            own.update(common, memory=unpack, epoch=epoch, step=step, loss=loss)
             if verdict:
                 own.update(verdict.shown())
             yield state
 
     def last_state(self) -> State:
         row, verdict = self.carried.rows[-1], self.verdicts[-1] if self.verdicts else Verdict()
-        weights, memory = (layout.unpacked(row) for layout in self._layouts())
         return changed(
             self.start,
-            weights=weights,
-            memory=memory,
             epoch=self.last,
             step=int(self.carried.fields[-1].within(row)),
             loss=float(self.losses[-1]),
+            **_arrays(self._layouts(), row),
             **verdict.shown(),
         )

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -62,13 +62,6 @@ def changed(state: State, **values: Any) -> State:
     return new
 
 
-def plain_state(state: State) -> State:
-    """`training` gives a kind of state that makes its arrays only when they are read."""
-    if type(state) is State:
-        return state
-    return State(*(getattr(state, field.name) for field in fields(State)))
-
-
 def starting_state(given: Any, optimizer: Optimizer, seed: int) -> State:
     """A state of arrays, all of one type, that shares no memory with what was given."""
     check_optimizer(optimizer)
@@ -82,7 +75,7 @@ def starting_state(given: Any, optimizer: Optimizer, seed: int) -> State:
     if not isinstance(given, State):
         return State(weights, arrays(memory), seed=seed)
     kept = arrays(same_kind(memory, given.memory, "this optimizer's memory in the State", _AFRESH))
-    return changed(plain_state(given), weights=weights, memory=kept, seed=seed or given.seed)
+    return changed(given, weights=weights, memory=kept, seed=seed or given.seed)
 
 
 def trained_on(state: State, data: Dataset) -> State:

@@ -124,10 +124,9 @@ def field_of(plan: Plan, node: Node, start: int = 0) -> Field:
 
 def span(plan: Plan, nodes: Sequence[Node]) -> tuple[int, int]:
     """Where in the arena these neighbouring buffers start, and their length in bytes."""
-    if not nodes:
-        return 0, 0
-    first, last = (end(nodes, key=plan.offsets.__getitem__) for end in (min, max))
-    return plan.offsets[first], plan.offsets[last] + size_of(last, plan.lanes) - plan.offsets[first]
+    start = min((plan.offsets[node] for node in nodes), default=0)
+    end = max((plan.offsets[node] + size_of(node, plan.lanes) for node in nodes), default=0)
+    return start, end - start
 
 
 def machine_for(plan: Plan) -> Machine:

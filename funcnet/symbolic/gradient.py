@@ -2,9 +2,11 @@
 
 import typing
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.derive import batch, pull_back
 from funcnet.symbolic.expression.discards import discarding_early
 from funcnet.symbolic.expression.forward import push_forward
@@ -76,10 +78,18 @@ def jacobian(f: Function) -> Function:
     array([[4., 0.],
            [3., 2.]])
     """
+    return cheap_jacobian(f, or_backward=True)
+
+
+def cheap_jacobian(f: Function, *, or_backward: bool = False) -> Function:
+    """With few inputs, it goes forward. That needs the pullback of a `primitive` to be traced.
+
+    If one can't be, that is a `TraceError`; `or_backward`, it takes a pass for each output.
+    """
 
     def finish(scope: Scope, structure: Structure, variables: Nodes, returned: Returned) -> Tree:
         outputs = _prepared(tuple(map(floating, returned.outputs)), scope.first)
-        blocks = tuple(block for y in outputs for block in _jacobian(y, variables))
+        blocks = tuple(block for y in outputs for block in _jacobian(y, variables, or_backward))
         found = iter(scope.results(_finished(blocks, scope.first)))
         return assemble_tree(returned.structure, [assemble_tree(structure, found) for _ in outputs])
 
@@ -164,7 +174,7 @@ def _finished(slopes: Nodes, since: int) -> Nodes:
 
 
 @lru_cache(maxsize=64)
-def _jacobian(output: Node, variables: Nodes) -> list[Node]:
+def _jacobian(output: Node, variables: Nodes, or_backward: bool) -> list[Node]:
     """One backward pass for each output; or, with fewer inputs, one forward pass for each."""
     number = 1 + max(x.newest for x in (output, *variables))
 
@@ -177,8 +187,9 @@ def _jacobian(output: Node, variables: Nodes) -> list[Node]:
         (columns,) = for_each_entry(x, lambda seed: push_forward((output,), {x: seed})[1])
         return transpose(columns, [*range(1, columns.ndim), 0])
 
+    blocks: Nodes = ()
     if sum(x.size for x in variables) * 4 < output.size:
-        blocks = tuple(map(forward, variables))
-    else:
-        blocks = for_each_entry(output, lambda seed: pull_back([(output, seed)], variables))
+        with suppress(*[TraceError] * or_backward):
+            blocks = tuple(map(forward, variables))
+    blocks = blocks or for_each_entry(output, lambda seed: pull_back([(output, seed)], variables))
     return [reshape(b, output.shape + x.shape) for b, x in zip(blocks, variables, strict=True)]

@@ -258,15 +258,14 @@ def record(
 
     def retrace() -> None:
         for again in (once() for _ in range(watch.retraces)):
-            if watch.drawn() or not agree(
-                first.outputs, first.captured, again.outputs, again.captured
-            ):
+            is_same = agree(first.outputs, first.captured, again.outputs, again.captured)
+            if watch.drawn() or not is_same:
                 raise drawing_error()
 
     names, watch = _parameter_names(f, len(examples)), watch_generators(f)
     first = once()
-    # If the same code gave the same expression before, that was a second trace.
-    reused(retrace, watch.kinds, first.key() if watch.complete and not watch.drawn() else UNKNOWN)
+    # If the same steady code gave the same expression before, that was a second trace.
+    reused(retrace, watch.steady, UNKNOWN if watch.drawn() else first.key())
     return first
 
 

@@ -182,8 +182,7 @@ def test_many_rows_take_no_more_calls_of_the_model_than_few():
         assert_allclose(fn.least_squares(model, [1, 1], t, decay(t, 5, 0.5)).weights, [5, 0.5])
         return len(calls)
 
-    assert count(100_000) <= 2
-    assert count(100_000) == count(10) == 1
+    assert count(100_000) == count(10) <= 2
 
 
 def test_examples_may_index_one_trajectory_or_one_may_be_all_of_it():

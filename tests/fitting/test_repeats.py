@@ -22,30 +22,58 @@ def stream(start=START, x=X):
     return fn.training(NET, start, x, Y, loss=fn.cross_entropy)
 
 
-def test_a_familiar_function_is_traced_once_and_a_change_is_still_seen():
-    calls, scale = [], np.array([1.0, 2.0])
+def test_a_familiar_function_is_traced_once_and_a_change_is_still_seen(capsys):
+    scale = np.array([1.0, 2.0])
 
     def f(x):
-        calls.append(x)
+        print("traced")
         return x * scale
 
     fn.quote(f, 1.0)
-    calls.clear()
+    capsys.readouterr()
     assert_array_equal(fn.quote(f, 1.0)(3.0), [3, 6])
-    assert len(calls) == 1
+    assert capsys.readouterr().out == "traced\n"
     scale[1] = 5
     assert_array_equal(fn.quote(f, 1.0)(3.0), [3, 15])
 
 
-def test_a_function_that_changes_is_refused_though_it_begins_like_a_familiar_one():
-    def scaling(factors):
-        return lambda x: x * next(factors)
+def by_iterator(step):
+    factors = itertools.count(2, step).__next__
+    return lambda x: x * factors()
 
-    rng = np.random.default_rng(0)
-    fn.quote(scaling(itertools.repeat(2)), 1.0)
-    for factors in (itertools.count(2), (2 + 0 * rng.random() for _ in range(9))):
-        with pytest.raises(fn.TraceError, match="draws random numbers or changes"):
-            fn.quote(scaling(factors), 1.0)
+
+def by_variable(step):
+    factor = 2
+
+    def f(x):
+        nonlocal factor
+        factor = factor + step
+        return x * (factor - step)
+
+    return f
+
+
+def by_list(step):
+    factors = [2 + step, 2 + step, 2 + step, 2]
+    return lambda x: x * factors.pop()
+
+
+def by_array(step):
+    factor = np.array([2.0])
+
+    def f(x):
+        y, same = x * factor[0], factor
+        same += step
+        return y
+
+    return f
+
+
+@pytest.mark.parametrize("make", [by_iterator, by_variable, by_list, by_array])
+def test_a_function_that_changes_is_refused_though_it_begins_like_a_familiar_one(make):
+    assert fn.quote(make(0), 1.0)(3.0) == 6
+    with pytest.raises(fn.TraceError, match="draws random numbers or changes"):
+        fn.quote(make(1), 1.0)
 
 
 def test_an_arena_that_was_left_full_of_nan_serves_the_next_fit():
@@ -65,13 +93,30 @@ def test_streams_that_take_turns_keep_to_their_own_arenas():
 
 
 @pytest.mark.parametrize(
-    "copied", [copy.copy, dataclasses.replace, lambda state: pickle.loads(pickle.dumps(state))]
+    "copied",
+    [
+        copy.copy,
+        dataclasses.replace,
+        lambda state: pickle.loads(pickle.dumps(state)),
+        lambda state: fn.State(**vars(state)),
+    ],
 )
 def test_a_streamed_state_that_is_read_late_is_that_of_its_own_epoch(copied):
     states = list(take(2000, stream()))
     wanted = fn.fit(NET, START, X, Y, loss=fn.cross_entropy, epochs=40).state
     np.testing.assert_equal(dataclasses.asdict(copied(states[39])), dataclasses.asdict(wanted))
     assert b"_Packed" not in pickle.dumps(states[0])
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        states[1].note = "mine"
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_an_array_of_weights_may_be_empty(place):
+    weights = [np.zeros(2)]
+    weights.insert(place, np.zeros(0))
+    found = fn.fit(lambda w: fn.make_neuron(np.concatenate(w)), weights, X, Y, epochs=3)
+    assert found.weights[place].shape == (0,)
+    assert_allclose(found.losses, fn.fit(fn.make_neuron, np.zeros(2), X, Y, epochs=3).losses)
 
 
 def test_curves_of_like_lengths_share_their_code_and_count_only_their_own_rows():

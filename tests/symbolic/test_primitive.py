@@ -185,3 +185,19 @@ def test_a_gaussian_processs_hyperparameters():
     kernel = kernels.ConstantKernel() * kernels.RBF() + kernels.WhiteKernel()
     wanted = GaussianProcessRegressor(kernel).fit(x[:, None], y).kernel_.theta
     assert_allclose(found.x, wanted, atol=1e-3)
+
+
+def test_a_pullback_that_python_must_run_gives_a_jacobian_of_many_outputs():
+    sine = fn.primitive(np.sin, lambda g, y, x: (np.array(g, float) * np.cos(x),))
+    t = np.linspace(0, 2, 24)
+    assert_allclose(fn.jacobian(lambda w: sine(w * t))(0.7), t * np.cos(0.7 * t))
+    found = fn.least_squares(lambda w: lambda x: sine(w * x), 1, t, np.sin(0.7 * t))
+    assert_allclose(found.weights, 0.7)
+
+
+def test_a_pullback_is_not_asked_for_where_no_slope_passes():
+    sine, t = fn.primitive(np.sin, lambda *_: 1 / 0), np.linspace(0, 2, 24)
+    slopes = fn.jacobian(lambda w: w * fn.stop_gradient(sine(w * t)) + np.floor(sine(w * t)))
+    assert_allclose(slopes(0.7), np.sin(0.7 * t))
+    step = fn.least_squares(lambda w: lambda x: w * np.ceil(sine(w * x)), 1, t[1:], 1.2 + 0 * t[1:])
+    assert_allclose(step.weights, 1.2)

@@ -34,6 +34,11 @@ def pull_back(seeds: Sequence[tuple[Node, Node]], variables: Nodes) -> Nodes:
     return tuple(_total(parts[x]) if parts[x] else full(0, x.shape, x.dtype) for x in variables)
 
 
+def is_flat(node: Node) -> bool:
+    """Whether no slope passes through it."""
+    return node.dtype.kind != "f" or node.op in ("sign", "floor", "rint", "stop_gradient")
+
+
 def _total(parts: list[Node]) -> Node:
     """Gradients of slices go into one array, so n slices cost n additions and not n squared."""
     if parts[0].op == "gradients":  # of a loop's results

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from funcnet.symbolic.expression.derive import pull_back
+from funcnet.symbolic.expression.derive import is_flat, pull_back
 from funcnet.symbolic.expression.loop import Carried, loop_of, make_loop
 from funcnet.symbolic.expression.loop_rules import spread
 from funcnet.symbolic.expression.nodes import (
@@ -25,16 +25,18 @@ def push_forward(outputs: Nodes, tangents: Mapping[Node, Node]) -> tuple[Nodes, 
     A loop carries the tangents beside its states, and so needs no tape.
     """
     new, moving, carried = dict[Node, Node](), dict(tangents), dict[Node, list[int]]()
-    for node in walk(outputs, older_than(min(x.newest for x in tangents))):
+    is_old = older_than(min(x.newest for x in tangents))
+    wanted = set(walk(outputs, lambda node: is_old(node) or is_flat(node)))
+    for node in walk(outputs, is_old):
         made = new[node] = with_args(node, tuple([new.get(arg, arg) for arg in node.args]))
-        given = [moving.get(arg) for arg in node.args]
+        given = [moving.get(arg) for arg in node.args] if node in wanted else []
         if node.args and (states := carried.get(node.args[0])):
             (i,) = node.params
             new[node] = _result(made, len(states) + i)
             moving |= {node: _result(made, states.index(i))} if i in states else {}
         elif node.op == "loop" and any(given):
             new[node], carried[node] = _with_tangents(made, given)
-        elif node.dtype.kind == "f" and any(given):
+        elif any(given):
             moving[node] = _tangent(made, given)
     still = (full(0, x.shape, x.dtype) for x in outputs)
     return tuple(map(new.get, outputs, outputs)), tuple(map(moving.get, outputs, still))

@@ -1,5 +1,6 @@
 """Notice a function that draws random numbers, so that no draw is frozen into an expression."""
 
+import dis
 import gc
 import os
 import sys
@@ -12,6 +13,7 @@ import numpy as np
 
 from funcnet.symbolic.errors import UNTRACEABLE, TraceError
 from funcnet.symbolic.expression.nodes import Array, Node, Nodes, captured_in
+from funcnet.symbolic.reuse import UNKNOWN
 from funcnet.symbolic.tracing.trace import same_array
 
 _MOST_OBJECTS, _MOST_ITEMS = 2000, 10_000
@@ -19,6 +21,9 @@ _KNOWN = ("funcnet", "numpy", "toolz", "builtins", "math")  # they draw only whe
 # Code that names one of these may make a generator as it runs, which nothing can watch.
 _SOURCES = {"default_rng", "RandomState", "Generator", "SeedSequence", "Random", "SystemRandom"}
 _SOURCES |= {"urandom", "secrets", "uuid4", "torch"}
+_WRITES = {"STORE_ATTR", "STORE_GLOBAL", "STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR"}
+_CHANGERS = {"next", "setattr", "append", "extend", "insert", "pop", "popleft", "popitem", "remove"}
+_CHANGERS |= {"clear", "update", "setdefault", "reverse", "rotate", "fill"}
 _INERT = {FunctionType, tuple, list, dict, int, float, np.ndarray}
 
 Values = Mapping[Node, Array]
@@ -27,7 +32,7 @@ Values = Mapping[Node, Array]
 class Watch(NamedTuple):
     drawn: Callable[[], bool]  # whether a generator has been drawn from since the watch began
     complete: bool  # whether every generator that the function may use is watched
-    kinds: Hashable  # the code of each function that it can reach, and the type of all else
+    steady: Hashable  # the code and the types that it can reach, if none is seen to change anything
 
     @property
     def retraces(self) -> int:
@@ -56,12 +61,11 @@ def watch_generators(f: Callable[..., Any]) -> Watch:
     others = [x for x in found if type(x) not in _INERT]
     readers = [reader for each in others if (reader := _state_reader(each))]
     before = [reader() for reader in readers]
-    makes = any(not _SOURCES.isdisjoint(_names(x.__code__)) for x in functions if _is_users(x))
-    return Watch(
-        lambda: before != [reader() for reader in readers],
-        not (makes or any(map(_is_source, others))),
-        (*[x.__code__ for x in functions], *map(type, others)),
-    )
+    own = [x.__code__ for x in functions if _is_users(x)]
+    complete = all(map(_SOURCES.isdisjoint, map(_names, own))) and not any(map(_is_source, others))
+    changes = any(map(_may_change, own)) or any(hasattr(type(x), "__next__") for x in others)
+    steady = UNKNOWN if changes or not complete else (*own, *map(type, others))
+    return Watch(lambda: before != [reader() for reader in readers], complete, steady)
 
 
 def _is_source(each: Any) -> bool:
@@ -143,3 +147,17 @@ def _is_users(each: Any) -> bool:
 def _names(code: CodeType) -> tuple[str, ...]:
     inner = (name for x in code.co_consts if isinstance(x, CodeType) for name in _names(x))
     return *code.co_names, *inner
+
+
+@lru_cache(maxsize=256)
+def _may_change(code: CodeType) -> bool:
+    """Whether it writes to anything but its own variables."""
+
+    def writes(x: dis.Instruction) -> bool:
+        is_in_place = x.opname == "BINARY_OP" and x.argrepr.endswith("=")
+        is_outer = x.opname == "STORE_DEREF" and x.argval in code.co_freevars
+        return x.opname in _WRITES or is_in_place or is_outer
+
+    inner = (x for x in code.co_consts if isinstance(x, CodeType))
+    calls = not _CHANGERS.isdisjoint(code.co_names)
+    return calls or any(map(writes, dis.get_instructions(code))) or any(map(_may_change, inner))
