@@ -55,7 +55,8 @@ def _view(view: Callable[[View, Node], View | None]) -> Form:
 
 
 def _cast(lanes: Any, node: Node, x: Value) -> Value:
-    return convert(x, kind_of(node.dtype))
+    is_short = node.args[0].op == "noise"  # of 24 bits, and so converted twice as many at a time
+    return convert(convert(x, "i32") if is_short else x, kind_of(node.dtype))
 
 
 def _elimination(node: Node) -> Node:
