@@ -261,15 +261,22 @@ entry:
   %b.first = load i64, ptr %b.at
   %c.first = load i64, ptr %c.at
   %n.first = load i64, ptr %n.at
-  %end = mul i64 %length, %epochs
+  br label %epoch
+epoch:
+  %done = phi i64 [0, %entry], [%done.next, %ended]
+  %a.start = phi i64 [%a.first, %entry], [%a.next, %ended]
+  %b.start = phi i64 [%b.first, %entry], [%b.next, %ended]
+  %c.start = phi i64 [%c.first, %entry], [%c.next, %ended]
+  %before = mul i64 %done, %length
+  %n.start = add i64 %n.first, %before
+  %order = getelementptr i64, ptr %orders, i64 %before
   br label %next
 next:
-  %place = phi i64 [0, %entry], [%following, %drawn]
-  %i = phi i64 [0, %entry], [%i.next, %drawn]
-  %a = phi i64 [%a.first, %entry], [%a.next, %drawn]
-  %b = phi i64 [%b.first, %entry], [%b.next, %drawn]
-  %c = phi i64 [%c.first, %entry], [%c.next, %drawn]
-  %n = add i64 %n.first, %place
+  %i = phi i64 [0, %epoch], [%choices, %drawn]
+  %a = phi i64 [%a.start, %epoch], [%a.next, %drawn]
+  %b = phi i64 [%b.start, %epoch], [%b.next, %drawn]
+  %c = phi i64 [%c.start, %epoch], [%c.next, %drawn]
+  %n = add i64 %n.start, %i
   %sum = add i64 %a, %b
   %word = add i64 %sum, %n
   %shifted = lshr i64 %b, 11
@@ -281,24 +288,24 @@ next:
   %is_row = icmp slt i64 %i, %count
   br i1 %is_row, label %swap, label %drawn
 swap:
-  %here = getelementptr i64, ptr %orders, i64 %place
   %wide = zext i64 %word to i128
   %range = zext i64 %choices to i128
   %scaled = mul i128 %wide, %range
   %high = lshr i128 %scaled, 64
   %chosen = trunc i128 %high to i64
-  %back = sub i64 %chosen, %i
-  %there = getelementptr i64, ptr %here, i64 %back
+  %here = getelementptr i64, ptr %order, i64 %i
+  %there = getelementptr i64, ptr %order, i64 %chosen
   %displaced = load i64, ptr %there
   store i64 %displaced, ptr %here
   store i64 %i, ptr %there
   br label %drawn
 drawn:
-  %over = icmp eq i64 %choices, %length
-  %i.next = select i1 %over, i64 0, i64 %choices
-  %following = add i64 %place, 1
-  %more = icmp slt i64 %following, %end
-  br i1 %more, label %next, label %exit
+  %more = icmp slt i64 %choices, %length
+  br i1 %more, label %next, label %ended
+ended:
+  %done.next = add i64 %done, 1
+  %again = icmp slt i64 %done.next, %epochs
+  br i1 %again, label %epoch, label %exit
 exit:
   ret void
 }

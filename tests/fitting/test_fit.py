@@ -62,6 +62,16 @@ def test_every_row_takes_part_in_every_epoch_in_a_new_order(rows, size):
     assert len({tuple(order) for order in epochs}) >= min(8, rows)
 
 
+def test_the_shuffle_is_fisher_and_yates_on_the_words_of_numpys_generator():
+    words = np.random.SFC64([3, 0]).random_raw((2, 56)).tolist()
+    for found, own in zip(batches(50, 7, seed=3, epoch=0)(16).reshape(2, 56), words, strict=True):
+        order = list(range(50))
+        for i in range(50):
+            j = own[i] * (i + 1) >> 64
+            order[i], order[j] = order[j], order[i]
+        assert found.tolist() == order + order[:6]
+
+
 def test_minibatches_step_on_the_rows_drawn():
     w = START
     for rows in batches(50, 7, seed=3, epoch=0)(16):
