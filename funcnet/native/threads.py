@@ -13,7 +13,8 @@ from typing import NamedTuple
 from funcnet.native.runtime import CONTROL_BYTES, MOST_THREADS, STRETCH, Control, runtime
 
 _THREAD_START = 1e-4  # seconds
-_TRIAL_CYCLES, _TRIAL_EVERY = 8e6, 0.04  # a trial's length, and the seconds between trials
+_TRIAL_CYCLES, _TRIAL_SHARE = 8e6, 0.02  # a trial's length, and the time that trials may lose
+_SOONEST, _LATEST = 0.04, 0.5  # seconds between trials
 _LIKELY_GAIN, _NEVER_BRIEF = 6000, 200_000  # cycles of a kernel that mostly, and always, gains
 
 
@@ -49,12 +50,18 @@ def with_best_threads(
     brief = [each for each in shared if each <= _NEVER_BRIEF]
     ways: list[_Way] = []
 
+    def wait(faster: _Way, slower: _Way) -> float:
+        lost = (pace[slower] - pace[faster]) * trial
+        return min(max(lost / _TRIAL_SHARE, _SOONEST), _LATEST)
+
     def advance(job: int) -> int:
         nonlocal since, left
         if len(ways) == 1:
             return together(control, *ways[0], STRETCH, job)
         faster, slower = sorted(ways, key=lambda way: pace.get(way, math.inf))
-        tried = bool(pace) and left >= trial and (slower not in pace or since > _TRIAL_EVERY)
+        tried = (
+            bool(pace) and left >= trial and (slower not in pace or since > wait(faster, slower))
+        )
         way, budget = (slower, trial) if tried else (faster, trial * (6 if pace else 1))
         started = time.perf_counter()
         job = together(control, *way, budget if left > budget + trial else STRETCH, job)
