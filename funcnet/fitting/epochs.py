@@ -114,7 +114,12 @@ def _most_steps(loop: Loop, period: int) -> int:
     """As many as keep one call's row numbers, and its snapshots, within `_MOST_BYTES`."""
     gathered = loop.batch_size if loop.batch_size < len(loop.tables[0]) else 0
     snapshot = sum(np.asarray(leaf).nbytes + 64 for leaf in leaves(carried_by(loop.start)))
-    return max(1, min(_MOST_BYTES // (8 + 8 * gathered), period * max(1, _MOST_BYTES // snapshot)))
+    periods = power_of_two(_MOST_BYTES // snapshot)  # as are the groups in which they are validated
+    return max(1, min(_MOST_BYTES // (8 + 8 * gathered), period * periods))
+
+
+def power_of_two(most: int) -> int:
+    return 1 << max(0, most.bit_length() - 1)
 
 
 def _pacer(*, speculative: bool) -> Callable[[int], int]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from funcnet.checks.ids import example_in, weights_in
 from funcnet.checks.parts import Tables, count_of, typed, types_of
+from funcnet.fitting.epochs import power_of_two
 from funcnet.fitting.quoting import blank_batch, key_of_loss
 from funcnet.learn.objective import loss_of
 from funcnet.native.choice import work_of
@@ -27,7 +28,7 @@ from funcnet.symbolic.trees import Tree, assemble_tree, leaves
 _PART = 1 << 20  # numbers in the model's widest array, over the rows of one part
 _NEVER_HEADS = ("contract", "variable", "last", "tape")
 _BRIEF = 1 << 19  # multiply-adds, below which several epochs share a call
-_CALL, _TOGETHER = 1 << 23, 128  # the most multiply-adds, and the most epochs, in such a call
+_CALL, _TOGETHER = 1 << 24, 128  # the most multiply-adds, and the most epochs, in such a call
 
 # From a stack for each array of weights: each epoch's loss, and its predictions if they are wanted.
 Validator: TypeAlias = Callable[[list[Array]], Iterator[tuple[float, Array | None]]]
@@ -48,7 +49,7 @@ def validator(
     cut = example if parts == 1 else _before_the_head(prediction)
     work = work_of(prediction.outputs) * count
     is_brief = parts == 1 and work < _BRIEF and not predictions
-    together = min(_TOGETHER, _CALL // max(work, 1)) if is_brief else 1
+    together = power_of_two(min(_TOGETHER, _CALL // max(work, 1))) if is_brief else 1
 
     def measure(stacks: list[Array], columns: list[Array], others: list[Any]) -> Any:
         def one_epoch(*arrays: Array) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from funcnet.native.emit.registers import fits_registers
 from funcnet.native.forms import form_of
-from funcnet.native.layout import DENSE, copied, natural_axis, view_if_any, view_of
+from funcnet.native.layout import DENSE, copied, fast_axis, natural_axis, view_if_any, view_of
 from funcnet.native.products import product
 from funcnet.native.writes import is_constant
 from funcnet.symbolic.expression.lookup import take
@@ -23,6 +23,8 @@ from funcnet.symbolic.expression.nodes import (
     walk,
     with_args,
 )
+
+_LARGE = 4096  # numbers
 
 
 class Placed(NamedTuple):
@@ -63,9 +65,22 @@ def _laid_out(
                 return _last(node.args[0], node.params[0], lanes)
             case "tape":
                 return state_buffer(node.args[0], node.params[0], lanes)
-        return node
+        return _with_operands_turned(node, lanes) if form_of(node).vector else node
 
     return rewrite(roots, placed, is_outside)
+
+
+def _with_operands_turned(node: Node, lanes: int) -> Node:
+    """An operand that is read again and again is copied once, if it lies across the vectors."""
+    if node.size < _LARGE or (axis := fast_axis(node, lanes)) == DENSE:
+        return node
+
+    def turned(x: Node) -> Node:
+        own = axis - node.ndim + x.ndim
+        is_repeated = own >= 0 and x.shape[own] > 1 and 4 * x.size <= node.size
+        return copied(x, own) if is_repeated and view_of(x, lanes).strides[own] not in (0, 1) else x
+
+    return with_args(node, tuple(map(turned, node.args)))
 
 
 def _placed_loop(node: Node, lanes: int, numbers: Iterator[int]) -> Node:
