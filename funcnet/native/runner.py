@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from funcnet.native.emit.function import Outside
+from funcnet.native.emit.function import Outside, Slot
 from funcnet.native.machine import Build, Machine, Options, aligned, machine_for
 from funcnet.native.program import Program
 from funcnet.native.runtime import CONTROL_BYTES, JOB, STRETCH, Control, runtime
@@ -37,9 +37,7 @@ class Runner:
         self.checks = list({x: None for job in jobs for x in job.slots if isinstance(x, Node)})
         slots = [slot for job in jobs for slot in job.slots]
         self.outside = [(i, slot) for i, slot in enumerate(slots) if isinstance(slot, Outside)]
-        self.at_rest = np.array(
-            [0 if isinstance(x, Outside) else self._word(x) for x in slots], INT
-        )
+        self.at_rest = np.array([self._word(slot) for slot in slots], INT)
         self.words, self.tables = self.at_rest.copy(), list[Array]()
         ends = list(accumulate((len(job.slots) for job in jobs), initial=0))
         self.slots = [self.words[start:end] for start, end in pairwise(ends)]
@@ -68,7 +66,9 @@ class Runner:
             self.words[i] = self.at_rest[i] = word
         return self
 
-    def _word(self, slot: View | Node | int | None) -> int:
+    def _word(self, slot: Slot) -> int:
+        if isinstance(slot, Outside):
+            return 0  # until a table is loaded
         if isinstance(slot, View):
             start = self.base + self.machine.plan.offsets[slot.buffer]
             return start + slot.offset * slot.buffer.dtype.itemsize

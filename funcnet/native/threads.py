@@ -1,4 +1,4 @@
-"""Helper threads: how many there may be, and whether they pay."""
+"""Helper threads: how many there may be, whether they pay, and starting them."""
 
 import ctypes
 import math
@@ -43,30 +43,31 @@ def with_best_threads(
     not, whichever has lately been faster.
     """
     pace: dict[_Way, float] = {}  # seconds for a cycle
-    since = left = 0.0  # the time since the slower way was last tried, and the run's cycles to go
-    trial = longest = min(
-        math.ceil(_TRIAL_CYCLES / max(cycles, 1)) * cycles, STRETCH
-    )  # whole steps
+    before = since = 0.0  # the time up to the last trial of the slower way, and since
+    left = 0.0  # the run's cycles to go
+    whole_steps = math.ceil(_TRIAL_CYCLES / max(cycles, 1)) * cycles
+    trial = longest = min(whole_steps, STRETCH)
     brief = [each for each in shared if each <= _NEVER_BRIEF]
     ways: list[_Way] = []
 
-    def wait(faster: _Way, slower: _Way) -> float:
+    def is_due(faster: _Way, slower: _Way) -> bool:
+        """Early paces are soon checked, since a first run also waits for its memory."""
+        if slower not in pace:
+            return bool(pace)
         lost = (pace[slower] - pace[faster]) * trial
-        return min(max(lost / _TRIAL_SHARE, _SOONEST), _LATEST)
+        return since > max(min(lost / _TRIAL_SHARE, before, _LATEST), _SOONEST)
 
     def advance(job: int) -> int:
-        nonlocal since, left
+        nonlocal before, since, left
         if len(ways) == 1:
             return together(control, *ways[0], STRETCH, job)
         faster, slower = sorted(ways, key=lambda way: pace.get(way, math.inf))
-        tried = (
-            bool(pace) and left >= trial and (slower not in pace or since > wait(faster, slower))
-        )
+        tried = left >= trial and is_due(faster, slower)
         way, budget = (slower, trial) if tried else (faster, trial * (6 if pace else 1))
         started = time.perf_counter()
         job = together(control, *way, budget if left > budget + trial else STRETCH, job)
         spent, left = time.perf_counter() - started, left - control.spent
-        since = 0 if tried else since + spent
+        before, since = (before + since + spent, 0) if tried else (before, since + spent)
         if control.spent >= 0.9 * trial:  # a trial that cut a run short started threads once more
             pace[way] = (spent - _THREAD_START * (way.threads > 1 and left > trial)) / control.spent
         return job

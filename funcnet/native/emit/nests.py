@@ -22,6 +22,7 @@ Trips = Mapping[int, int]  # a loop's name -> how often it turns; outermost firs
 Inner = Callable[[dict[int, Index], Sequence[Value]], Sequence[Value]]
 
 _SHORT_RUN, _LONG_RUN = 8, 256  # vectors
+_LONG_SUMS, _LIGHT = 4000, 8  # cycles: of a reduction that keeps several sums going, and of a term
 _FEW = 16  # rows, which can be written side by side
 
 
@@ -36,6 +37,14 @@ class Space(NamedTuple):
         indices = [turns.get(axis, 0) for axis in range(len(self.sizes))]
         indices[self.axis] *= self.lanes
         return Position(indices, self.axis, self.sizes[self.axis], self.lanes)
+
+    def several(self, code: Code, turns: Mapping[int, Index], together: int) -> list[Position]:
+        """Where each turn along the axis takes so many vectors. The last may be repeated."""
+        count = vectors(self.sizes[self.axis], self.lanes)
+        places = [turns.get(self.axis, 0) * together + i for i in range(together)]
+        if count % together:
+            places = [code.number(count - 1).call("smin", place) for place in places]
+        return [self.at({**turns, self.axis: place}) for place in places]
 
     def trips(self) -> dict[int, int]:
         others = {axis: n for axis, n in enumerate(self.sizes) if axis != self.axis}
@@ -152,10 +161,7 @@ def emit_loops(body: Body) -> bool:
     trips[space.axis] = vectors(count, together)
 
     def group(turns: dict[int, Index]) -> None:
-        places = [turns[space.axis] * together + i for i in range(together)]
-        if count % together:  # the last vector is computed again, from the same numbers
-            places = [code.number(count - 1).call("smin", place) for place in places]
-        body.run([space.at(turns | {space.axis: place}) for place in places], {})
+        body.run(space.several(code, turns, together), {})
 
     return shared_nest(code, trips, group, split, _flat(kernel, space))
 
@@ -193,24 +199,34 @@ def _reduction(body: Body, space: Space, work: float) -> bool:
     assert write
     how, target, combine = write.how, write.target, FUNCTIONS[write.combine]
     axes = {loop_of(shape, axis) for axis in target.params}
-    start = code.number(_identity(write.combine, target.dtype), kind_of(target.dtype), space.lanes)
     outer = {axis: n for axis, n in space.trips().items() if axis not in axes}
     inner = {axis: n for axis, n in space.trips().items() if axis in axes}
-    result = body.own(target, shape)
+    result, together = body.own(target, shape), 1
+    if space.axis in outer and work > _LONG_SUMS and cycles_per_vector(body.kernel) < _LIGHT:
+        together = max(n for n in (1, 2, 4) if -outer[space.axis] % n <= outer[space.axis] // 3)
+        outer[space.axis] = vectors(outer[space.axis], together)
+    identity = _identity(write.combine, target.dtype)
+    start = code.number(identity, kind_of(target.dtype), together * space.lanes)
+
+    def store(turns: dict[int, Index], totals: Value) -> None:
+        spots = space.several(code, turns, together)
+        for at, total in zip(spots, code.split(totals, together), strict=True):
+            access.store(code, result, at._replace(lanes=total.lanes), total)
 
     def one_result(fixed: dict[int, Index]) -> None:
         def step(turns: dict[int, Index], total: Sequence[Value]) -> Sequence[Value]:
-            at = space.at(fixed | turns)
-            value = body.run([at], {})
-            value = at.valid(code).choose(value, start) if space.axis in axes else value  # type: ignore[arg-type]
+            spots = space.several(code, fixed | turns, together)
+            value = body.run(spots, {})
+            assert value
+            value = spots[0].valid(code).choose(value, start) if space.axis in axes else value
             if how == "accumulate":
-                access.store(code, result, at, combine(total[0], value))
+                store(fixed | turns, combine(total[0], value))
             return [combine(total[0], value)]
 
-        (total,), at = nest(code, inner, step, [start], _flat(body.kernel, space)), space.at(fixed)
+        (total,) = nest(code, inner, step, [start], _flat(body.kernel, space))
         while space.axis in axes and total.lanes > 1:
             total = combine(*code.split(total, 2))
         if how == "reduce":
-            access.store(code, result, at._replace(lanes=total.lanes), total)
+            store(fixed, total)
 
     return shared_nest(code, outer, one_result, shared_loop(outer, shared_axis(space.sizes), work))
