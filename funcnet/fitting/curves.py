@@ -128,10 +128,8 @@ def _uncertainty(point: Point, noise: float, free: Array, count: int) -> tuple[A
     """The standard errors and the covariance. Those of a fixed weight are 0."""
     spread, covariance = np.zeros(count), np.zeros((count, count))
     root = point.root if np.isinf(point.root).all() else noise * point.root
-    spread[free], covariance[free[:, None], free] = (
-        np.hypot.reduce(abs(root), axis=1),
-        root @ root.T,
-    )
+    spread[free] = np.hypot.reduce(abs(root), axis=1)
+    covariance[free[:, None], free] = root @ root.T
     return spread, covariance
 
 

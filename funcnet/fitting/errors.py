@@ -95,10 +95,8 @@ def residuals_for(
     bounds: Bounds,
 ) -> Iterator[Residuals]:
     """The table of a `quoted` model takes the data as arguments, so that it serves other data."""
-    (whole, rebuild), targets = (
-        flatten(weights),
-        in_a_row(problem.targets) / in_a_row(problem.scale),
-    )
+    whole, rebuild = flatten(weights)
+    targets = in_a_row(problem.targets) / in_a_row(problem.scale)
     start, size = whole[free], length(targets) or 1
 
     def errors(model: Model, given: Problem, whole: Array, v: Array) -> Array:
@@ -117,16 +115,14 @@ def residuals_for(
         return None
 
     padded = _padded(problem)
-    if f := quoted and reused(
-        partial(general, quoted), quoted.key(), kinds_of(padded), free.tobytes()
-    ):
+    keys = quoted and quoted.key(), kinds_of(padded), free.tobytes()
+    if f := quoted and reused(partial(general, quoted), *keys):
         calls = CALLS_IN_A_FIT + usual_calls(f.outputs)  # one model is often fitted to many curves
         with of_last_argument(f, [*leaves(padded), whole], calls) as quick:
             yield tabled(quick, size, len(targets))
     else:
-        yield residuals_of(
-            partial(errors, model, problem, whole), start, bounds, size, len(targets)
-        )
+        as_written = partial(errors, model, problem, whole)
+        yield residuals_of(as_written, start, bounds, size, len(targets))
 
 
 def _sigmas(name: str, sigma: Any, targets: Rows) -> Rows:

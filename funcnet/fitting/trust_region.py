@@ -51,9 +51,8 @@ def minimum(residuals: Residuals, start: Array, bounds: Bounds) -> tuple[Point, 
 def _triangle(table: Array, products: Array) -> Array:
     """R of the QR of `table.T`. Cholesky is far quicker, where it loses no digits that matter."""
     triangle, failed = _scipy().linalg.lapack.dpotrf(products)
-    for pivot, square in zip(
-        triangle.diagonal().tolist(), products.diagonal().tolist(), strict=True
-    ):
+    pivots, squares = triangle.diagonal().tolist(), products.diagonal().tolist()
+    for pivot, square in zip(pivots, squares, strict=True):
         failed = failed or not (_HUGE**-2 < square < _HUGE**2 and pivot * pivot > 1e-6 * square)
     if not failed:
         return np.asarray(triangle)
@@ -86,10 +85,8 @@ def _by_minpack(errors: Any, slopes: Any, start: Array, _: Bounds) -> Array:
     The first radius is the start's own size, since a longer first step may end on a plateau.
     """
     limits = {"ftol": 1e-12, "xtol": 1e-12, "maxfev": _MOST_EVALUATIONS, "factor": 1}
-    found: Array = _scipy().optimize.leastsq(
-        errors, start, Dfun=slopes, full_output=True, **limits
-    )[0]
-    return found
+    found = _scipy().optimize.leastsq(errors, start, Dfun=slopes, full_output=True, **limits)
+    return np.asarray(found[0])
 
 
 def _by_reflection(errors: Any, slopes: Any, start: Array, bounds: Bounds) -> Array:
@@ -169,10 +166,8 @@ def _point(residuals: Residuals, bounds: Bounds, v: Array) -> Point:
 def _bounded_step(slopes: Array, errors: Array, room: Bounds) -> Array:
     unit = errors[0]
     limits = room.low / unit, room.high / unit
-    step: Array = (
-        unit * _scipy().optimize.lsq_linear(slopes, -errors / unit, limits, "bvls", 1e-14).x
-    )
-    return step
+    found = _scipy().optimize.lsq_linear(slopes, -errors / unit, limits, "bvls", 1e-14)
+    return np.asarray(unit * found.x)
 
 
 @cache

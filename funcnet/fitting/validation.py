@@ -38,11 +38,8 @@ def validator(
     prediction: Expression, loss: Loss, tables: Tables, *, predictions: bool = False
 ) -> Validator:
     """`prediction` is the quoted `(weights, example)`."""
-    weights, example, count = (
-        weights_in(prediction),
-        example_in(prediction),
-        count_of(tables.inputs),
-    )
+    weights, example = weights_in(prediction), example_in(prediction)
+    count = count_of(tables.inputs)
     dtype, batch = weights[0].dtype, blank_batch(prediction, tables, count)
     others = [typed(rows, types_of(rows, dtype)) for rows in tables[1:]]
     parts = math.ceil(count / max(1, _PART // width_of(prediction.outputs, example).held))

@@ -42,13 +42,12 @@ def with_best_threads(
     it. Both change from second to second, and neither changes the result. So they are shared or
     not, whichever has lately been faster.
     """
-    pace: dict[_Way, float] = {}  # seconds for a cycle
+    pace, ways = dict[_Way, float](), list[_Way]()  # a pace is the seconds for a cycle
     before = since = 0.0  # the time up to the last trial of the slower way, and since
     left = 0.0  # the run's cycles to go
     whole_steps = math.ceil(_TRIAL_CYCLES / max(cycles, 1)) * cycles
     trial = longest = min(whole_steps, STRETCH)
     brief = [each for each in shared if each <= _NEVER_BRIEF]
-    ways: list[_Way] = []
 
     def is_due(faster: _Way, slower: _Way) -> bool:
         """Early paces are soon checked, since a first run also waits for its memory."""
