@@ -59,10 +59,7 @@ def _described(value: Any, arrays: dict[str, Array]) -> list[Any]:
     """`[kind, contents]`, in JSON's terms. Arrays go into `arrays`, and are named here."""
     kind = type(value)
     if isinstance(value, State):
-        return [
-            "state",
-            {name: _described(x, arrays) for name, x in vars(value).items()},
-        ]
+        return ["state", {name: _described(x, arrays) for name, x in vars(value).items()}]
     if kind is dict:
         return ["dict", [[_described(x, arrays) for x in pair] for pair in value.items()]]
     if kind in (tuple, list):

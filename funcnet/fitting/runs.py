@@ -64,10 +64,8 @@ class Run(NamedTuple):
 
     def check_ending(self, state: State) -> None:
         """No loss has yet seen the last step. If the weights have grown much, one does now."""
-        loss = state.loss
-        if (size := _largest(state.weights)) > 100 and size > 100 * _largest(
-            self.loop.start.weights
-        ):
+        loss, size = state.loss, _largest(state.weights)
+        if size > 100 and size > 100 * _largest(self.loop.start.weights):
             loss = self.loop.step.loss_at(state, self.loop.tables)
         if not (is_bounded(loss, state.first_loss, ENDED_BADLY) and math.isfinite(loss)):
             raise divergence(f"epoch {state.epoch}", state.first_loss, loss)

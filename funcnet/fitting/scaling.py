@@ -89,13 +89,14 @@ def moments_of(rows: Array, weights: Array | None, earlier: Moments | None = Non
     low, high = used.min(axis=0).astype(float), used.max(axis=0).astype(float)
     sample = np.sort(used[:: 1 + len(used) // _SAMPLE], axis=0)
     usual = sample[len(sample) // 2].astype(float)
-    ties = np.einsum("i,ij", weights, rows == usual)
+
+    def ties_with(value: Array | float) -> Array:
+        return np.asarray(np.einsum("i,ij", weights, rows == value))
+
+    ties = ties_with(usual)
     if earlier is None:
         return Moments(total, mean, variance, low, high, usual, ties)
-    is_same = (usual == earlier.usual).all()
-    old_ties = earlier.ties + (
-        ties if is_same else np.einsum("i,ij", weights, rows == earlier.usual)
-    )
+    old_ties = earlier.ties + (ties if (usual == earlier.usual).all() else ties_with(earlier.usual))
     share, gap = total / (earlier.weight + total), mean - earlier.mean
     return Moments(
         earlier.weight + total,

@@ -30,9 +30,8 @@ def update_in_place(
         if new in filled and not _is_partly_filled_once(new):
             free = filled[new] > last_read.get(old, -1)
         unclaimed = new not in homes and new not in outputs
-        if new.op == "rows_set" or (
-            free and unclaimed and stored(old, lanes) == stored(new, lanes)
-        ):
+        is_alike = stored(old, lanes) == stored(new, lanes)
+        if new.op == "rows_set" or (free and unclaimed and is_alike):
             homes[new] = old
         else:
             copies.append((old, new))

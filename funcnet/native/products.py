@@ -39,9 +39,8 @@ def product(node: Node, lanes: int, is_fixed: Callable[[Node], bool]) -> Node:
         return label in own and view_of(x, lanes).strides[own.index(label)] not in (0, 1)
 
     def cost(way: Product) -> float:
-        moved = sum(
-            x.size for x, own in operands if is_awkward(x, own, way.along) and not is_fixed(x)
-        )
+        awkward = (x for x, own in operands if is_awkward(x, own, way.along))
+        moved = sum(x.size for x in awkward if not is_fixed(x))
         moved += node.size * (way.axis != natural)
         reuse = 2 if out[way.axis] in left and out[way.axis] in right else 1
         return reuse * _operations(way, sizes, lanes) + _STRIDED * moved

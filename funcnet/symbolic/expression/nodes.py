@@ -97,12 +97,8 @@ def make(op: str, args: Nodes, params: tuple[Any, ...], shape: Shape, dtype: DTy
         for arg in args:
             oldest = arg.oldest if arg.oldest < oldest else oldest
             newest = arg.newest if arg.newest > newest else newest
-        node.ndim, node.size, node.oldest, node.newest = (
-            len(shape),
-            math.prod(shape),
-            oldest,
-            newest,
-        )
+        node.ndim, node.size = len(shape), math.prod(shape)
+        node.oldest, node.newest = oldest, newest
         with _interning:  # or two threads would each have their own node
             node = _interned.setdefault(key, node)
     return node
