@@ -43,7 +43,7 @@ def with_best_threads(
     not, whichever has lately been faster.
     """
     pace, ways = dict[_Way, float](), list[_Way]()  # a pace is the seconds for a cycle
-    before = since = 0.0  # the time up to the last trial of the slower way, and since
+    made = last_trial = time.perf_counter()
     left = 0.0  # the run's cycles to go
     whole_steps = math.ceil(_TRIAL_CYCLES / max(cycles, 1)) * cycles
     trial = longest = min(whole_steps, STRETCH)
@@ -54,10 +54,11 @@ def with_best_threads(
         if slower not in pace:
             return bool(pace)
         lost = (pace[slower] - pace[faster]) * trial
-        return since > max(min(lost / _TRIAL_SHARE, before, _LATEST), _SOONEST)
+        wait = max(min(lost / _TRIAL_SHARE, last_trial - made, _LATEST), _SOONEST)
+        return time.perf_counter() > last_trial + wait
 
     def advance(job: int) -> int:
-        nonlocal before, since, left
+        nonlocal last_trial, left
         if len(ways) == 1:
             return together(control, *ways[0], STRETCH, job)
         faster, slower = sorted(ways, key=lambda way: pace.get(way, math.inf))
@@ -66,7 +67,7 @@ def with_best_threads(
         started = time.perf_counter()
         job = together(control, *way, budget if left > budget + trial else STRETCH, job)
         spent, left = time.perf_counter() - started, left - control.spent
-        before, since = (before + since + spent, 0) if tried else (before, since + spent)
+        last_trial = started + spent if tried else last_trial
         if control.spent >= 0.9 * trial:  # a trial that cut a run short started threads once more
             pace[way] = (spent - _THREAD_START * (way.threads > 1 and left > trial)) / control.spent
         return job
