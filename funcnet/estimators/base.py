@@ -75,10 +75,10 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
             raise ValueError("partial_fit runs one epoch, so it needs early_stopping=False.")
         fresh, rng = not hasattr(self, "coefs_"), self.random_state
         rows = self._rows(X, y, sample_weight, fresh, classes)
+        self._unsettled = fresh or (self._unsettled and self.t_ < _SETTLED)
         if fresh:
             start = self._afresh(rows, rng := check_random_state(rng))
-        self._unsettled = (fresh or self._unsettled) and self.t_ < _SETTLED
-        if self._unsettled and not fresh:
+        elif self._unsettled:
             start = self._standard_weights()
         self._observe(rows)
         if not self._unsettled:  # the new scaling must change no prediction

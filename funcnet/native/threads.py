@@ -33,6 +33,15 @@ class _Way(NamedTuple):
     least: int  # the cycles of the briefest kernel that they share
 
 
+def _ways(threads: int, shared: Sequence[float]) -> list[_Way]:
+    """Those that are worth trying for kernels of so many cycles, the likelier first."""
+    every, brief = _Way(threads, 1), [each for each in shared if each <= _NEVER_BRIEF]
+    if threads == 1 or not brief:
+        return [every]
+    only_long = _Way(threads if len(brief) < len(shared) else 1, _NEVER_BRIEF + 1)
+    return [every, only_long] if max(brief) > _LIKELY_GAIN else [only_long, every]
+
+
 def with_best_threads(
     control: Control, cycles: float, shared: Sequence[float]
 ) -> Callable[[int], Callable[[int], int]]:
@@ -47,7 +56,6 @@ def with_best_threads(
     left = 0.0  # the run's cycles to go
     whole_steps = math.ceil(_TRIAL_CYCLES / max(cycles, 1)) * cycles
     trial = longest = min(whole_steps, STRETCH)
-    brief = [each for each in shared if each <= _NEVER_BRIEF]
 
     def is_due(faster: _Way, slower: _Way) -> bool:
         """Early paces are soon checked, since a first run also waits for its memory."""
@@ -74,12 +82,9 @@ def with_best_threads(
 
     def begin(steps: int) -> Callable[[int], int]:
         nonlocal left, trial
-        most, left = thread_count(), steps * cycles
+        left = steps * cycles
         trial = min(longest, left)
-        ways[:] = [_Way(most, 1)]
-        if most > 1 and brief:
-            only_long = _Way(most if len(brief) < len(shared) else 1, _NEVER_BRIEF + 1)
-            ways.insert(max(brief) > _LIKELY_GAIN, only_long)  # the likelier first
+        ways[:] = _ways(thread_count(), shared)
         return advance
 
     return begin

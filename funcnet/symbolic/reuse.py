@@ -21,14 +21,14 @@ def reused(make: Callable[[], T], *keys: Hashable) -> T:
     """`make()`, or what it gave for the same keys."""
     if UNKNOWN in keys:
         return make()
-    kept: list[T] = place_for(keys)
+    kept: list[T] = _place(keys)
     if not kept:
         kept.append(make())
     return kept[0]
 
 
 @lru_cache(maxsize=64)
-def place_for(keys: tuple[Hashable, ...]) -> list[Any]:
+def _place(keys: tuple[Hashable, ...]) -> list[Any]:
     return []
 
 

@@ -42,9 +42,8 @@ def emit_transpose(body: Body, across: int) -> bool:
             evens, odds = zip(*map(code.unzip, rows[::2], rows[1::2]), strict=True)
             rows = [*evens, *odds]
         for i, row in enumerate(rows[:count]):
-            access.store(
-                code, target, corner._replace(indices=read.moved(read.along + i).indices), row
-            )
+            written = corner._replace(indices=read.moved(read.along + i).indices)
+            access.store(code, target, written, row)
 
     trips = space.trips() | {across: vectors(sizes[across], lanes)}
     split = shared_loop(trips, shared_axis(sizes), cycles(body.kernel, lanes))
