@@ -26,7 +26,6 @@ from funcnet.nets.activations import (
     softplus,
     tanh,
 )
-from funcnet.nets.dropout import dropout, noise
 from funcnet.nets.images import max_pool, windows
 from funcnet.nets.labels import accuracy, one_hot
 from funcnet.nets.losses import (
@@ -37,6 +36,7 @@ from funcnet.nets.losses import (
     mean_squared_error,
 )
 from funcnet.nets.neurons import make_layer, make_neuron, network, random_weights
+from funcnet.nets.random import dropout, noise, normal, uniform
 from funcnet.symbolic.errors import CheckError, TraceError
 from funcnet.symbolic.gradient import gradient, hessian, jacobian, stop_gradient, value_and_gradient
 from funcnet.symbolic.loops import fold, scan, until
@@ -44,7 +44,7 @@ from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.primitive import primitive
 from funcnet.symbolic.quote import quote
-from funcnet.symbolic.special import logsumexp
+from funcnet.symbolic.special import aref, logsumexp
 from funcnet.symbolic.tracing.trace import RunawayError
 
 # These bring much code, such as the compiler, so they are imported when first used.
@@ -103,6 +103,7 @@ __all__ = [
     "adam",
     "approx_derivative",
     "approx_gradient",
+    "aref",
     "backprop_step",
     "binary_cross_entropy",
     "check_gradient",
@@ -137,6 +138,7 @@ __all__ = [
     "mean_squared_error",
     "network",
     "noise",
+    "normal",
     "objective",
     "one_hot",
     "plot_curve",
@@ -160,6 +162,7 @@ __all__ = [
     "stop_gradient",
     "tanh",
     "training",
+    "uniform",
     "unquote",
     "until",
     "update_parameters",

@@ -113,7 +113,7 @@ def test_python_shows_a_mistake_as_the_users_lines_and_the_message(source):
 
 @pytest.mark.parametrize("call", [lambda: fn.fit(abs), lambda: fn.quote(lambda x, y: x, 1.0)])
 def test_a_missing_argument_is_a_mistake_too(call):
-    with pytest.raises(TypeError, match="missing") as caught:
+    with pytest.raises(TypeError, match=r"missing|an example of each") as caught:
         call()
     assert {x.filename for x in traceback.extract_tb(caught.tb)} == {__file__}
 

@@ -1,4 +1,4 @@
-"""What 0.1.0 stored still opens, and predicts as it did. `expected.npz` holds what it predicted."""
+"""What a release stored still opens, and predicts what its `expected.npz` says that it did."""
 
 import pickle
 from pathlib import Path
@@ -49,3 +49,30 @@ def test_a_state_goes_on_training_as_it_would_have():
         more = fn.fit(NET, state, X, Y, loss=fn.cross_entropy, epochs=20, validation=(X, Y))
         assert (more.state.epoch, more.state.step) == (25, 50)
         assert_allclose(more.validation_losses[-1], LOSS_AFTER_20_MORE, rtol=1e-9)
+
+
+def test_what_the_second_release_stored_predicts_as_it_did():
+    with np.load(FOLDER / "0.2.0/expected.npz") as file:
+        then = dict(file)
+    x, t = then["x"], then["t"]
+    frame = pd.DataFrame(x, columns=["u", "v"])
+    uses = {
+        "looped": lambda fit: fit.predict({"seq": then["seq"], "id": then["id"]})["out"],
+        "curve": lambda fit: fit.predict(t),
+        "state": lambda state: state.weights[0],
+        "closure": lambda f: f(x),
+        "model": lambda model: model(fn.random_weights([2, 4, 3]))(x),
+        "classifier": lambda net: net.predict_proba(frame),
+        "compiled": lambda f: f(1.5),
+        "quote": lambda f: f(1.5),
+    }
+    for name, use in uses.items():
+        for value in (old := opened(f"0.2.0/{name}"), pickle.loads(pickle.dumps(old))):
+            assert_allclose(use(value), then.get(name, then["closure"]), 1e-12, err_msg=name)
+    assert_allclose(opened("0.2.0/curve").band(t), then["band"], rtol=1e-10)
+    text = (FOLDER / "0.2.0/quote.lisp").read_text()
+    assert_allclose(fn.unquote(text)(1.5), then["compiled"], rtol=1e-12)
+    for state in (fn.load(FOLDER / "0.2.0/state.npz"), opened("0.2.0/state")):
+        assert_array_equal(state.weights[0], then["state"])
+        more = fn.fit(NET, state, frame[["v", "u"]], then["y"], loss=fn.cross_entropy, epochs=1)
+        assert (more.state.epoch, more.state.columns[0]) == (state.epoch + 1, ("u", "v"))

@@ -5,6 +5,7 @@ import math
 import re
 import reprlib
 from dataclasses import is_dataclass
+from decimal import Decimal
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -12,6 +13,12 @@ import numpy as np
 
 from funcnet.symbolic.expression.nodes import DOUBLE, Array, DType
 from funcnet.symbolic.numbers import as_floats, precision_of
+from funcnet.symbolic.tracing.frames import (
+    are_series,
+    check_aligned,
+    check_column_order,
+    columns_of,
+)
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
 _CHUNK = 1 << 16  # numbers searched at a time
@@ -28,13 +35,10 @@ class Examples(NamedTuple):
 
 def examples(inputs: Any, targets: Any) -> Examples:
     """For what takes one array of each. `parts.dataset` takes dicts too."""
+    check_aligned({"inputs": inputs, "targets": targets})
     x, y = finite_rows("inputs", inputs), finite_rows("targets", targets)
     check_counts(x, y, "targets")
     return Examples(x, y, (columns_of(inputs), columns_of(targets)))
-
-
-def columns_of(rows: Any) -> tuple[Any, ...] | None:
-    return tuple(getattr(rows, "columns", ())) or None
 
 
 def check_counts(inputs: Array, other: Array, name: str) -> None:
@@ -110,6 +114,8 @@ def _bad_cell(name: str, given: Any, place: tuple[Any, ...], cell: Any, dtype: D
     advice = "Fill it in or drop the row"
     if isinstance(cell, str):
         advice = "Encode text as numbers first"
+    elif isinstance(cell, Decimal) and cell.is_finite():
+        advice = "Convert Decimal columns with .astype(float), or in polars .cast(float)"
     elif isinstance(cell, (datetime.date, datetime.time, datetime.timedelta, *_NUMPY_TIMES)):
         advice = _TIME_ADVICE
     return ValueError(
@@ -128,9 +134,13 @@ def _ragged(name: str, rows: Any) -> Exception:
 
 def in_order(inputs: Any, columns: tuple[Any, ...] | None, name: str = "inputs") -> Any:
     """A frame, or one row of a frame, with its columns as they were in training."""
+    if are_series(inputs) and (columns := columns or columns_of(inputs)):
+        return [in_order(row, columns, name) for row in inputs]
     names = getattr(inputs, "columns", None)
     if names is None and columns and len(columns) > 1 and hasattr(inputs, "iloc"):
         names = inputs.index
+    if columns and names is None:
+        check_column_order(columns)
     if columns is None or names is None or tuple(names) == columns:
         return inputs
     if set(names) != set(columns) or len(set(names)) != len(names):
@@ -144,6 +154,11 @@ def in_order(inputs: Any, columns: tuple[Any, ...] | None, name: str = "inputs")
 def weights_of(given: Any) -> Any:
     """A `Fit` or a `State` stands for its weights."""
     return getattr(given, "weights", given) if is_dataclass(given) else given
+
+
+def columns_known_to(given: Any) -> Any:
+    """The columns of the inputs and of the targets that a `Fit` or a `State` was trained on."""
+    return getattr(given, "columns", (None, None)) if is_dataclass(given) else (None, None)
 
 
 def checked_weights(given: Any, dtype: DType | None = None) -> Tree:

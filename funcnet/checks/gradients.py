@@ -13,7 +13,7 @@ from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.trees import Tree, leaves, paths, structure_of
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class GradientCheck:
     """A place is an index; or, in anything deeper than a vector, a tuple of keys and indices."""
 
@@ -22,9 +22,21 @@ class GradientCheck:
     gap: float
     worst: Any
     kinks: list[Any]
+    at_worst: tuple[float, float] = (0.0, 0.0)  # the claimed slope, and the secant's
 
     def __bool__(self) -> bool:
         return self.ok
+
+    def __repr__(self) -> str:
+        if self.ok:
+            return f"The gradient agrees with the secants, to within {self.gap:.2g}."
+        claimed, secant = self.at_worst
+        digits = next((n for n in range(6, 17) if f"{claimed:.{n}g}" != f"{secant:.{n}g}"), 17)
+        place = f" at {self.worst!r}" if self.worst != () else ""
+        return (
+            f"The gradient is wrong{place}: the claimed slope is {claimed:.{digits}g}, "
+            f"but the secant's is {secant:.{digits}g}."
+        )
 
 
 def verdict(
@@ -33,17 +45,19 @@ def verdict(
     """Hold `claimed` against `slopes`, whose own error is judged from the `best` secants."""
     tolerance, numeric = real_number("tolerance", tolerance), np.array(slopes, float)
     exact, bend, _, error, kink = np.array(best, float).reshape(-1, len(Secant._fields)).T
-    gaps = abs(flat_slopes(v, claimed) - numeric)
+    gaps = abs((given := flat_slopes(v, claimed)) - numeric)
     own_error = 4 * np.nan_to_num(error, posinf=0) + abs(numeric - exact) + kink * abs(bend) / 2
     allowed = tolerance * (abs(numeric) + kink * abs(bend)) + own_error
     failed, places = ~(gaps <= allowed), _places(v)
     ranking = np.where(failed if failed.any() else kink == 0, np.nan_to_num(gaps, nan=np.inf), -1)
+    worst = ranking.argmax() if places else None
     return GradientCheck(
         ok=not failed.any(),
         numeric=flatten(v)[1](numeric),
         gap=float(gaps.max(initial=0)),
-        worst=places[ranking.argmax()] if places else None,
+        worst=None if worst is None else places[worst],
         kinks=[places[i] for i in np.flatnonzero(kink)],
+        at_worst=(0.0, 0.0) if worst is None else (given[worst], numeric[worst]),
     )
 
 

@@ -11,8 +11,10 @@ from funcnet.checks.parts import Rows, at, check_fits, count_of, named, typed, t
 from funcnet.checks.rounding import (
     EXACT_IN_DOUBLE,
     EXACT_IN_SINGLE,
+    FAR_FROM_ZERO,
     floated,
     harmed_by_rounding,
+    shifted,
     whole_numbers,
     whole_uses,
 )
@@ -65,7 +67,7 @@ def quoted_model(model: Callable[[Any], Any], weights: Tree, rows: Rows) -> Expr
         )
     if INT in types and (chosen := _quantities(f, tables)):
         f = changed(f, chosen, lambda table: _holding(table, dtype))
-    if dtype == SINGLE and (chosen := harmed_by_rounding(f.outputs, example_in(f))):
+    if dtype == SINGLE and (chosen := _needing_double(f, tables)):
         f = changed(f, chosen, lambda _: DOUBLE)
     for kind in (dtype, DOUBLE) if isinstance(rows, dict) else ():
         outputs, parts = floated(f.outputs, example_in(f), kind)
@@ -86,6 +88,23 @@ def _quantities(f: Expression, tables: list[Array]) -> Nodes:
 
     each = zip(parts, later, tables, strict=True)
     return tuple(x for x, then, table in each if then.dtype == INT and is_quantity(x, table))
+
+
+def _needing_double(f: Expression, tables: list[Array]) -> Nodes:
+    """The parts that float32 would harm, because of what the model does or of what they hold."""
+    parts = example_in(f)
+    table_of = dict(zip(parts, tables, strict=True))
+    blurred = (x for x in shifted(f.outputs, parts) if x.dtype == SINGLE and _is_far(table_of[x]))
+    return *harmed_by_rounding(f.outputs, parts), *blurred
+
+
+def _is_far(rows: Array) -> bool:
+    """Whether a column lies so far from 0, for its spread, that float32 would blur its values."""
+    if np.can_cast(rows.dtype, SINGLE):
+        return False
+    sample = rows[:: 1 + len(rows) // 64].astype(float)
+    span, size = np.ptp(sample, axis=0), abs(sample[0])
+    return bool(((span * FAR_FROM_ZERO < size) & (span > 1e-14 * size)).any())
 
 
 def example_in(f: Expression) -> Nodes:

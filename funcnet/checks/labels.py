@@ -12,6 +12,7 @@ from funcnet.checks.targets import alike, as_vector
 from funcnet.symbolic.expression.lookup import position, position_value
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats
+from funcnet.symbolic.tracing.frames import check_aligned
 from funcnet.symbolic.tracing.trace import current, lift
 from funcnet.symbolic.tracing.tracer import Tracer, is_traced
 
@@ -29,7 +30,7 @@ def guard_one_hot(formula: Callable[[Array, int], Array]) -> GuardedOneHot:
         classes = whole_number("classes", classes)
         if not is_traced(labels):
             return formula(_labels(as_floats(labels), classes), classes)
-        checked = Tracer(position(lift(labels), classes, label=True))
+        checked = Tracer(current().check(position(lift(labels), classes, label=True)))
         return formula(as_floats(checked, current().precision), classes)
 
     guarding(formula)(guarded)
@@ -40,6 +41,7 @@ def guard_accuracy(formula: Callable[[Array, Array], float]) -> GuardedAccuracy:
     """Turns both sides into labels. A prediction with a NaN in it becomes -1, which is wrong."""
 
     def guarded(predicted: ArrayLike, expected: ArrayLike) -> float:
+        check_aligned({"predicted": predicted, "expected": expected})
         predicted, expected = as_vector(as_floats(predicted)), as_floats(expected)
         if _are_labels(predicted, expected):
             return formula(*_from_labels(predicted, as_vector(expected)))

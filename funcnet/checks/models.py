@@ -11,7 +11,7 @@ import numpy as np
 from funcnet.checks.turns import without_loops
 from funcnet.symbolic.expression.derive import is_flat
 from funcnet.symbolic.expression.nodes import Array, Node, Nodes, walk
-from funcnet.symbolic.numbers import as_floats
+from funcnet.symbolic.numbers import as_floats, can_take
 from funcnet.symbolic.tracing.tracer import as_array, example_of, is_traced
 from funcnet.symbolic.trees import (
     Nest,
@@ -40,12 +40,20 @@ def closure_of(
                 f"Expected a model, which takes weights, but this takes an example. {_UNCALLED}"
             ) from None
         if error.__traceback__ and not error.__traceback__.tb_next:  # it wasn't even entered
-            raise TypeError(f"Expected a model of the weights alone: {error}. {_SHAPE}") from None
+            raise TypeError(
+                f"Expected a model of the weights alone: {error}. {_SHAPE} "
+                "For a function of both, write lambda weights: lambda x: f(weights, x)."
+            ) from None
         raise
     if not callable(closure):
         came = "numbers" if is_traced(closure) else reprlib.repr(closure)
         raise TypeError(
             f"Expected the model to return a closure, but it returned {came}. {_UNCALLED} {_SHAPE}"
+        )
+    if not can_take(closure, 1):
+        raise TypeError(
+            "Expected the model's closure to take one argument, which is an example. Pass several "
+            'inputs as a dict, such as {"user": users, "item": items}, and read them by name.'
         )
     return closure
 

@@ -1,7 +1,8 @@
 """What stands between an objective's formula and its data: copies, types and stable forms."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,9 @@ from funcnet.symbolic.expression.nodes import DOUBLE, Array, DType
 from funcnet.symbolic.mapcar import all_rows, mapcar
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import simplified_value
+from funcnet.symbolic.scopes import scoped
 from funcnet.symbolic.tracebacks import with_short_traceback
+from funcnet.symbolic.tracing.frames import reading_frames
 from funcnet.symbolic.tracing.trace import active
 from funcnet.symbolic.tracing.tracer import Tracer, is_traced
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
@@ -24,16 +27,16 @@ def on_all_rows(
 ) -> Callable[[Tree], Any]:
     """`error_of(weights, x, y, over)` on a copy of the data, in the precision of the weights."""
     x, y = _frozen(data.inputs), _frozen(data.targets)
-    in_precision: dict[DType, tuple[Any, Any]] = {}
+    types = cache(dict[DType, tuple[Any, Any]])  # a cache, which the check of purity passes over
 
     @with_short_traceback
     def error(weights: Tree) -> Any:
-        if (dtype := precision_of(weights)) not in in_precision:
+        if (dtype := precision_of(weights)) not in (in_precision := types()):
             in_precision[dtype] = row_types(model, weights, x), types_of(y, dtype)
         rows, expected = map(typed, (x, y), in_precision[dtype])
 
         def loss(weights: Tree, over: Callable[..., Any] = all_rows) -> Any:
-            with _tracing_in(dtype):
+            with _tracing_in(dtype), reading_frames(data.columns[0]):
                 return error_of(weights, each_part(_unrounded, rows), expected, over)
 
         if not any(map(is_traced, leaves(weights))):
@@ -44,7 +47,7 @@ def on_all_rows(
     return error
 
 
-@contextmanager
+@scoped
 def _tracing_in(precision: DType) -> Iterator[None]:
     """A model's captured arrays follow its weights, even under a caller's `gradient`."""
     if (trace := active.get()) is None:

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from funcnet.checks.data import check_counts, columns_of, finite_rows, in_order, numbers
+from funcnet.checks.data import check_counts, finite_rows, in_order, numbers
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, Array, DType
 from funcnet.symbolic.numbers import as_floats
+from funcnet.symbolic.tracing.frames import check_aligned, check_column_order, columns_of
 from funcnet.symbolic.tracing.rows import map_parts
 from funcnet.symbolic.tracing.tracer import is_traced
 from funcnet.symbolic.trees import leaves, map_leaves
@@ -35,6 +36,7 @@ def dataset(
     inputs: Any, targets: Any, dtype: DType = DOUBLE, prefix: str = "", known: Names = (None, None)
 ) -> Dataset:
     """Finite rows, equally many in every part. Frames are put in the order of `known` columns."""
+    check_aligned(named(f"{prefix}inputs", inputs) | named(f"{prefix}targets", targets))
     x, x_columns = checked_rows(f"{prefix}inputs", inputs, dtype, known[0])
     if targets is None:
         return Dataset(x, None, (x_columns, None))
@@ -61,6 +63,17 @@ def checked_rows(
     for label, part in parts.items():
         check_fits(label, part, _own_type(dtype, part))
     return rows, {key: columns for key, (_, columns) in each.items()}
+
+
+def in_known_order(inputs: Any, targets: Any, known: Names) -> tuple[Any, Any]:
+    """Both as they came, but with each frame's columns in the order of those that are `known`."""
+
+    def ordered(name: str, given: Any, columns: Columns) -> Any:
+        if isinstance(given, Mapping):
+            return {k: ordered(f"{name}[{k!r}]", x, _under(columns, k)) for k, x in given.items()}
+        return in_order(given, None if isinstance(columns, dict) else columns, name)
+
+    return ordered("inputs", inputs, known[0]), ordered("targets", targets, known[1])
 
 
 def _under(columns: Columns, key: Any) -> Columns:
@@ -109,9 +122,12 @@ def as_numbers(name: str, given: Any, columns: Columns) -> Any:
     """An example or rows, traced or plain, with each frame's columns in their known order."""
     if isinstance(given, dict):
         return {k: as_numbers(f"{name}[{k!r}]", x, _under(columns, k)) for k, x in given.items()}
-    if is_traced(given):
-        return as_floats(given) if isinstance(given, (list, tuple)) else given
-    return numbers(name, in_order(given, None if isinstance(columns, dict) else columns, name))
+    if isinstance(columns, dict):
+        columns = None
+    if not is_traced(given):
+        return numbers(name, in_order(given, columns, name))
+    check_column_order(columns or ())
+    return as_floats(given) if isinstance(given, (list, tuple)) else given
 
 
 def are_rows(given: Any, shapes: Any) -> bool:

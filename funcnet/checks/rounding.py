@@ -7,7 +7,9 @@ from typing import NamedTuple
 from funcnet.checks.turns import without_loops
 from funcnet.symbolic.expression.nodes import (
     COMPARISONS,
+    DOUBLE,
     INT,
+    SINGLE,
     DType,
     Node,
     Nodes,
@@ -18,8 +20,9 @@ from funcnet.symbolic.expression.nodes import (
 from funcnet.symbolic.expression.views import VIEWS
 
 EXACT_IN_SINGLE, EXACT_IN_DOUBLE = 2**24, 2**53  # up to these, every whole number is a float
+FAR_FROM_ZERO = 2**10  # times a column's spread; float32 then keeps only four digits of the spread
 
-_JUMPS = frozenset({"floor", "rint", "position", "equal", "not_equal"})
+_JUMPS = frozenset({"floor", "rint", "position", "hash", "equal", "not_equal"})
 _OFFSETS = COMPARISONS | {"add", "subtract"}
 _UNROUNDED = VIEWS | {"cast", "position", "max", "min", "maximum"}
 _MOVES = VIEWS | {"assemble"}
@@ -30,7 +33,7 @@ def harmed_by_rounding(outputs: Nodes, parts: Nodes, weights: Nodes = ()) -> Nod
     """The `parts` whose rounding to float32 could do more than blur the outputs.
 
     It could if they are divided with a remainder, set against a number beyond float32's whole
-    ones, or made into an index or anything else that jumps.
+    ones, widened to float64 again, or made into an index or anything else that jumps.
     """
     nodes, opened = _made_of(outputs, parts, weights)
     floats = {x for x in opened if x.dtype.kind == "f"}  # and all that comes of them
@@ -41,11 +44,20 @@ def harmed_by_rounding(outputs: Nodes, parts: Nodes, weights: Nodes = ()) -> Nod
         floats.add(node)
         inexact = any(x in rounded or x.op == "captured" for x in node.args)
         offset = node.op in _OFFSETS and any(map(_is_large, node.args))
-        if node.op == "fmod" or offset or (inexact and (node.op in _JUMPS or _truncates(node))):
+        widens = node.op == "cast" and (node.args[0].dtype, node.dtype) == (SINGLE, DOUBLE)
+        jumps = inexact and (node.op in _JUMPS or _truncates(node))
+        if node.op == "fmod" or offset or widens or jumps:
             harmed.append(node)
         if inexact or (node.op not in _UNROUNDED and node.dtype.kind != "b"):
             rounded.add(node)
     return _beneath(harmed, parts, opened)
+
+
+@lru_cache(maxsize=64)
+def shifted(outputs: Nodes, parts: Nodes) -> Nodes:
+    """The `parts` that go into a sum or a difference with constants or with each other."""
+    nodes, opened = _made_of(outputs, parts)
+    return _beneath((x for x in nodes if x.op in ("add", "subtract")), parts, opened)
 
 
 class WholeUses(NamedTuple):
@@ -60,7 +72,7 @@ class WholeUses(NamedTuple):
 def whole_uses(outputs: Nodes, parts: Nodes) -> WholeUses:
     nodes, opened = _made_of(outputs, parts)
     data, whole = {*nodes, *opened}, [x for x in nodes if x.args[0].dtype == INT]
-    ids = [x for x in whole if x.op in ("position", "floor_divide")]
+    ids = [x for x in whole if x.op in ("position", "floor_divide", "bitwise_and", "hash")]
     products = [x for x in whole if x.op in ("multiply", "contract")]
     powers = [x for x in products if data.issuperset(x.args)]
     return WholeUses(*(_beneath(each, parts, opened) for each in (ids, products, powers)))

@@ -83,7 +83,7 @@ def _step(step: Callable[..., Any], state: Any, *args: Any) -> Any:
     with Scope() as scope:
         variables = [scope.variable(np.asarray(leaf)) for leaf in leaves(state)]
         returned = call(lambda: _traced_step(step, tracers(structure_of(state), variables), args))
-        return assemble_tree(returned.structure, scope.results(returned.outputs))
+        return assemble_tree(returned.structure, scope.results(returned.outputs, returned.checks))
 
 
 def _traced_step(step: Callable[..., Any], state: Any, args: tuple[Any, ...]) -> Any:

@@ -10,6 +10,7 @@ from funcnet.checks.guards import guarding
 from funcnet.symbolic.errors import CheckError
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats
+from funcnet.symbolic.tracing.frames import check_aligned
 from funcnet.symbolic.tracing.tracer import example_of, is_traced
 
 _SLACK = 1e-2  # rows of probabilities may have been rounded for printing
@@ -30,6 +31,7 @@ def guard_loss(*checks: Check) -> Callable[[Callable[[Array, Array], Scalar]], G
 
     def guard(formula: Callable[[Array, Array], Scalar]) -> GuardedLoss:
         def guarded(predicted: Any, expected: Any) -> Scalar:
+            check_aligned({"predicted": predicted, "expected": expected})
             for check in checks:
                 predicted, expected = check(predicted, expected)
             with np.errstate(divide="ignore"):  # the log of a probability of 0

@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.data import checked_weights, weights_of
+from funcnet.checks.data import checked_weights, columns_known_to, weights_of
 from funcnet.checks.descent import Logged, check_descent, flat_slopes
 from funcnet.checks.guards import Formula, Function, guarding
 from funcnet.checks.ids import quoted_model, weights_in
 from funcnet.checks.models import check_learns
 from funcnet.checks.options import real_number
-from funcnet.checks.parts import Dataset, dataset
+from funcnet.checks.parts import Dataset, dataset, in_known_order
 from funcnet.checks.search import check_search
 from funcnet.checks.shapes import check_model
 from funcnet.native.objectives import History
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import DOUBLE, Array
 from funcnet.symbolic.tracebacks import with_short_traceback
+from funcnet.symbolic.tracing.frames import reading_frames
 from funcnet.symbolic.trees import Tree
 
 
@@ -33,8 +34,11 @@ def guard_trainer(check_options: Callable[..., None]) -> Callable[[Formula], For
         ) -> Any:
             check_options(**(formula.__kwdefaults__ or {}) | options)
             check_model(model, weights_of(weights))
-            _check_uses_weights(model, checked_weights(weights, DOUBLE), dataset(inputs, targets))
-            return formula(model, weights, inputs, targets, **options)
+            inputs, targets = in_known_order(inputs, targets, columns_known_to(weights))
+            data = dataset(inputs, targets)
+            with reading_frames(data.columns[0]):
+                _check_uses_weights(model, checked_weights(weights, DOUBLE), data)
+                return formula(model, weights, inputs, targets, **options)
 
         return guarded
 

@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+from funcnet.symbolic.expression.checks import is_checked
 from funcnet.symbolic.expression.loop import loop_of
 from funcnet.symbolic.expression.nodes import Node, Nodes, apply, rewrite, substitute
 from funcnet.symbolic.expression.reductions import reduce
@@ -15,7 +16,7 @@ def without_loops(outputs: Nodes) -> Nodes:
     def opened(node: Node) -> Node:
         if node.op in ("last", "tape"):
             return broadcast(_reached(node.args[0])[node.params[0]], node.shape)
-        return node.args[0] if node.op == "require" else node
+        return node.args[1] if is_checked(node) else node
 
     return rewrite(outputs, opened)
 

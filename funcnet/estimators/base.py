@@ -10,6 +10,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from funcnet.checks.data import in_order
 from funcnet.estimators.parameters import Parameters, check_parameters, hidden_sizes
 from funcnet.estimators.recipes import glorot_weights, model_of
 from funcnet.estimators.scaling import drawn_in, folded, unfolded, unscaled
@@ -20,6 +21,7 @@ from funcnet.fitting.scaling import Moments, check_size, moments_of, scale_of
 from funcnet.learn.state import State
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.tracebacks import with_short_traceback
+from funcnet.symbolic.tracing.frames import columns_of
 from funcnet.symbolic.trees import leaves
 
 ALL_IN_Y = object()  # as `classes`: just those that the targets hold
@@ -59,6 +61,8 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         rows = self._rows(X, y, sample_weight, fresh, classes=ALL_IN_Y)
         if fresh:
             self._afresh(rows, rng)
+        if set(columns_of(y_val) or ()) & set(columns_of(y) or ()):
+            y_val = in_order(y_val, columns_of(y), "y_val")
         held_out = None if X_val is None else self._rows(X_val, y_val, None, False)
         if self.early_stopping and held_out is None and self.solver != "lbfgs":
             rows, held_out = self._split(rows, rng)

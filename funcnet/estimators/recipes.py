@@ -14,9 +14,9 @@ from funcnet.fitting.recipe import Recipe
 from funcnet.fitting.runs import Trainer
 from funcnet.learn.optimizers import Optimizer, adam
 from funcnet.nets.activations import softmax
-from funcnet.nets.dropout import dropout
 from funcnet.nets.losses import Loss, binary_cross_entropy, cross_entropy, mean_squared_error
 from funcnet.nets.neurons import Model, network
+from funcnet.nets.random import dropout
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.tracing.tracer import times
 

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from funcnet.checks.rounding import whole_numbers
 from funcnet.export.program import Program
 from funcnet.learn.results import Fit, is_predictor, quoted_predictor
 from funcnet.native.compiled import Native
 from funcnet.symbolic.errors import TraceError
-from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.expression.exact import exact_on
+from funcnet.symbolic.expression.nodes import Array, walk
 from funcnet.symbolic.quote import Expression, quote
-from funcnet.symbolic.trees import Tree
+from funcnet.symbolic.trees import Path, Tree, leaves
 
 
 def program_of(f: Any, example_args: tuple[Tree, ...]) -> Program:
@@ -34,13 +36,13 @@ def program_of(f: Any, example_args: tuple[Tree, ...]) -> Program:
         )
     f = f.expression if isinstance(f, Native) else f
     if isinstance(f, Expression) and not example_args:
-        return Program(f)
+        return Program(_checking_ids(f))
     if not example_args and _needs_arguments(f):
         raise TypeError(
             "Expected an example of each of the closure's arguments, but got none. "
             "Give them after the path: export(f, path, example)."
         )
-    return Program(quote(f, *example_args))
+    return Program(_checking_ids(quote(f, *example_args), example_args))
 
 
 def _needs_arguments(f: Any) -> bool:
@@ -58,10 +60,28 @@ def _of_predictor(predict: Any) -> Program:
             "Expected a Fit whose model can be quoted, but this one ran as plain Python. "
             "To see what stands in the way, call quote(model(weights), example)."
         )
-    model = replace(model, names=("x",))
+    return Program(_checking_ids(replace(model, names=("x",))), True, _frames(columns))
+
+
+def _frames(columns: Any, keys: Path = ()) -> dict[Path, tuple[Any, ...]]:
     if isinstance(columns, Mapping):
-        return Program(model, True, {k: found for k, x in columns.items() if (found := _labels(x))})
-    return Program(model, True, _labels(columns))
+        inner = (_frames(part, (*keys, key)) for key, part in columns.items())
+        return {path: names for frames in inner for path, names in frames.items()}
+    return {keys: names} if (names := _labels(columns)) else {}
+
+
+def _checking_ids(f: Expression, examples: tuple[Tree, ...] = ()) -> Expression:
+    """A file takes whole numbers as floats, so it must refuse those that floats have rounded.
+
+    Without examples, an argument is taken for whole if it leads to a remainder or an integer.
+    """
+    if examples:
+        pairs = zip(f.variables, leaves(examples), strict=True)
+        whole = {x for x, example in pairs if np.asarray(example).dtype.kind in "iu"}
+    else:
+        whole = set(walk(whole_numbers(f.outputs, f.variables)))
+    floats = tuple(x for x in f.variables if x in whole and x.dtype.kind == "f")
+    return replace(f, outputs=exact_on(f.outputs, floats))
 
 
 def _is_estimator(f: Any) -> bool:
@@ -89,7 +109,7 @@ def _of_estimator(net: Any) -> Program:
             return y[0]
         return np.concatenate([1 - y, y]) if len(classes) > 1 else np.ones_like(y)
 
-    columns = _labels(getattr(net, "feature_names_in_", None))
+    columns = _frames(getattr(net, "feature_names_in_", None))
     return Program(quote(predict, np.zeros(net.n_features_in_)), True, columns, classes)
 
 

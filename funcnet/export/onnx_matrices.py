@@ -5,9 +5,10 @@ So the file doesn't grow with the matrix. Each turn works on a whole stack of ma
 
 from collections.abc import Callable, Sequence
 
+from funcnet.symbolic.expression.checks import require
 from funcnet.symbolic.expression.elementwise import sqrt, where
 from funcnet.symbolic.expression.linalg import part, transposed
-from funcnet.symbolic.expression.lookup import INDEFINITE, SINGULAR, arange, require
+from funcnet.symbolic.expression.lookup import arange
 from funcnet.symbolic.expression.loop import Carried, Loop, last, make_loop
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, Node, apply, cast, variable
 from funcnet.symbolic.expression.reductions import reduce
@@ -59,7 +60,7 @@ def _eliminated(*matrices: Node) -> list[Node]:
 
 def _solve(node: Node) -> Node:
     m, sign, *_ = _eliminated(*node.args)
-    regular = require(apply("not_equal", sign, 0), SINGULAR)
+    regular = require(apply("not_equal", sign, 0), "singular")
     return cast(part(m, -1, m.shape[-2], m.shape[-1]) * cast(regular, DOUBLE), node.dtype)
 
 
@@ -83,7 +84,7 @@ def _factorise(j: Node, rest: Node, root: Node, definite: Node) -> Sequence[Node
 def _cholesky(node: Node) -> Node:
     a, each = cast(node.args[0], DOUBLE), (*node.shape[:-2], 1, 1)
     _, root, definite = _by_columns(_factorise, a, a, full(True, each, BOOL))
-    return cast(root * cast(require(definite, INDEFINITE), DOUBLE), node.dtype)
+    return cast(root * cast(require(definite, "indefinite"), DOUBLE), node.dtype)
 
 
 SPELLINGS: dict[str, Callable[[Node], Node]] = {

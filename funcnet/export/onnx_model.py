@@ -21,12 +21,15 @@ _MOST_BYTES = 2**31 - 2**24  # of weights; a protocol buffer holds 2 GiB
 
 def source(program: Program) -> bytes:
     check_known(program.expression.outputs, KNOWN, "ONNX")
-    f, fresh = over_rows(program), namer()
+    f = over_rows(program)
     if not f.outputs:
         raise ValueError("Expected a function that returns a number or an array, but got none.")
-    inputs = [fresh(_name(program, f.names[i], keys)) for i, *keys in paths(f.arguments)]
     whole = "probabilities" if program.classes else "output"
-    results = [fresh(_name(program, whole, keys)) for keys in paths(f.result)]
+    wanted = [_name(program, f.names[i], keys) for i, *keys in paths(f.arguments)]
+    wanted += [_name(program, whole, keys) for keys in paths(f.result)]
+    fresh, free = namer(*wanted), dict(zip(wanted, wanted, strict=True))
+    names = [free.pop(name, "") or fresh(name) for name in wanted]  # only a repeat is numbered
+    inputs, results = names[: len(f.variables)], names[len(f.variables) :]
     outputs = _lowered(f.outputs)
     graph = Graph(fresh, inputs[0] if program.takes_rows else None)
     known = dict(zip(f.variables, inputs, strict=True)) | _weights(graph, outputs, f.captured)

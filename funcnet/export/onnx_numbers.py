@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
-from funcnet.symbolic.expression.elementwise import ELEMENTWISE, MIXERS, is_nan, sqrt, where
+from funcnet.symbolic.expression.elementwise import ELEMENTWISE, MIXERS, STRIDE, is_nan, sqrt, where
 from funcnet.symbolic.expression.nodes import (
     BOOL,
     COMPARISONS,
@@ -107,25 +107,27 @@ def _floor_divide(a: Node, b: Node) -> Node:
 
 def _whole_power(base: Node, exponent: Node) -> Node:
     """By squaring: ONNX Runtime would round through a float. Past 63, only 0, 1 and -1 fit."""
-    exponent = where(exponent > 63, 62 + apply("bit_and", exponent, 1), exponent)
+    exponent = where(exponent > 63, 62 + apply("bitwise_and", exponent, 1), exponent)
     result = literal(1, INT)
     for bit in range(6):
-        result = result * where(apply("bit_and", exponent, 1 << bit) > 0, base, 1)
+        result = result * where(apply("bitwise_and", exponent, 1 << bit) > 0, base, 1)
         base = base * base
     return result
 
 
-def _noise(bits: Node, key: Node) -> Node:
-    low = partial(apply, "bit_and", 0xFFFFFFFF)
-    for half in (key, (key - low(key)) / 2**32):
-        bits = bits + half
-        for mixer in MIXERS:
-            bits = apply("bit_xor", low(bits), low(bits) / 2**15) * mixer
-    return low(bits) / 2**8
+def _hash(key: Node, place: Node) -> Node:
+    """ONNX shifts no signed numbers. Without its low bits, a number divides exactly."""
+    bits = key + (place + 1) * STRIDE
+    for shift, multiplier in MIXERS:
+        shifted = apply("bitwise_and", bits, -(2**shift)) / 2**shift
+        bits = apply("bitwise_xor", bits, apply("bitwise_and", shifted, 2 ** (64 - shift) - 1))
+        bits = bits * multiplier
+    return bits
 
 
 _ANY_TYPE: dict[str, Callable[..., Node]] = {
     "times": _times,
+    "sigmoid": lambda x: 1 / (1 + exp(-x)),  # the kernel loses small results
     "log1p": _log1p,
     "expm1": _expm1,
     "log2": lambda x: log(x) / math.log(2),
@@ -136,7 +138,6 @@ _ANY_TYPE: dict[str, Callable[..., Node]] = {
     "not_equal": lambda a, b: apply("not", equal(a, b)),
 }
 _DOUBLES: dict[str, Callable[..., Node]] = {
-    "sigmoid": lambda x: 1 / (1 + exp(-x)),  # the kernel loses small results
     "tan": lambda x: apply("sin", x) / apply("cos", x),
     "arctan": _arctan,
     "arcsin": lambda x: arctan(x / sqrt((1 - x) * (1 + x))),
@@ -155,7 +156,7 @@ _WHOLES: dict[str, Callable[..., Node]] = {
     "fmod": lambda a, b: _quotient(a, b)[1],
     "floor_divide": _floor_divide,
     "power": _whole_power,
-    "noise": _noise,
+    "hash": _hash,
 }
 SPELT = frozenset({*_ANY_TYPE, *_DOUBLES, *_WHOLES})
 _BY_TYPE = {DOUBLE: _ANY_TYPE | _DOUBLES, INT: _ANY_TYPE | _WHOLES}

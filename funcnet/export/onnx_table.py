@@ -7,7 +7,7 @@ from funcnet.symbolic.expression.nodes import Node
 
 Entry = Callable[..., str]
 
-_SAME_NAME = "relu sqrt exp log sigmoid sin cos tan sinh cosh tanh where sign floor add less equal"
+_SAME_NAME = "relu sqrt exp log sin cos tan sinh cosh tanh where sign floor add less equal"
 _OPERATORS = {
     **{op: op.capitalize() for op in [*_SAME_NAME.split(), "and", "or", "not"]},
     **{f"arc{f}": f"A{f}" for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
@@ -23,8 +23,8 @@ _OPERATORS = {
     "less_equal": "LessOrEqual",
     "take": "Gather",
     "matmul": "MatMul",
-    "bit_and": "BitwiseAnd",
-    "bit_xor": "BitwiseXor",
+    "bitwise_and": "BitwiseAnd",
+    "bitwise_xor": "BitwiseXor",
 }
 _BEFORE_ALL = -(2**63)  # as the end of a slice that goes backwards
 

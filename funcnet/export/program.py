@@ -1,12 +1,14 @@
 """What every language is given: one example's expression, and what is known about it."""
 
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from funcnet.symbolic.expression.checks import FAILURES
 from funcnet.symbolic.expression.loop import everywhere
 from funcnet.symbolic.expression.nodes import Node, Nodes
 from funcnet.symbolic.quote import Expression
+from funcnet.symbolic.trees import Path
 
 
 @dataclass(frozen=True)
@@ -14,8 +16,7 @@ class Program:
     """`expression` is for one example. Its weights are in `captured`, and it draws nothing.
 
     `takes_rows`: it is a `Fit` or an estimator, so a file may take many examples at once.
-    `columns`: the names along an example's axis, in order, if it was trained on a frame.
-    For a dict of inputs, it is a dict of those that were frames.
+    `columns`: the names of each frame's columns, in order, under the keys that lead to the frame.
     `classes`: what each of a classifier's probabilities stands for.
 
     Names and classes are plain strings, numbers and truth values. They are users' text.
@@ -23,14 +24,16 @@ class Program:
 
     expression: Expression
     takes_rows: bool = False
-    columns: tuple[Any, ...] | dict[Any, tuple[Any, ...]] | None = None
+    columns: dict[Path, tuple[Any, ...]] = field(default_factory=dict)
     classes: tuple[Any, ...] | None = None
 
     def facts(self) -> dict[str, tuple[Any, ...]]:
         """The lists that the file records, by name."""
-        columns = self.columns
-        if isinstance(columns, dict):
-            columns = tuple(f"{key}.{name}" for key, names in columns.items() for name in names)
+        columns = tuple(
+            ".".join(map(str, (*keys, name))) if keys else name
+            for keys, names in self.columns.items()
+            for name in names
+        )
         lists = {"columns": columns, "classes": self.classes}
         return {name: values for name, values in lists.items() if values}
 
@@ -45,7 +48,7 @@ def check_known(outputs: Nodes, table: Container[str], language: str) -> None:
 def reason_for(check: Node) -> str:
     """What a file says when a `require` fails."""
     (why,) = check.params
-    return why if isinstance(why, str) else f"Expected a loop to be done within {why} steps"
+    return FAILURES[why][1] if why in FAILURES else f"Expected a loop to be done within {why} steps"
 
 
 def _inexpressible(node: Node, language: str) -> ValueError:

@@ -108,10 +108,8 @@ def _arguments(
         names[node] = fresh(stem) if keys else place
         if program.takes_rows and not lines:
             lines.append(f"rows = len({place})")
-        if isinstance(program.columns, tuple):
-            place = f"in_order({place}, COLUMNS)"
-        elif program.columns and keys[0] in program.columns:
-            place = f"in_order({place}, {list(program.columns[keys[0]])!a})"
+        if columns := program.columns.get(tuple(keys)):
+            place = f"in_order({place}, {ascii(list(columns)) if keys else 'COLUMNS'})"
         kind = f"{shape_of(node.shape)}, {type_of(node.dtype)}"
         lines.append(_tidy(f"{names[node]} = checked({label!a}, {place}, {kind})"))
     return lines, names

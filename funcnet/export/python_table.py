@@ -7,7 +7,7 @@ from string import ascii_letters
 
 from funcnet.export.program import reason_for
 from funcnet.export.rewriting import is_product, joining_axis, per_row
-from funcnet.symbolic.expression.elementwise import MIXERS
+from funcnet.symbolic.expression.elementwise import MIXERS, STRIDE
 from funcnet.symbolic.expression.nodes import BOOL, DType, Node, Shape
 from funcnet.symbolic.expression.reductions import sum_type
 from funcnet.symbolic.expression.special import SPECIAL
@@ -102,15 +102,13 @@ def searchsorted(ordered, values, side):
         found[i] = np.searchsorted(ordered[i], values[i], side)
     return found
 ''',
-    "noise": f'''
-def noise(bits, key):
-    """A whole number below 2**24 that looks random."""
-    for half in (key, key >> 32):
-        bits = bits + half
-        for mixer in {MIXERS}:
-            bits = bits & 0xFFFFFFFF
-            bits = (bits ^ (bits >> 15)) * mixer
-    return (bits & 0xFFFFFFFF) >> 8
+    "hashed": f'''
+def hashed(key, place):
+    """64 bits that look random: the number at `place` in SplitMix64's sequence from `key`."""
+    bits = key + (place + 1) * {STRIDE}
+    for shift, multiplier in {MIXERS}:
+        bits = (bits ^ (bits >> shift) & (2 ** (64 - shift) - 1)) * multiplier
+    return bits
 ''',
 }
 
@@ -127,6 +125,7 @@ OPERATORS = {
     "not_equal": "!=",
     "and": "&",
     "or": "|",
+    "bitwise_and": "&",
 }
 _UFUNCS = """fmod absolute maximum minimum sqrt exp expm1 log log1p log2 log10 logaddexp sin cos tan
     arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh hypot arctan2 where sign floor
@@ -227,7 +226,8 @@ def _call(function: str) -> Entry:
 TABLE: dict[str, Entry] = {
     **{op: _infix(sign) for op, sign in OPERATORS.items()},
     **{op: _call(f"np.{op}") for op in _UFUNCS.split()},
-    **{op: _call(op) for op in ("relu", "sigmoid", "times", "noise", "eigh")},
+    **{op: _call(op) for op in ("relu", "sigmoid", "times", "eigh")},
+    "hash": _call("hashed"),
     **{op: _call(f"np.linalg.{op}") for op in ("solve", "det", "cholesky")},
     **dict.fromkeys(SPECIAL, lambda node, x: f"{special_name(node)}({x})"),
     "slogdet": lambda node, a: f"np.stack(np.linalg.slogdet({a}), -1)",

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from funcnet.checks.convergence import warn_ran_out
-from funcnet.checks.data import checked_weights
+from funcnet.checks.data import checked_weights, columns_known_to
 from funcnet.checks.extras import optional
 from funcnet.checks.ids import check_ids, quoted_model
 from funcnet.checks.models import one_prediction
-from funcnet.checks.parts import Dataset, dataset, shapes_of
+from funcnet.checks.parts import Dataset, dataset, named, shapes_of
 from funcnet.fitting.band import Band
 from funcnet.fitting.bounds import among, checked_bounds
 from funcnet.fitting.errors import problem_of, residuals_for
@@ -23,6 +23,7 @@ from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.tracebacks import with_short_traceback
+from funcnet.symbolic.tracing.frames import check_aligned, reading_frames
 from funcnet.symbolic.trees import Tree, leaves
 
 
@@ -63,7 +64,18 @@ def least_squares(
     (0.701, 0.02)
     """
     optional("scipy.optimize", "least_squares")
-    data, weights = dataset(inputs, targets), checked_weights(weights)
+    data, weights = (
+        dataset(inputs, targets, known=columns_known_to(weights)),
+        checked_weights(weights),
+    )
+    check_aligned(named("inputs", inputs) | named("targets", targets) | named("sigma", sigma))
+    with reading_frames(data.columns[0]):
+        return _fitted(model, weights, data, sigma, bounds, absolute_sigma)
+
+
+def _fitted(
+    model: Model, weights: Tree, data: Dataset, sigma: Any, bounds: Any, absolute_sigma: bool
+) -> CurveFit:
     (start, rebuild), limits = flatten(weights), checked_bounds(bounds, weights)
     free = (limits.low < limits.high).nonzero()[0]
     weights = rebuild(start)
@@ -87,6 +99,7 @@ def least_squares(
         losses,
         steps=len(losses) - 1,
         standard_errors=rebuild(spread),
+        target_columns=data.columns[1],
         covariance=covariance,
         band=Band(
             curve, own_copy(found), free, room, root, spare, shapes_of(data.inputs), data.columns[0]

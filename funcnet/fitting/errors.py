@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.checks.data import finite_rows
+from funcnet.checks.data import finite_rows, in_order
 from funcnet.checks.ids import types_in
 from funcnet.checks.models import as_prediction, closure_of
 from funcnet.checks.parts import Dataset, Rows, at, count_of, each_part, matched, typed, types_of
@@ -32,6 +32,8 @@ from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import as_floats, flatten
 from funcnet.symbolic.quote import Expression, record, simplified
 from funcnet.symbolic.reuse import kinds_of, reused
+from funcnet.symbolic.scopes import scoped
+from funcnet.symbolic.tracing.frames import columns_of
 from funcnet.symbolic.tracing.rows import parts_of
 from funcnet.symbolic.trees import Tree, leaves
 
@@ -52,7 +54,7 @@ def problem_of(
     if y is None:
         output = quoted(weights, at(x, 0)) if quoted else closure_of(model, weights)(at(x, 0))
         y = each_part(lambda part: np.zeros((count_of(x), *part.shape)), as_prediction(output))
-    sigmas = _sigmas("sigma", sigma, y)
+    sigmas = _sigmas("sigma", sigma, y, data.columns[1])
     unit = math.ldexp(0.5, math.frexp(abs(in_a_row(y) / in_a_row(sigmas)).max())[1])
     return Problem(x, y, each_part(lambda part: part * unit, sigmas)), unit
 
@@ -85,7 +87,7 @@ def in_a_row(parts: Tree) -> Array:
     return vectors[0] if len(vectors) == 1 else np.concatenate(vectors)
 
 
-@contextmanager
+@scoped
 def residuals_for(
     model: Model,
     quoted: Expression | None,
@@ -125,15 +127,20 @@ def residuals_for(
         yield residuals_of(as_written, start, bounds, size, len(targets))
 
 
-def _sigmas(name: str, sigma: Any, targets: Rows) -> Rows:
-    """One for each target."""
+def _sigmas(name: str, sigma: Any, targets: Rows, columns: Any) -> Rows:
+    """One for each target. A frame that uses the names of the targets' `columns` goes by name."""
     if isinstance(sigma, Mapping):
         sigma = matched(name, sigma, targets)
     if isinstance(targets, dict):
         each = sigma if isinstance(sigma, dict) else dict.fromkeys(targets, sigma)
-        return {key: _sigmas(f"{name}[{key!r}]", each[key], part) for key, part in targets.items()}
+        return {
+            key: _sigmas(f"{name}[{key!r}]", each[key], part, columns and columns[key])
+            for key, part in targets.items()
+        }
     if sigma is None:
         return np.ones(targets.shape)
+    if set(columns_of(sigma) or ()) & set(columns or ()):
+        sigma = in_order(sigma, columns, name)
     given = finite_rows(name, np.atleast_1d(sigma))
     if given.shape not in ((1,), targets.shape[:1], targets.shape) or given.min() <= 0:
         raise ValueError(

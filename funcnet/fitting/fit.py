@@ -39,7 +39,7 @@ def fit(
     loss: Loss = mean_squared_error,
     optimizer: Optimizer = _ADAM,
     batch_size: int | None = 32,
-    seed: int = 0,
+    seed: int | None = None,
     validation: tuple[Any, Any] | None = None,
     patience: int | None = None,
     sample_weight: Any = None,
@@ -56,7 +56,7 @@ def fit(
     `loss`: `(predicted, expected) -> number`, on a batch of rows.
     `optimizer`: `adam(rate)`, `sgd(rate)`, or an `Optimizer` of your own.
     `batch_size`: the rows in each step. None takes them all.
-    `seed`: for shuffles, dropout and noise. A `State` brings its own, unless this is not 0.
+    `seed`: for shuffles, dropout and noise. If it is left out, it is 0, or that of a `State`.
     `validation`: `(inputs, targets)`, whose loss is taken after each epoch.
     `patience`: stop after so many epochs with no new best on `validation`, and keep the best.
     `sample_weight`: how much each row counts. The loss must then be a mean over rows.
@@ -115,7 +115,7 @@ def training(
     loss: Loss = mean_squared_error,
     optimizer: Optimizer = _ADAM,
     batch_size: int | None = 32,
-    seed: int = 0,
+    seed: int | None = None,
     validation: tuple[Any, Any] | None = None,
     patience: int | None = None,
     sample_weight: Any = None,
@@ -125,7 +125,7 @@ def training(
     """The lazy stream behind `fit`: one `State` for each epoch, without end but for `patience`.
 
     The arguments are those of `fit`, which explains them. There is no `epochs` or `progress`: take
-    as many states as you want.
+    as many states as you want. The data is copied, so changing it later has no effect.
 
     >>> import funcnet as fn
     >>> from toolz import take, take_nth
@@ -142,6 +142,7 @@ def training(
         sample_weight=sample_weight,
         validation=validation,
         stopping=Stopping(patience),
+        copy=True,
     )
     run.check_values()
     return chain.from_iterable(map(Epochs.states, run.blocks(None, every_state=True)))

@@ -3,13 +3,14 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any
+
+from funcnet.symbolic.scopes import scoped
 
 _LONG = 1.0  # seconds before a bar that nobody asked for appears
 
 
-@contextmanager
+@scoped
 def progress_bar(epochs: int, wanted: bool | None) -> Iterator[Callable[[int, float], None]]:
     """Gives `advance(epochs, loss)`. The bar is drawn, and tqdm imported, only when it is due."""
     if wanted not in (None, True, False):

@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcnet.checks.convergence import ENDED_BADLY, divergence, is_bounded
+from funcnet.checks.data import columns_known_to
 from funcnet.checks.ids import check_ids
 from funcnet.checks.losses import check_has_targets, check_mean_over_rows, check_values
 from funcnet.checks.options import whole_number
-from funcnet.checks.parts import Dataset, Rows, Tables, count_of, dataset
+from funcnet.checks.parts import Dataset, Rows, Tables, count_of, dataset, each_part, named
 from funcnet.fitting import sample
 from funcnet.fitting.arguments import check_options, held_out_rows, tables_of
 from funcnet.fitting.epochs import Loop, epochs_of
@@ -33,6 +34,7 @@ from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.reuse import kinds_of
+from funcnet.symbolic.tracing.frames import check_aligned, reading_frames
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
 _NEVER = Stopping()
@@ -89,24 +91,35 @@ class Trainer:
         targets: Any,
         *,
         batch_size: int | None,
-        seed: int = 0,
+        seed: int | None = None,
         shuffle: bool = True,
         sample_weight: Any = None,
         validation: tuple[Any, Any] | None = None,
         validation_weight: Any = None,
         stopping: Stopping = _NEVER,
+        copy: bool = False,
     ) -> Run:
-        """Check the arguments, which are those of `fit`, and get ready to train."""
+        """Check the arguments, which are those of `fit`, and get ready to train.
+
+        It reads the user's arrays in place, unless it is to `copy` them.
+        """
         recipe = self.recipe
         check_options(recipe, stopping, validation)
         check_has_targets(targets, recipe.loss is not mean_squared_error)
-        start = starting_state(weights, recipe.optimizer, whole_number("seed", seed, least=0))
+        seed = seed if seed is None else whole_number("seed", seed, least=0)
+        start = starting_state(weights, recipe.optimizer, seed)
         dtype = precision_of(start.weights)
-        data = dataset(inputs, targets, dtype, known=start.columns)
+        data = dataset(inputs, targets, dtype, known=columns_known_to(weights))
         held_out = None if validation is None else held_out_rows(validation, data, dtype)
+        if copy:
+            data, held_out = _copied(data), held_out and _copied(held_out)
+        if sample_weight is not None:
+            given = named("inputs", inputs) | named("targets", targets)
+            check_aligned(given | {"sample_weight": sample_weight})
         tables, rows = tables_of(data, sample_weight), count_of(data.inputs)
         size = rows if batch_size is None else min(rows, whole_number("batch_size", batch_size))
-        prediction, step = self._quoted(start, tables, size)
+        with reading_frames(data.columns[0]):
+            prediction, step = self._quoted(start, tables, size)
         self._check_rows(prediction, start, tables, "inputs")
         validate = None
         if held_out:
@@ -139,6 +152,10 @@ def check_weighable(loss: Loss, predict: Callable[[Any], Any], x: Rows, y: Rows)
 
     if not is_built_in(loss):
         check_mean_over_rows(losses, predict, x, y)
+
+
+def _copied(data: Dataset) -> Dataset:
+    return Dataset(each_part(np.copy, data.inputs), each_part(np.copy, data.targets), data.columns)
 
 
 def _largest(weights: Tree) -> float:

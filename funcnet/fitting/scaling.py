@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcnet.checks.parts import are_rows, as_numbers, checked_rows, matched, named, shapes_of
+from funcnet.checks.rounding import FAR_FROM_ZERO
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats
 from funcnet.symbolic.trees import assemble_tree, leaves, structure_of
@@ -66,6 +67,8 @@ def _scaler(name: str, rows: Array) -> Callable[[Array], Array]:
     check_size(name, table := rows.reshape(len(rows), -1))
     shift, unit = (part.reshape(rows.shape[1:]) for part in scale_of(moments_of(table, None)))
     factor = 1 / unit
+    if (abs(shift) * factor > FAR_FROM_ZERO).any():
+        return lambda x: (as_floats(x).astype(float) - shift) * factor
     return lambda x: (as_floats(x) - shift) * factor
 
 
@@ -120,10 +123,12 @@ def scale_of(m: Moments) -> Scale:
 def _is_constant(m: Moments) -> Array:
     """Whether each column is one value but for rounding, be it to float64 or to float32.
 
-    Times and ids may also differ only in the eighth digit. But they are whole, or seldom repeat.
+    Times and ids may also differ only in the eighth digit. But they seldom repeat, and lack the
+    long tail of digits that rounding to float32 leaves, as in 0.30000001192092896.
     """
-    span, size = m.high - m.low, abs(m.mean)
-    whole = (m.low % 1 == 0) & (m.high % 1 == 0) & (size < 2**53)
+    span, size, ends = m.high - m.low, abs(m.mean), np.array([m.low, m.high])
+    with np.errstate(over="ignore"):
+        rounded = (ends == ends.astype(np.float32)) & ((ends % 2**-8 != 0) | (size >= 2**53))
     repeats = m.ties > 0.3 * m.weight
-    constant: Array = span <= size * np.where(repeats & ~whole, 2**-22, 1e-14)
+    constant: Array = span <= size * np.where(repeats & rounded.any(axis=0), 2**-22, 1e-14)
     return constant

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -72,9 +73,9 @@ def gradient_descent(
 
 def trampoline(result: Nest | Callable[[], Any]) -> Nest:
     """Python has no tail calls. Each one comes back as a thunk, and is made here."""
-    while callable(result):
+    while inspect.isfunction(result):
         result = result()
-    return result
+    return result  # type: ignore[return-value]
 
 
 @guard_stream

@@ -19,6 +19,7 @@ from funcnet.checks.models import closure_of
 from funcnet.checks.parts import (
     Columns,
     Dataset,
+    Names,
     are_rows,
     as_numbers,
     at,
@@ -39,6 +40,7 @@ from funcnet.symbolic.expression.nodes import DOUBLE, Array
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression
+from funcnet.symbolic.tracing.frames import frames_in_use
 from funcnet.symbolic.tracing.tracer import is_traced
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
@@ -55,6 +57,7 @@ class Fit:
     `steps`: how many the trainer took; for `randomised_train`, its tries.
     `validation_losses`, `state`: from `fit`, the held-out losses, and a `State` to go on from.
     `standard_errors`: from `least_squares`, in the containers of the weights.
+    `target_columns`: the targets' names, if they were a frame, by which a later trainer goes.
 
     >>> import funcnet as fn
     >>> result = fn.gradient_train(fn.make_neuron, [0.0], [[1], [2]], [3, 6])
@@ -71,6 +74,13 @@ class Fit:
     validation_losses: Array | None = None
     state: State | None = None
     standard_errors: Any = None
+    target_columns: Columns = field(default=None, kw_only=True)
+
+    @property
+    def columns(self) -> Names:
+        """Of the inputs and of the targets, where those came as frames."""
+        inputs = quoted_predictor(self.predict).columns if is_predictor(self.predict) else None
+        return inputs, self.state.columns[1] if self.state else self.target_columns
 
     def __repr__(self) -> str:
         facts = [f"weights={_summary(self.weights)}"]
@@ -103,7 +113,8 @@ class Found(NamedTuple):
 
 def as_fit(model: Model, data: Dataset, found: Found) -> Fit:
     predict = predictor(model, found.weights, data)
-    return Fit(found.weights, predict, np.array(found.losses), found.steps)
+    losses = np.array(found.losses)
+    return Fit(found.weights, predict, losses, found.steps, target_columns=data.columns[1])
 
 
 def own_copy(weights: Tree) -> Tree:
@@ -161,7 +172,7 @@ def _predict(
 ) -> Any:
     """`exact` is the model, if it treats some of the inputs as whole numbers."""
     is_plain = type(inputs) is np.ndarray and inputs.dtype.kind == "f"
-    if is_plain and inputs.shape == shape and exact is None:
+    if is_plain and inputs.shape == shape and exact is None and not frames_in_use.get():
         return one(inputs)
     x = as_numbers("inputs", matched("inputs", inputs, shape), columns)
     has_rows = are_rows(x, shape)

@@ -62,7 +62,7 @@ def changed(state: State, **values: Any) -> State:
     return new
 
 
-def starting_state(given: Any, optimizer: Optimizer, seed: int) -> State:
+def starting_state(given: Any, optimizer: Optimizer, seed: int | None) -> State:
     """A state of arrays, all of one type, that shares no memory with what was given."""
     check_optimizer(optimizer)
     weights = checked_weights(given)
@@ -73,9 +73,9 @@ def starting_state(given: Any, optimizer: Optimizer, seed: int) -> State:
 
     memory = [optimizer.init(weight.copy()) for weight in leaves(weights)]
     if not isinstance(given, State):
-        return State(weights, arrays(memory), seed=seed)
+        return State(weights, arrays(memory), seed=seed or 0)
     kept = arrays(same_kind(memory, given.memory, "this optimizer's memory in the State", _AFRESH))
-    return changed(given, weights=weights, memory=kept, seed=seed or given.seed)
+    return changed(given, weights=weights, memory=kept, seed=given.seed if seed is None else seed)
 
 
 def trained_on(state: State, data: Dataset) -> State:

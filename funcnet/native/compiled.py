@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ from funcnet.native.choice import is_worth_compiling
 from funcnet.native.machine import Options, build
 from funcnet.native.runner import Runner, borrowed
 from funcnet.symbolic.expression.evaluate import as_result, evaluate
-from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.expression.nodes import Array, Nodes
 from funcnet.symbolic.quote import Expression, quote
+from funcnet.symbolic.scopes import scoped
 from funcnet.symbolic.tracebacks import shorten_traceback, with_short_traceback
 from funcnet.symbolic.tracing.trace import active
 from funcnet.symbolic.tracing.tracer import is_traced
@@ -44,7 +45,7 @@ def fastest(expression: Expression, calls: float) -> Callable[..., Any]:
     return Native(expression) if is_worth_compiling(expression.outputs, calls) else expression
 
 
-@contextmanager
+@scoped
 def of_last_argument(
     f: Expression, values: Sequence[Array], calls: float
 ) -> Iterator[Callable[[Array], list[Array]]]:
@@ -82,7 +83,7 @@ class Native:
         return Runner(built.program, self.options).load(built)
 
     def __call__(self, *args: Tree) -> Any:
-        if active.get() and any(map(is_traced, leaves(args))):
+        if active.get() and (self.expression.in_training or any(map(is_traced, leaves(args)))):
             return self.expression(*args)
         try:
             call = self.idle.pop()
@@ -106,12 +107,19 @@ def caller(expression: Expression, runner: Runner) -> Caller:
     single = expression.arguments.children == (None,)
     usual = (places[0].shape, places[0].dtype) if single else None
 
+    @lru_cache(maxsize=4)
+    def for_whole_numbers(exact: Nodes) -> Callable[..., Any]:
+        return fastest(replace(expression, outputs=exact, in_training=None), math.inf)
+
     def call(args: tuple[Tree, ...]) -> Tree:
         # One array of just the right kind needs no other checks.
         if len(args) == 1 and type(x := args[0]) is np.ndarray and (x.shape, x.dtype) == usual:
             places[0][...] = x
         else:
-            for place, value in zip(places, expression.checked(args), strict=True):
+            arrays, exact = expression.checked(args)
+            if exact != expression.outputs:
+                return for_whole_numbers(exact)(*assemble_tree(expression.arguments, arrays))  # type: ignore[misc,no-any-return]
+            for place, value in zip(places, arrays, strict=True):
                 place[...] = value
         run()
         return assemble_tree(result, map(as_result, outputs)) if result else as_result(outputs[0])

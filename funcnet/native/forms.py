@@ -5,7 +5,7 @@ A primitive that has no entry still works. Native code calls back to the evaluat
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from funcnet.native import compounds, strides, windows, writes
 from funcnet.native.emit import lookups, packed
@@ -54,18 +54,13 @@ def _view(view: Callable[[View, Node], View | None]) -> Form:
     return Form(view=view, packed=packed.rearranged)
 
 
-def _cast(lanes: Any, node: Node, x: Value) -> Value:
-    is_short = node.args[0].op == "noise"  # of 24 bits, and so converted twice as many at a time
-    return convert(convert(x, "i32") if is_short else x, kind_of(node.dtype))
-
-
 def _elimination(node: Node) -> Node:
     """Inline code grows as the cube of a matrix's rows. From 9 on, NumPy's LAPACK is called."""
     return spelt_out(node) if node.args[0].shape[-1] <= 8 else node
 
 
 _CYCLES = {"exp": 8, "expm1": 14, "tanh": 10, "log": 12, "log1p": 16, "sqrt": 5, "divide": 4}
-_CYCLES |= {"sin": 16, "cos": 16, "noise": 8, "floor_divide": 100}
+_CYCLES |= {"sin": 16, "cos": 16, "hash": 8, "floor_divide": 100}
 _CYCLES |= dict.fromkeys(IN_C, 300)  # a call in each lane
 
 _ELEMENTWISE = {op: _elementwise(f, _CYCLES.get(op, 0.5)) for op, f in FUNCTIONS.items()}
@@ -73,7 +68,7 @@ _ELEMENTWISE = {op: _elementwise(f, _CYCLES.get(op, 0.5)) for op, f in FUNCTIONS
 FORMS: dict[str, Form] = {
     **_ELEMENTWISE,
     "power": _ELEMENTWISE["power"]._replace(expand=compounds.power),
-    "cast": Form(vector=_cast),
+    "cast": Form(vector=lambda lanes, node, x: convert(x, kind_of(node.dtype))),
     "position": Form(vector=lookups.position),
     "require": Form(vector=lookups.require),
     **dict.fromkeys(SPELT, Form(spelt_out)),

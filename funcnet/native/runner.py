@@ -1,7 +1,6 @@
 """Running a machine: its jobs as a table for the runtime, and Python's turns in between."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import lru_cache, partial
 from itertools import accumulate, pairwise
 from typing import Self
@@ -17,6 +16,7 @@ from funcnet.native.strides import View
 from funcnet.native.threads import together, with_best_threads
 from funcnet.symbolic.expression.nodes import INT, Array, Node
 from funcnet.symbolic.expression.primitives import PRIMITIVES
+from funcnet.symbolic.scopes import scoped
 
 _WORTH_THREADS = 1_000_000  # cycles in one call; starting a thread takes about a third of that
 _MOST_IDLE, _OVERHEAD = 1 << 24, 1 << 20  # bytes: of the idle runners of one kind, and of any one
@@ -117,7 +117,7 @@ class Runner:
         raise AssertionError(f"The evaluator passes what native code refused, in {node}.")
 
 
-@contextmanager
+@scoped
 def borrowed(built: Build, options: Options, around: Around = list) -> Iterator[Runner]:
     """A loaded runner. Making one takes longer than a brief run, so a small one is used again."""
     idle = _idle(built.program.engine, options, around)

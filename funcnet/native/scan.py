@@ -1,7 +1,6 @@
 """An expression run step after step: on rows of tables, carrying values from each step on."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from funcnet.native.schedule import Job
 from funcnet.native.snapshots import Snapshots, room_for
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.nodes import INT, Array, Node, Nodes, Pairs
+from funcnet.symbolic.scopes import scoped
 
 
 class Scan(NamedTuple):
@@ -36,7 +36,7 @@ def _periods(steps: int, period: int, due: int) -> int:
     return len(range(due, steps + 1, period))
 
 
-@contextmanager
+@scoped
 def native_scan(
     scan: Scan, options: Options, *, flush_denormals: bool = False
 ) -> Iterator[Advance]:

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from funcnet.native.edits import editing_in_place
 from funcnet.native.sums import summing_afterwards
-from funcnet.native.tapes import emitting, is_affordable, replaced
+from funcnet.native.tapes import emitting, is_affordable
 from funcnet.symbolic.expression.loop import (
     Loop,
     entries,
@@ -16,6 +16,7 @@ from funcnet.symbolic.expression.loop import (
 from funcnet.symbolic.expression.nodes import (
     Node,
     Nodes,
+    replaced,
     rewrite,
     walk,
     with_args,

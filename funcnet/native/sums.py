@@ -6,7 +6,7 @@ from functools import reduce
 from typing import NamedTuple
 
 from funcnet.native.forms import form_of
-from funcnet.native.tapes import emitting, is_affordable, replaced
+from funcnet.native.tapes import emitting, is_affordable
 from funcnet.symbolic.expression.derive import batch
 from funcnet.symbolic.expression.lookup import scatter
 from funcnet.symbolic.expression.loop import Loop, entries, loop_of, outside, tape
@@ -15,6 +15,7 @@ from funcnet.symbolic.expression.nodes import (
     Nodes,
     cast,
     make,
+    replaced,
     substitute,
     users_of,
     variable,

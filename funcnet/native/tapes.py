@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from funcnet.symbolic.expression.loop import Carried, Loop, entries, make_loop, tape
-from funcnet.symbolic.expression.nodes import Node, Nodes, walk, with_args
+from funcnet.symbolic.expression.nodes import Node
 from funcnet.symbolic.expression.views import full
 
 _FREE_BYTES, _MOST_BYTES = 1 << 20, 1 << 26
@@ -30,11 +30,3 @@ def emitting(loop: Loop, values: Iterable[Node]) -> tuple[Node, dict[Node, Node]
         states[places[x]] = states[places[x]]._replace(taped=True)
     node = make_loop(loop._replace(states=tuple(states)))
     return node, {x: entries(tape(node, places[x]), slice(1, None)) for x in values}
-
-
-def replaced(roots: Nodes, values: dict[Node, Node]) -> Nodes:
-    """`substitute`, for nodes of any kind."""
-    new = dict(values)
-    for node in walk(roots, values.__contains__):
-        new[node] = with_args(node, tuple([new[arg] for arg in node.args]))
-    return tuple(new[node] for node in roots)

@@ -19,6 +19,19 @@ RULE_ADVICE = (
 )
 STACK_ADVICE = "Build arrays of traced numbers with np.stack([...]) or np.concatenate([...])."
 
+# Functions of SciPy's that can't be traced, and what can.
+_INSTEAD = {
+    "scipy.special.logsumexp": "fn.logsumexp(x)",
+    "scipy.special.softmax": "fn.softmax(x)",
+    "scipy.special.log_softmax": "np.log(fn.softmax(x))",
+    "scipy.stats.norm.cdf": "scipy.special.ndtr((x - loc) / scale)",
+    "scipy.stats.norm.sf": "scipy.special.ndtr((loc - x) / scale)",
+    "scipy.stats.norm.logcdf": "scipy.special.log_ndtr((x - loc) / scale)",
+    "scipy.stats.norm.ppf": "loc + scale * np.sqrt(2) * scipy.special.erfinv(2 * q - 1)",
+    "scipy.stats.norm.pdf": "np.exp(-((x - loc) / scale) ** 2 / 2) / (scale * (2 * np.pi) ** 0.5)",
+    "scipy.stats.norm.logpdf": "-((x - loc) / scale) ** 2 / 2 - np.log(scale * (2 * np.pi) ** 0.5)",
+}
+
 # The refusals in the call that is being traced. One that the function catches must still count.
 refusals: ContextVar[list[Exception] | None] = ContextVar("refusals", default=None)
 
@@ -78,7 +91,8 @@ def refusal(message: str, frames: Iterable[tuple[FrameType, int]] | None = None)
             entered = _public_name(frame) or entered
         elif is_users(frame):
             if entered:
-                message = f"funcnet has no rule for {entered}. {RULE_ADVICE}"
+                advice = f"Write {_INSTEAD[entered]}." if entered in _INSTEAD else RULE_ADVICE
+                message = f"funcnet has no rule for {entered}. {advice}"
             name = frame.f_code.co_filename
             source = linecache.getline(name, number, frame.f_globals).strip()
             message = f'{message}\n  File "{name}", line {number}\n    {source}'.rstrip()
@@ -104,9 +118,11 @@ def explained(error: Exception, is_traced: Callable[[object], bool]) -> Exceptio
     frames = list(traceback.walk_tb(error.__traceback__))[::-1]
     if isinstance(error, TraceError) and isinstance(error, AttributeError):
         return refusal(str(error), frames)
+    if isinstance(error, TraceError):
+        return error
     inside = takewhile(lambda x: _is_untraceable(x) or not is_users(x), (x for x, _ in frames))
     held = (value for x in inside if _is_untraceable(x) for value in x.f_locals.values())
-    if not isinstance(error, TraceError) and any(map(is_traced, held)):
+    if any(map(is_traced, held)):
         return refusal(f"This fails on traced values: {error}. {RULE_ADVICE}", frames)
     if isinstance(error, ValueError) and "read-only" in str(error):
         return refusal(
@@ -116,8 +132,14 @@ def explained(error: Exception, is_traced: Callable[[object], bool]) -> Exceptio
         )
     if isinstance(error, IndexError) and ("as indices" in str(error) or "valid ind" in str(error)):
         return refusal(
-            "NumPy can't index a plain array by a traced value. Make the array a weight, or "
-            "write one_hot(ids, len(table)) @ table; for a mask, write np.where.",
+            "NumPy can't index a plain array by a traced value. Write aref(table, i) for "
+            "table[i]; for a mask, write np.where.",
+            frames,
+        )
+    if "unhashable type: 'Tracer'" in str(error):
+        return refusal(
+            "A traced value can't be looked up in a set or a dict. Write k in (1, 3), with a "
+            "tuple; or put the values in an array, and write aref(table, k).",
             frames,
         )
     if isinstance(error, (TypeError, AttributeError)) and any(

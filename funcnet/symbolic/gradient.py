@@ -23,7 +23,7 @@ from funcnet.symbolic.expression.nodes import (
 from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.expression.singular import doubt_curvature, doubt_slopes
 from funcnet.symbolic.expression.views import reshape, transpose
-from funcnet.symbolic.numbers import as_floats, check_arguments, precision_of
+from funcnet.symbolic.numbers import as_floats, check_arguments, check_function, precision_of
 from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
 from funcnet.symbolic.tracing.paths import Returned
@@ -64,7 +64,9 @@ def value_and_gradient(f: Function) -> Function:
 
     def finish(scope: Scope, structure: Structure, variables: Nodes, returned: Returned) -> Tree:
         _check_one_number(returned)
-        value, *slopes = scope.results(_derived(floating(returned.outputs[0]), variables))
+        value, *slopes = scope.results(
+            _derived(floating(returned.outputs[0]), variables), returned.checks
+        )
         return value, assemble_tree(structure, slopes)
 
     return _by_first_argument(f, finish)
@@ -82,15 +84,15 @@ def jacobian(f: Function) -> Function:
 
 
 def cheap_jacobian(f: Function, *, or_backward: bool = False) -> Function:
-    """With few inputs, it goes forward. That needs the pullback of a `primitive` to be traced.
+    """With few inputs, it goes forward. That needs a `primitive`'s pullback traced, and linear.
 
-    If one can't be, that is a `TraceError`; `or_backward`, it takes a pass for each output.
+    If one isn't, that is a `TraceError`; `or_backward`, it takes a pass for each output.
     """
 
     def finish(scope: Scope, structure: Structure, variables: Nodes, returned: Returned) -> Tree:
         outputs = _prepared(tuple(map(floating, returned.outputs)), scope.first)
         blocks = tuple(block for y in outputs for block in _jacobian(y, variables, or_backward))
-        found = iter(scope.results(_finished(blocks, scope.first)))
+        found = iter(scope.results(_finished(blocks, scope.first), returned.checks))
         return assemble_tree(returned.structure, [assemble_tree(structure, found) for _ in outputs])
 
     return _by_first_argument(f, finish)
@@ -126,6 +128,8 @@ def stop_gradient(x: Nest) -> Nest:
 
 
 def _by_first_argument(f: Function, finish: Callable[..., Tree]) -> Function:
+    check_function(f)
+
     def derivative(v: Tree, /, *args: Any, **options: Any) -> Tree:
         structure, precision = structure_of(v), precision_of(v)
         check_arguments(v)

@@ -1,28 +1,40 @@
 """Loops whose body is traced once: `fold`, `scan` and `until`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from copy import copy
 from functools import reduce
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from funcnet.symbolic.expression.lookup import ran_out
+from funcnet.symbolic.expression.checks import failure
 from funcnet.symbolic.tracebacks import with_short_traceback
-from funcnet.symbolic.tracing.rows import count_rows, each_row
-from funcnet.symbolic.tracing.trace import active
+from funcnet.symbolic.tracing.rows import (
+    as_table,
+    count_rows,
+    each_row,
+    holds_only,
+    parts_of,
+    reading,
+    with_parts,
+)
+from funcnet.symbolic.tracing.trace import WEAK, active, lift
+from funcnet.symbolic.tracing.tracer import as_array, traced
 from funcnet.symbolic.tracing.turns import check_same_shapes, traced_rows, traced_until
-from funcnet.symbolic.trees import leaves_like, map_leaves, structure_of
+from funcnet.symbolic.trees import assemble_tree, leaves_like, map_leaves, structure_of
 
 
 @with_short_traceback
 def fold(f: Callable[..., Any], start: Any, *rows: Any) -> Any:
     """Lisp's `reduce`: `state = f(state, *row)` for each row in turn. Gives the last state.
 
-    A state is a nest of numbers and arrays, and keeps its shapes. Each of `rows` is an array, a
-    list, a dict of them, or a `range`, which takes no memory. `f` gets one row of each.
+    `start` is the state before the first row. Each of `rows` is an array, a list, a dict of them,
+    or a `range`, which takes no memory. `f` gets one row of each.
 
-    `start` is the state before the first row.
+    On plain values the state can be anything. When the loop is traced, `f` must be pure, and the
+    state is a nest of numbers and arrays that keeps its shapes. Rows that differ in shape, such
+    as the layers of a network, are unrolled instead.
 
     >>> fold(lambda total, x, k: total + k * x, 0, [1, 2, 3], [100, 10, 1])
     123
@@ -31,9 +43,10 @@ def fold(f: Callable[..., Any], start: Any, *rows: Any) -> Any:
     5120.0
     """
     count, rows = count_rows("fold", rows)
-    if active.get():
-        return traced_rows(f, start, rows, count, every_state=False)
-    return _last(_states(f, start, rows), start)
+    with reading(rows):
+        if count > 1 and (tables := _traced_tables(rows)):
+            return traced_rows(f, start, tables, count, every_state=False)
+        return reduce(lambda _, state: state, _states(f, start, rows), _own(start))
 
 
 @with_short_traceback
@@ -46,14 +59,20 @@ def scan(f: Callable[..., Any], start: Any, *rows: Any) -> Any:
     array([1, 1, 2, 3, 5, 8])
     """
     count, rows = count_rows("scan", rows)
-    if active.get():
-        return traced_rows(f, start, rows, count, every_state=True)
-    if not count:
+    with reading(rows):
+        if tables := _traced_tables(rows):
+            return traced_rows(f, start, tables, count, every_state=True)
+        return _stacked(start, _states(f, start, rows))
+
+
+def _stacked(start: Any, states: Iterator[Any]) -> Any:
+    like, last, rows = structure_of(start), start, list[list[Any]]()
+    for state in states:
+        last = check_same_shapes(last, state, may_grow=not rows)
+        rows.append([as_array(x).copy() for x in leaves_like(like, state)])
+    if not rows:
         return map_leaves(lambda leaf: np.asarray(leaf)[None][:0], start)
-    like = structure_of(start)
-    states = [[np.array(x) for x in leaves_like(like, state)] for state in _states(f, start, rows)]
-    stacks = map(np.stack, zip(*states, strict=True))
-    return map_leaves(lambda _: next(stacks), start)
+    return assemble_tree(like, map(np.stack, zip(*rows, strict=True)))
 
 
 @with_short_traceback
@@ -64,32 +83,53 @@ def until(
 
     If none is after `max_steps` calls of `f`, that is a `ValueError`.
 
-    >>> until(lambda x: abs(x * x - 2) < 1e-9, lambda x: (x + 2 / x) / 2, 1.0)
-    1.4142135623746899
+    >>> until(lambda money: money >= 200, lambda money: money * 1.5, 100)
+    225.0
     """
     if not isinstance(max_steps, Integral) or isinstance(max_steps, bool) or max_steps < 0:
         raise ValueError(f"Expected max_steps to be a whole number, 0 or more, not {max_steps!r}.")
     if active.get():
         return traced_until(done, f, start, int(max_steps))
     state, steps = _own(start), 0
-    while not done(state):
+    while not done(_own(state)):
         if steps == max_steps:
-            raise ran_out(max_steps)
+            raise failure(int(max_steps))
         state, steps = check_same_shapes(state, f(_own(state))), steps + 1
     return state
 
 
-def _states(f: Callable[..., Any], start: Any, rows: tuple[Any, ...]) -> Any:
-    state = start
-    for turn, row in enumerate(each_row(rows)):
-        state = check_same_shapes(state, f(_own(state), *row), may_grow=not turn)
+def _traced_tables(rows: tuple[Any, ...]) -> list[Any] | None:
+    """The rows as `traced_rows` takes them; or None, if the loop is to run as Python's does."""
+    if not active.get():
+        return None
+    parts = parts_of(rows)
+    tables = [x if isinstance(x, range) else as_table(x) for x in parts]
+    if any(table is None for table in tables):
+        return None
+    kinds = (WEAK if holds_only(x, (bool, int, float)) else None for x in parts)
+    pairs = zip(tables, kinds, strict=True)
+    return with_parts(rows, (x if isinstance(x, range) else traced(lift(x), k) for x, k in pairs))
+
+
+def _states(f: Callable[..., Any], start: Any, rows: tuple[Any, ...]) -> Iterator[Any]:
+    """Each turn gets its own copy of the state, as it does when it is traced.
+
+    A state that changes its structure can't be traced, and so is handed on as it is.
+    """
+    state, like, is_steady = start, structure_of(start), True
+    for row in each_row(rows):
+        is_steady = is_steady and structure_of(state) == like
+        state = f(_own(state) if is_steady else state, *row)
         yield state
 
 
-def _last(states: Any, start: Any) -> Any:
-    return reduce(lambda _, state: state, states, _own(start))
-
-
-def _own(start: Any) -> Any:
+def _own(state: Any) -> Any:
     """A copy, since `f` may update its state in place, and two parts may be one array."""
-    return map_leaves(lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, start)
+    if isinstance(state, dict):
+        own = copy(state)
+        for key, part in state.items():
+            own[key] = _own(part)
+        return own
+    if type(state) in (tuple, list) or hasattr(state, "_make"):
+        return getattr(state, "_make", type(state))(map(_own, state))
+    return copy(state) if isinstance(state, np.ndarray) else state

@@ -1,11 +1,13 @@
 """Lisp's `mapcar`, as one array computation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import groupby, islice, starmap, zip_longest
 from typing import Any
 
 import numpy as np
 
+from funcnet.symbolic.errors import refusals
 from funcnet.symbolic.expression.derive import batch
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.lookup import arange
@@ -20,14 +22,23 @@ from funcnet.symbolic.expression.nodes import (
     walk,
 )
 from funcnet.symbolic.expression.simplify import simplify
-from funcnet.symbolic.tracebacks import with_short_traceback
-from funcnet.symbolic.tracing.calls import Scope, call
+from funcnet.symbolic.tracebacks import is_fault, with_short_traceback
+from funcnet.symbolic.tracing.calls import Scope, check_unchanged, dropped
 from funcnet.symbolic.tracing.draws import draw_apart
-from funcnet.symbolic.tracing.paths import Returned
-from funcnet.symbolic.tracing.randomness import agree, drawing_error, watch_generators
-from funcnet.symbolic.tracing.rows import count_rows, each_row, map_parts, parts_of, with_parts
-from funcnet.symbolic.tracing.trace import RunawayError, Trace, active, lift
+from funcnet.symbolic.tracing.fingerprints import Fingerprint, fingerprint
+from funcnet.symbolic.tracing.purity import call_pure
+from funcnet.symbolic.tracing.rows import (
+    as_table,
+    count_rows,
+    each_row,
+    holds_only,
+    parts_of,
+    reading,
+    with_parts,
+)
+from funcnet.symbolic.tracing.trace import WEAK, RunawayError, Trace, active, lift
 from funcnet.symbolic.tracing.tracer import as_array, traced
+from funcnet.symbolic.tracing.whole import interval
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves, structure_of
 
 _MOST_NUMBERS = 1 << 21  # in any one array; beyond this the rows are taken in parts
@@ -38,46 +49,94 @@ def mapcar(f: Callable[..., Any], *rows: Any) -> Any:
     """Apply `f` to each row, and stack the results. With more arguments, to a row of each.
 
     A dict of rows gives `f` a dict for each row, and dicts that `f` returns are stacked key by
-    key. It is one array computation where `f` can be quoted, and a loop where it can't.
+    key. Results that differ in shape come back as a list. It is one array computation where `f`
+    is pure and can be quoted, and otherwise Python's loop, with all its effects.
 
     >>> mapcar(lambda row, k: k * sum(row), [[1, 2], [3, 4]], [10, 100])
     array([ 30, 700])
     >>> mapcar(lambda box: {"area": box["w"] * box["h"]}, {"w": [1, 2], "h": [3, 4]})
     {'area': array([3, 8])}
     """
-    tables = tuple(map_parts(_as_rows, each) for each in count_rows("mapcar", rows)[1])
-    try:
-        return all_rows(f, *tables, wary=True)
-    except RunawayError:
-        raise
-    except Exception:  # a fault of `f` itself comes up again in the loop, on the row that has it
-        pass
-    results = [_as_one(f(*row)) for row in each_row(tables)]
-    return map_leaves(lambda *column: as_array(column), *results) if results else np.zeros(0)
+    with reading(rows := count_rows("mapcar", rows)[1]):
+        return _mapped(f, rows)
 
 
-def all_rows(f: Callable[..., Any], *tables: Any, wary: bool = False) -> Tree:
+def _mapped(f: Callable[..., Any], rows: tuple[Any, ...]) -> Any:
+    tables = list(map(as_table, parts_of(rows)))
+    parts = (
+        x if holds_only(x, (int,)) or y is None else y
+        for x, y in zip(parts_of(rows), tables, strict=True)
+    )
+    rest, results = each_row(tuple(with_parts(rows, parts))), list[Any]()
+    if all(table is not None for table in tables) and (before := _if_pure(f, rest, results)):
+        kinds = [WEAK if holds_only(part, (int,)) else None for part in parts_of(rows)]
+        token = refusals.set([])  # a refusal that the loop makes good doesn't count
+        try:
+            return all_rows(f, *with_parts(rows, tables), kinds=kinds)
+        except (RunawayError, OverflowError):
+            raise
+        except Exception as error:  # one of `f` itself comes up again, on the row that has it
+            if is_fault(error):
+                raise
+        finally:
+            refusals.reset(token)
+        check_unchanged(f, before)
+    results += (f(*row) for row in rest)
+    return _stacked(results)
+
+
+def _if_pure(f: Callable[..., Any], rows: Iterator[Any], results: list[Any]) -> Fingerprint | None:
+    """The fingerprint of `f`, if it is worth tracing. A trace would repeat its effects.
+
+    On plain values, the first row is run to see whether it has any. That may only have filled a
+    cache, so the second row is given a chance too. Their results are added to `results`.
+    """
+    before, trace = fingerprint(f), active.get()
+    if trace and trace.examples:  # under `quote`, a loop would only freeze each row's effects
+        return before
+    if before.is_random or before.iterates or (before.prints and not trace):
+        return None
+    for row in islice(rows, 0 if trace else 2):
+        with np.errstate(all="ignore"):
+            results.append(f(*row))
+        if not before.changed_in(before := fingerprint(f)):
+            return before
+    return None if results else before
+
+
+def _stacked(results: list[Any]) -> Any:
+    if not results:
+        return np.zeros(0)
+    rows = list(map(_as_one, results))
+    layouts = (map_leaves(np.shape, row) for row in rows)
+    if len(list(islice(groupby(layouts), 2))) > 1:
+        return results
+    return map_leaves(lambda *column: as_array(column), *rows)
+
+
+def all_rows(f: Callable[..., Any], *tables: Any, kinds: Sequence[Any] = ()) -> Tree:
     """`mapcar` without the loop: a `TraceError` says why `f` can't be quoted.
 
-    If `wary`, so does an `f` that might draw from a generator that can't be watched.
+    `kinds` are those of the tracers for the rows.
     """
     outermost = active.get() is None
     with Scope() as scope:
         trace, stacks = scope.trace, tuple(map(lift, parts_of(tables)))
         with trace.repeating() as fresh:
             rows = tuple(_first_row(x, trace) for x in stacks)
-            given = with_parts(tables, map(traced, rows))
+            given = with_parts(tables, starmap(traced, zip_longest(rows, kinds)))
             if trace.stream:
-                rows, stacks = (
-                    (*rows, fresh(literal(0, INT))),
-                    (*stacks, arange(stacks[0].shape[:1])),
-                )
+                rows = (*rows, fresh(literal(0, INT)))
+                stacks = (*stacks, arange(stacks[0].shape[:1]))
                 draw_apart(rows[-1])
-            returned = _traced(lambda *row: _as_one(f(*row)), given, trace, wary)
-        outputs = simplify(returned.outputs, scope.first)
-        if outermost and (size := _rows_at_a_time(outputs, scope.first)) < stacks[0].shape[0]:
-            return assemble_tree(returned.structure, _in_parts(outputs, rows, stacks, trace, size))
-        return assemble_tree(returned.structure, scope.results(_batched(outputs, rows, stacks)))
+            returned = call_pure(lambda *row: _as_one(f(*row)), *given)
+        outputs, count = simplify(returned.outputs, scope.first), len(returned.outputs)
+        checks = dropped(returned.checks, outputs) if outermost else returned.checks
+        nodes = (*outputs, *(simplify(checks, scope.first) if checks else ()))
+        if outermost and (size := _rows_at_a_time(nodes, scope.first)) < stacks[0].shape[0]:
+            return assemble_tree(returned.structure, _in_parts(nodes, rows, stacks, trace, size))
+        nodes = _batched(nodes, rows, stacks)
+        return assemble_tree(returned.structure, scope.results(nodes[:count], nodes[count:]))
 
 
 @lru_cache(maxsize=64)
@@ -103,28 +162,6 @@ def _in_parts(outputs: Nodes, rows: Nodes, stacks: Nodes, trace: Trace, size: in
     return results
 
 
-def _traced(f: Callable[..., Any], rows: list[Any], trace: Trace, wary: bool) -> Returned:
-    """Trace `f`, and unless an outer call will, trace it again to see that it is the same."""
-    if trace.rechecked:
-        return call(f, *rows)
-    watch, start, captured = watch_generators(f), trace.numbered, dict(trace.captured)
-    if wary and not watch.complete:
-        raise drawing_error()
-    trace.rechecked, draws = True, trace.draws
-    try:
-        first = again = call(f, *rows)
-        earlier = dict(trace.values)
-        for _ in range(watch.retraces):
-            trace.forget(start, dict(captured))
-            trace.draws = draws
-            again = call(f, *rows)
-            if watch.drawn() or not agree(first.outputs, earlier, again.outputs, trace.values):
-                raise drawing_error()
-    finally:
-        trace.rechecked = False
-    return again
-
-
 @lru_cache(maxsize=64)
 def _batched(outputs: Nodes, rows: Nodes, stacks: Nodes) -> tuple[Node, ...]:
     return batch(outputs, dict(zip(rows, stacks, strict=True)))
@@ -133,19 +170,9 @@ def _batched(outputs: Nodes, rows: Nodes, stacks: Nodes) -> tuple[Node, ...]:
 def _first_row(stack: Node, trace: Trace) -> Node:
     plain = trace.peek(stack)
     row = plain[0] if len(plain) else np.zeros(plain.shape[1:], plain.dtype)
-    return trace.variable(row, example=True, unknown=stack in trace.unknown)
-
-
-def _as_rows(rows: Any) -> Any:
-    """An array where the rows make one, with whole numbers widened so that they never wrap."""
-    rows = rows if hasattr(rows, "__array__") else list(rows)
-    try:
-        table = as_array(rows)
-    except ValueError:
-        return rows
-    if table.dtype.kind in "iu" and (table.dtype != np.uint64 or table.max(initial=0) < 2**63):
-        return table.astype(np.int64, copy=False)
-    return table if table.dtype.kind in "buf" or not isinstance(rows, list) else rows
+    node = trace.variable(row, example=True, unknown=stack in trace.unknown)
+    trace.intervals[node] = interval(stack)
+    return node
 
 
 def _as_one(result: Tree) -> Tree:

@@ -1,8 +1,10 @@
 """Users' numbers as arrays of floats, and a tree of them as one vector."""
 
+import inspect
 import reprlib
 from collections.abc import Callable
 from itertools import accumulate
+from types import FunctionType
 from typing import Any, cast
 
 import numpy as np
@@ -42,6 +44,30 @@ def check_arguments(arguments: Tree) -> None:
     for leaf in leaves(arguments):
         if not is_traced(leaf) and has_own_arithmetic(leaf):
             raise TypeError(own_arithmetic_message(leaf))
+
+
+def check_function(f: Any) -> None:
+    if not callable(f):
+        is_code = isinstance(f, (tuple, str))
+        advice = "For a form or its text, pass unquote(code)." if is_code else "Pass it uncalled."
+        raise TypeError(f"Expected a function, but got {reprlib.repr(f)}. {advice}")
+
+
+def can_take(f: Callable[..., Any], count: int) -> bool:
+    """Whether `f` can be called with so many arguments, as far as its signature says."""
+    if isinstance(f, np.ufunc):
+        return count >= f.nin
+    if type(f) is FunctionType and not vars(f) and f.__code__.co_argcount == count:
+        return True  # `signature` takes as long as a small trace
+    try:
+        parameters = inspect.signature(f)
+    except ValueError:  # a built-in function may have none
+        return True
+    try:
+        parameters.bind(*range(count))
+    except TypeError:
+        return False
+    return True
 
 
 def flatten(weights: Nest) -> tuple[Array, Callable[[Array], Nest]]:

@@ -69,6 +69,7 @@ def _applied(f: Function, pullback: Function, shape: Shape | None, *args: Any) -
     if not any(map(is_traced, args)):
         return f(*args)
     trace, nodes = current(), tuple(map(lift, args))
+    has_run = shape is None and not any(map(trace.is_example, nodes))
     if shape is None:
         examples, result = probe(partial(_result_of, f), nodes, trace)
         shape, is_single = result.shape, result.dtype == SINGLE
@@ -79,7 +80,8 @@ def _applied(f: Function, pullback: Function, shape: Shape | None, *args: Any) -
     if not _in_pullback.get():
         y = made_up(variable(0, shape, dtype))
         routine = replace(routine, slopes=_traced_slopes(pullback, [y, y, *examples]))
-    return traced(call(routine, nodes, shape, dtype))
+    node = call(routine, nodes, shape, dtype)
+    return traced(node if has_run else trace.check(node))
 
 
 def _untraced(f: Function, *args: Array) -> Any:

@@ -10,34 +10,43 @@ from typing import Any
 
 import numpy as np
 
+from funcnet.symbolic.expression.checks import split_checks, with_checks
 from funcnet.symbolic.expression.evaluate import as_result, evaluate
-from funcnet.symbolic.expression.exact import check_exact
+from funcnet.symbolic.expression.exact import exact_on
 from funcnet.symbolic.expression.loop import everywhere
 from funcnet.symbolic.expression.nodes import (
     BOOL,
     DOUBLE,
+    INT,
     Array,
     DType,
     Node,
     Nodes,
     captured_in,
-    from_rows,
     make,
+    replaced,
     substitute,
-    to_rows,
 )
 from funcnet.symbolic.expression.rules import as_in_textbooks
 from funcnet.symbolic.expression.simplify import simplify
+from funcnet.symbolic.expression.storing import from_rows, to_rows
 from funcnet.symbolic.lisp.atoms import Form
 from funcnet.symbolic.lisp.printer import printed
-from funcnet.symbolic.numbers import as_floats, check_arguments, precision_of
-from funcnet.symbolic.reuse import UNKNOWN, numbers_key, reused
+from funcnet.symbolic.numbers import (
+    as_floats,
+    can_take,
+    check_arguments,
+    check_function,
+    precision_of,
+)
+from funcnet.symbolic.reuse import UNKNOWN, numbers_key
 from funcnet.symbolic.tracebacks import with_short_traceback
-from funcnet.symbolic.tracing.calls import Scope, call, tracers
+from funcnet.symbolic.tracing.calls import Scope, call, dropped, tracers
+from funcnet.symbolic.tracing.draws import drawing
 from funcnet.symbolic.tracing.foreign import plain_array
-from funcnet.symbolic.tracing.randomness import agree, drawing_error, watch_generators
-from funcnet.symbolic.tracing.trace import Trace, Traced, current, lift
-from funcnet.symbolic.tracing.tracer import Tracer, as_array, example_of, traced
+from funcnet.symbolic.tracing.purity import call_pure
+from funcnet.symbolic.tracing.trace import WEAK, Stream, Trace, Traced, active, current, lift
+from funcnet.symbolic.tracing.tracer import as_array, example_of, traced
 from funcnet.symbolic.trees import (
     Branch,
     Structure,
@@ -65,27 +74,40 @@ class Expression:
     outputs: Nodes
     captured: dict[Node, Array]
     draws: int = 0  # of `dropout` and `noise`, which were off
+    in_training: "Expression | None" = None  # with them on: it takes a `Stream` first
 
     @with_short_traceback
     def __call__(self, *args: Tree) -> Tree:
-        arrays = self.checked(args)
+        if self.in_training and (trace := active.get()):
+            stream, trace.draws = trace.stream, (before := trace.draws) + self.draws
+            if stream:
+                return self.in_training(
+                    traced(stream.key), traced(stream.draws_before + before), *args
+                )
+        arrays, exact = self.checked(args)
         if any(isinstance(x, Traced) for x in arrays):
-            return assemble_tree(self.result, map(traced, self._applied_to(arrays)))
+            return assemble_tree(self.result, map(traced, self._applied_to(exact, arrays)))
         known = dict(zip(self.variables, arrays, strict=True))
-        values = evaluate(self.outputs, known | self.captured)
-        return assemble_tree(self.result, map(as_result, values))
+        return assemble_tree(self.result, map(as_result, evaluate(exact, known | self.captured)))
 
-    def _applied_to(self, arrays: list[Array]) -> Nodes:
+    def _applied_to(self, outputs: Nodes, arrays: list[Array]) -> Nodes:
         """The outputs as a part of the running trace."""
+        trace, (bare, checks) = current(), split_checks(outputs)
         known = dict(zip(self.variables, arrays, strict=True)) | self.captured
-        nodes = {
-            node: lift(x) if isinstance(x, Traced) else current().capture(x, node.dtype)
+        values = {
+            node: lift(x) if isinstance(x, Traced) else trace.capture(x, node.dtype)
             for node, x in known.items()
         }
-        return substitute(self.outputs, nodes)
+        nodes = replaced((*bare, *checks), values)
+        for node in nodes[len(bare) :]:
+            trace.check(node)
+        return nodes[: len(bare)]
 
-    def checked(self, args: tuple[Tree, ...]) -> list[Array]:
-        """The leaves of `args`, as arrays of the quoted types and shapes."""
+    def checked(self, args: tuple[Tree, ...]) -> tuple[list[Array], Nodes]:
+        """The leaves of `args`, as arrays of the quoted types and shapes; and the outputs for them.
+
+        Those are the expression's own, unless whole numbers have come in place of floats.
+        """
         if len(args) != len(self.names):
             raise TypeError(f"Expected the arguments {self.names}, but got {len(args)} of them.")
         arrays, whole = [], []
@@ -101,10 +123,7 @@ class Expression:
             arrays.append(array)
             if array is not given and given.dtype.kind in "iuO" and node.dtype.kind == "f":
                 whole.append(node)
-        if whole and not any(isinstance(x, Traced) for x in arrays):
-            known = dict(zip(self.variables, arrays, strict=True))
-            check_exact(self.outputs, tuple(whole), known | self.captured)
-        return arrays
+        return arrays, exact_on(self.outputs, tuple(whole)) if whole else self.outputs
 
     def given(self, first: Tree) -> "Expression":
         """The function of the other arguments, with the first one fixed."""
@@ -161,7 +180,7 @@ class Expression:
         variables, outputs = ([next(place) for _ in x] for x in (self.variables, self.outputs))
         captured = dict(zip(place, self.captured.values(), strict=True))
         fields = self.names, self.arguments, variables, self.result, outputs, captured
-        return _restore, (rows, *fields)
+        return _restore, (rows, *fields, self.draws, self.in_training)
 
 
 @lru_cache(maxsize=64)
@@ -171,11 +190,11 @@ def _fixing(outputs: Nodes, variables: Nodes) -> tuple[Nodes, Nodes]:
 
 
 def _restore(rows: list[Any], *fields: Any) -> Expression:
-    names, arguments, variables, result, outputs, captured = fields
+    names, arguments, variables, result, outputs, captured, *draws = fields
     nodes = from_rows(rows, range(len(rows)))
     variables, outputs = (tuple(nodes[i] for i in part) for part in (variables, outputs))
     captured = {nodes[i]: value for i, value in captured.items()}
-    return Expression(names, arguments, variables, result, outputs, captured)
+    return Expression(names, arguments, variables, result, outputs, captured, *draws)
 
 
 @with_short_traceback
@@ -190,6 +209,7 @@ def quote(f: Callable[..., Any], *example_args: Tree) -> Expression:
     >>> quote(lambda x: np.tanh(2 * x), 1.0).form
     ('lambda', ('x',), ('tanh', ('*', 2, 'x')))
     """
+    check_function(f)
     check_arguments(example_args)
     precision = precision_of(example_args[:1])
 
@@ -200,9 +220,23 @@ def quote(f: Callable[..., Any], *example_args: Tree) -> Expression:
         short = plain.dtype.kind != "f" and plain.itemsize <= 2  # float32 holds all of these
         return plain if plain.dtype == BOOL else as_floats(plain, precision if short else None)
 
-    simple = simplified(record(f, _examples(example, example_args), DOUBLE))
-    outputs = as_in_textbooks(simple.outputs, simple.captured)
-    return _with_outputs(simple, outputs)
+    def in_training(key: Array, draws_before: Array, *args: Tree) -> Any:
+        with drawing(Stream(lift(key), lift(draws_before))):
+            return f(*args)
+
+    examples = _examples(example, example_args)
+    if not can_take(f, len(examples)):
+        raise TypeError(
+            f"Expected an example of each of the function's arguments, but got {len(examples)}. "
+            "Give them after the function, as in quote(f, 1.0) or compiled(f, np.zeros(3))."
+        )
+    simple = simplified(record(f, examples, DOUBLE))
+    if simple.draws:
+        zero = np.zeros((), INT)
+        simple = replace(
+            simple, in_training=simplified(record(in_training, (zero, zero, *examples), DOUBLE))
+        )
+    return _with_outputs(simple, as_in_textbooks(simple.outputs, simple.captured))
 
 
 def quoted(f: Callable[..., Any], example_args: tuple[Tree, ...], **mode: bool) -> Expression:
@@ -229,8 +263,8 @@ def simplified_value(f: Callable[..., Any], *args: Tree) -> Tree:
     precision = precision_of(args[0])
     with Scope(precision) as scope:
         variables = [scope.variable(as_floats(x, precision), example=True) for x in leaves(args)]
-        structure, outputs = call(f, *tracers(structure_of(args), variables))
-        return assemble_tree(structure, scope.results(simplify(outputs, scope.first)))
+        structure, outputs, _, checks = call(f, *tracers(structure_of(args), variables))
+        return assemble_tree(structure, scope.results(simplify(outputs, scope.first), checks))
 
 
 def record(
@@ -244,29 +278,14 @@ def record(
     """
     arguments, given = structure_of(examples), leaves(examples)
     assert arguments is not None
-
-    def once() -> Expression:
-        with Scope(precision, trace := Trace(precision, True, **mode)) as scope:
-            variables = tuple([scope.variable(as_array(leaf), example=True) for leaf in given])
-            stand_ins = list(map(Tracer, variables))
-            for tracer, leaf in zip(stand_ins, given, strict=True):
-                tracer.weak = type(leaf) is float
-            args: Any = assemble_tree(arguments, stand_ins)
-            result, outputs = call(f, *args)
-        captured = captured_in(outputs, trace.values)
-        return Expression(names, arguments, variables, result, outputs, captured, trace.draws)
-
-    def retrace() -> None:
-        for again in (once() for _ in range(watch.retraces)):
-            is_same = agree(first.outputs, first.captured, again.outputs, again.captured)
-            if watch.drawn() or not is_same:
-                raise drawing_error()
-
-    names, watch = _parameter_names(f, len(examples)), watch_generators(f)
-    first = once()
-    # If the same steady code gave the same expression before, that was a second trace.
-    reused(retrace, watch.steady, UNKNOWN if watch.drawn() else first.key())
-    return first
+    with Scope(precision, trace := Trace(precision, **mode)) as scope:
+        variables = tuple([scope.variable(as_array(leaf), example=True) for leaf in given])
+        kinds = (WEAK if type(leaf) is float else None for leaf in given)
+        args: Any = assemble_tree(arguments, map(traced, variables, kinds))
+        result, outputs, _, checks = call_pure(f, *args)
+    outputs = with_checks(outputs, dropped(checks, outputs))
+    names, captured = _parameter_names(f, len(examples)), captured_in(outputs, trace.values)
+    return Expression(names, arguments, variables, result, outputs, captured, trace.draws)
 
 
 def _with_outputs(f: Expression, outputs: Nodes) -> Expression:

@@ -36,20 +36,21 @@ def with_short_traceback(f: Function) -> Function:
 def shorten_traceback(error: Exception) -> None:
     """Take funcnet's frames out of the traceback of an error that has just been caught."""
     entries = _entries(error)
-    if sys.flags.dev_mode or _is_fault(error, entries[-1]):
+    if sys.flags.dev_mode or is_fault(error):
         return
     caller, is_tracing = entries[0].tb_frame.f_back, refusals.get() is not None
     if is_tracing or (caller and _is_own(caller)):
         return  # an outer call will do it, once the tracer has read these frames
-    error.__traceback__ = _linked(_users(entries))
+    error.with_traceback(_linked(_users(entries)))
     if cause := error.__cause__ or error.__context__:
-        cause.__traceback__ = _linked(_users(_entries(cause)))
+        cause.with_traceback(_linked(_users(_entries(cause))))
 
 
-def _is_fault(error: Exception, last: TracebackType) -> bool:
+def is_fault(error: Exception) -> bool:
     """Whether a line of funcnet failed, and did not mean to."""
     if isinstance(error, TypeError) and re.search(r"\(\) (missing|takes|got) ", str(error)):
         return False  # wrong arguments, which Python reports in the frame that hands them on
+    last = _entries(error)[-1]
     operation = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
     is_meant = operation == "RAISE_VARARGS" and not isinstance(error, AssertionError)
     return _is_own(last.tb_frame) and not is_meant

@@ -55,10 +55,10 @@ def contender(who, enter, options=()):
     return Contender(enter, options, process=who if who in ("JAX", "PyTorch") else "NumPy")
 
 
-def looping_jax(enter, in_one_kernel=UNROLLING):
+def looping_jax(enter, options=UNROLLING):
     """JAX as it comes, and told to make one kernel of any loop that it can, which uses one core."""
-    whole = Contender(enter, in_one_kernel, cores=("one",), process=ONE_KERNEL)
-    return {"JAX": contender("JAX", enter, UNROLLING), ONE_KERNEL: whole}
+    whole = Contender(enter, options, cores=("one",), process=ONE_KERNEL)
+    return {"JAX": contender("JAX", enter, options), ONE_KERNEL: whole}
 
 
 def call(name, title, f, targets, agrees, *args):

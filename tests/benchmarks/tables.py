@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from toolz import unique
 
-from tests.benchmarks.rows import Row
+from tests.benchmarks.rows import ONE_KERNEL, Row
 
 MOST_PEER_COLUMNS = 4
 
@@ -66,6 +66,8 @@ def cells(outcome, peers, peak):
     line["Ratio"], line["Target"] = ratio_and_target(outcome)
     if outcome.fault:
         return line
+    if {ONE_KERNEL, "JAX"} <= outcome.results.keys():
+        line["To JAX as installed"] = figure(outcome.results["JAX"].each / own.each)
     if row.peak_seconds:
         line["Share of peak"] = f"{row.peak_seconds(peak) / own.each:.0%}"
         line["Compiling"] = f"{max(0, own.first - own.each * own.count):.2f} s"

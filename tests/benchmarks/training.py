@@ -3,7 +3,7 @@
 from functools import partial
 
 from tests.benchmarks import with_funcnet, with_peers
-from tests.benchmarks.rows import Entry, Row, contender, learnt, looping_jax
+from tests.benchmarks.rows import UNROLLING, Entry, Row, contender, learnt, looping_jax
 from tests.benchmarks.workloads import data_of, weights_of
 
 TRAINERS = {
@@ -25,10 +25,15 @@ def enter_peer(who, w, *option):
 def training_row(w):
     entered = {"funcnet": contender("funcnet", partial(with_funcnet.enter, w))}
     enter_jax = partial(enter_peer, "JAX", w)
+
+    def with_labels(options):
+        hot = [f"{option}, one-hot" for option in options if w.loss == "cross_entropy"]
+        return *options, *hot
+
     if w.kind == "images":  # XLA's convolutions are many times slower inside a loop
-        entered["JAX"] = contender("JAX", enter_jax, ("step by step",))
+        entered["JAX"] = contender("JAX", enter_jax, with_labels(["step by step"]))
     else:
-        entered |= looping_jax(enter_jax, in_one_kernel=("rolled",))
+        entered |= looping_jax(enter_jax, with_labels(UNROLLING))
     for who, options in [("PyTorch", ("eager", "compiled")), ("scikit-learn", ())]:
         if who == "PyTorch" or with_peers.sklearn_can(w):
             entered[who] = contender(who, partial(enter_peer, who, w), options)

@@ -50,10 +50,10 @@ def jitted(f, args):
 
 
 def unroll_of(option):
-    return int(option.removeprefix("unroll ")) if option.startswith("unroll") else 1
+    return int(option.removeprefix("unroll ")[0]) if option.startswith("unroll") else 1
 
 
-def jax_tools(w, unroll):
+def jax_tools(w, unroll, one_hot=False):
     import jax
     import optax
     from jax import lax
@@ -71,6 +71,8 @@ def jax_tools(w, unroll):
     tools = {"recur": recur, "convolve": convolve, "relu": jax.nn.relu, "softmax": jax.nn.softmax}
     tools["linear"] = lambda x, matrix, bias: x @ matrix + bias
     tools["cross_entropy"] = lambda *a: optax.softmax_cross_entropy_with_integer_labels(*a).mean()
+    if one_hot:
+        tools["cross_entropy"] = lambda *a: optax.softmax_cross_entropy(*a).mean()
     return tools
 
 
@@ -79,7 +81,9 @@ def jax_trainer(w, weights, x, y, option):
     import optax
 
     jax.config.update("jax_enable_x64", w.dtype == "float64")
-    loss = partial(loss_of, w, jax.numpy, jax_tools(w, unroll_of(option)))
+    if one_hot := option.endswith("one-hot"):  # whole labels keep a loop from being one kernel
+        y = np.eye(weights[-1].shape[1], dtype=w.dtype)[y]
+    loss = partial(loss_of, w, jax.numpy, jax_tools(w, unroll_of(option), one_hot))
     own = optax.rmsprop(0.001, 0.99, 1e-6, eps_in_sqrt=False)
     optimizer = own if w.optimizer == "own" else getattr(optax, w.optimizer)(w.rate)
     whole = w.batch == w.rows
@@ -96,7 +100,7 @@ def jax_trainer(w, weights, x, y, option):
 
     p, order = [(matrix[:-1], matrix[-1]) for matrix in weights], None if whole else order_of(w)
     x, y, start = jax.device_put((x, y, (p, optimizer.init(p))))
-    if option == "step by step":
+    if option.startswith("step by step"):
         prepare = jitted(step, (x, y, start, order[0]))[0]
         run = partial(reduce, lambda last, rows: prepare()(x, y, last[0], rows), order, [start])
     else:

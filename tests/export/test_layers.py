@@ -1,5 +1,7 @@
 """Layers, convolutions and pools become the operators that ONNX Runtime is quick at."""
 
+import random
+
 import numpy as np
 import pytest
 from toolz import compose_left
@@ -7,6 +9,7 @@ from toolz import compose_left
 import funcnet as fn
 from funcnet.export.program import Program
 from tests.export.running import SUFFIXES, assert_same, exported, over_rows, session_of
+from tests.generated import cases
 
 onnx = pytest.importorskip("onnx")
 onnx_model = pytest.importorskip("funcnet.export.onnx_model")
@@ -42,7 +45,9 @@ def test_images_have_their_channels_moved_once(tmp_path, channels, first):
         *(np.ravel, layer(30, 3, fn.identity)),
     )
     found = operators(f, images(2, 13, 15, channels), tmp_path)
-    assert found == [first, *["Conv", "Relu", "MaxPool"] * 2, "Reshape", "MatMul", "Add"]
+    pool = ["MaxPool", "Equal", "Not", "Cast", "MaxPool", "Less", "Where"]  # the second for NaN
+    assert found[0] == first
+    assert sorted(found[1:]) == sorted([*["Conv", "Relu", *pool] * 2, "Reshape", "MatMul", "Add"])
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -71,3 +76,31 @@ def test_slices_in_another_order_are_not_taken_for_a_convolution():
 
     x = images(4, 4, 2)
     assert_same(exported(".onnx", f, x)(x), f(x), 1e-4)
+
+
+@cases(20)
+def test_a_convolution_may_differ_from_axis_to_axis(seed):
+    rng = random.Random(seed)
+    height, width, down, across = (rng.randint(1, 3) for _ in range(4))
+    pads = [(rng.randrange(3), rng.randrange(3)), (rng.randrange(3), rng.randrange(3)), (0, 0)]
+
+    def f(image):
+        x = np.pad(image, pads)
+        tall, wide = x.shape[0] - height + 1, x.shape[1] - width + 1
+        corners = np.ndindex(height, width)
+        shifted = [x[i : i + tall : down, j : j + wide : across] for i, j in corners]
+        return layer(height * width * 2, 3, fn.identity)(np.concatenate(shifted, axis=-1))
+
+    x = images(7, 9, 2)
+    assert_same(exported(".onnx", f, x)(x), f(x), 1e-4)
+
+
+@pytest.mark.parametrize("place", [(0, 0), (3, 4), (7, 7)])
+def test_a_nan_in_an_image_reaches_the_result(place):
+    f = compose_left(
+        *(fn.windows(3), layer(9, 4, fn.relu), fn.max_pool(2), np.ravel, layer(36, 3, fn.softmax))
+    )
+    x = images(2, 8, 8, 1)
+    x[1][place] = np.nan
+    (found,) = over_rows(".onnx", f, x[0])(x)
+    assert np.isnan(found).tolist() == [[False] * 3, [True] * 3]

@@ -28,6 +28,8 @@ from tests.programs import KEYS, ODD, PROGRAMS
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
+OF_WHOLES = "hash", "bitwise_and"
+
 # It prints each array on a line: its shape, a bar, and its numbers. Any warning is an error.
 DRIVER = """
 (defvar inf sb-ext:double-float-positive-infinity)
@@ -120,7 +122,7 @@ def assert_same(calls, found, rtol=1e-11):
 
 def test_every_operator_is_in_the_prelude():
     missing = {name for name in OPERATORS if f"%{name}" not in lisp._prelude()}
-    assert missing == {"list", "elt", *map(word, SPECIAL)}  # Lisp's own, and what is spelt out
+    assert missing == {"list", "elt", "noise", *map(word, SPECIAL)}  # Lisp's own, or lowered
 
 
 def test_generated_programs_agree(results):
@@ -145,10 +147,10 @@ def test_loops_branches_and_odd_names_agree(results):
 def test_each_function_of_numbers_is_right_at_the_edges(results):
     def everything(x):
         a, b, whole = lift(x[:, None]), lift(x), lift(np.arange(-3, 3))
-        made = {"noise": apply("noise", whole, lift(np.array(2**40, INT)))}
+        made = {op: apply(op, whole, lift(np.array(2**40 + 5, INT))) for op in OF_WHOLES}
         for op, rule in ELEMENTWISE.items():
             count = getattr(rule.value, "nin", 2 if op == "times" else 1)
-            if op not in ("noise", "where", "floor_divide", "and", "or", "not"):
+            if op not in (*OF_WHOLES, "where", "floor_divide", "and", "or", "not"):
                 made[op] = apply(op, *(a, b)[:count])
         return {op: traced(node) for op, node in made.items()}
 
@@ -178,7 +180,9 @@ def test_what_is_printed_is_read_by_sbcl(sbcl, tmp_path):
 
 def test_a_file_records_its_names_checks_its_arguments_and_leaves_lisp_alone(sbcl, tmp_path):
     names = tuple(key for key in KEYS if isinstance(key, str))
-    program = Program(fn.quote(lambda x: x + 1, np.ones(2, np.float32)), True, names, (1, True))
+    program = Program(
+        fn.quote(lambda x: x + 1, np.ones(2, np.float32)), True, {(): names}, (1, True)
+    )
     (tmp_path / "model.lisp").write_text(lisp.source(program), encoding="ascii")
     code = """(strictly "model.lisp")
         (dolist (name *columns*) (show (map 'vector #'char-code name)))
@@ -213,3 +217,26 @@ def test_a_users_primitive_is_refused_by_name():
     quoted = fn.quote(primitive(math.cbrt, lambda g, y, x: (g / (3 * y * y),)), 8.0)
     with pytest.raises(ValueError, match="cbrt"):
         lisp.source(Program(quoted))
+
+
+@pytest.mark.parametrize("command", [["ecl", "--norc", "--shell"], ["clisp", "-norc"]])
+def test_other_lisps_never_give_a_number_in_place_of_nan_or_infinity(command, tmp_path):
+    if not shutil.which(command[0]):
+        pytest.skip(f"{command[0]} is not installed.")
+    functions = [np.sqrt, np.log, lambda x: np.log(x + 1), lambda x: 2 * np.arccos(2 * x) + 1]
+    functions += [lambda x: np.tanh(x**0.5), lambda x: np.maximum(np.sqrt(x), 0)]
+    functions += [lambda x: np.sum(np.log(x * np.arange(2.0))), lambda x: 0 / (x + 1)]
+    sound = [lambda x: np.max(fn.softmax(x * np.arange(3))), lambda x: fn.uniform((1, x))]
+    sound += [lambda x: np.where(x > 0, np.sqrt(x), 3.0), fn.gradient(lambda x: abs(x) ** 1.5)]
+    for i, f in enumerate(functions + sound):
+        fn.export(f, tmp_path / f"{i}.lisp", 1.0)
+    (tmp_path / "run.lisp").write_text(
+        f"""(dotimes (i {len(functions + sound)})
+              (load (format nil "~a.lisp" i) :verbose nil)
+              (let ((y (ignore-errors (funcall 'predict -1))))
+                (if (realp y) (format t "~f~%" y) (format t "none~%"))))"""
+    )
+    done = subprocess.run([*command, "run.lisp"], cwd=tmp_path, capture_output=True, text=True)
+    lines = done.stdout.split()
+    assert lines[: len(functions)] == ["none"] * len(functions)
+    assert_allclose(list(map(float, lines[len(functions) :])), [f(-1.0) for f in sound])

@@ -122,7 +122,7 @@ def test_what_cannot_be_exported_leaves_the_old_file(tmp_path):
         ((plain, path, 1.0), TypeError, "no example arguments"),
         ((plain, path), fn.TraceError, "can be quoted"),
         ((NetClassifier(), path), ValueError, "not fitted"),
-        ((lambda x: {object(): x}, path, 1.0), TypeError, "plain keys"),
+        ((lambda x: {frozenset(): x}, path, 1.0), TypeError, "plain keys"),
     ]:
         with pytest.raises(error, match=message):
             fn.export(*args)
@@ -173,3 +173,40 @@ def test_a_classifier_gives_the_same_number_in_lisp(tmp_path):
         file.write('(format t "~,12f" (aref (cl-user::predict \'(1 2)) 1))')
     printed = subprocess.run(["sbcl", "--script", path], capture_output=True, check=True).stdout
     assert float(printed) == pytest.approx(net.predict_proba([[1, 2]])[0, 1])
+
+
+def test_an_output_keeps_its_name_beside_one_that_is_numbered(tmp_path):
+    def model(w):
+        return lambda x: {"price": w * x["price"], "price1": -w * x["price"]}
+
+    def loss(predicted, expected):
+        return np.mean((predicted["price"] - expected) ** 2)
+
+    result = fn.fit(model, 1.0, {"price": X[:, 0]}, X[:, 0], loss=loss, epochs=1)
+    fn.export(result, path := tmp_path / "model.onnx")
+    found = session_of(path).run(["price1", "price2"], {"price": np.ones(1)})
+    assert np.ravel(found).tolist() == [-1, 1]
+
+
+def test_a_frame_deep_in_the_inputs_goes_by_name(tmp_path):
+    def inputs(*columns):
+        return {"user": {"profile": pd.DataFrame(X, columns=["a", "b"])[list(columns)]}}
+
+    result = fn.least_squares(
+        lambda w: lambda x: x["user"]["profile"] @ w, X[0], inputs("a", "b"), X[:, 0]
+    )
+    (found,) = exported(".py", result)(inputs("b", "a"))
+    np.testing.assert_allclose(found, result.predict(inputs("a", "b")))
+
+
+@pytest.mark.parametrize("suffix", [".py", ".onnx"])
+def test_ids_that_floats_would_round_are_refused(suffix):
+    def model(w):
+        return lambda i: fn.aref(w, i % 4)
+
+    result = fn.fit(model, np.arange(4.0), np.arange(4), np.arange(4), epochs=1)
+    one, many = exported(suffix, model(np.arange(4.0)), 0), exported(suffix, result)
+    assert (one(2**52 + 3), many(np.array([2**52 + 3]))) == ([3], [3])
+    for call in (lambda: one(2**53 + 3), lambda: many(np.array([1, 2**53 + 3]))):
+        with pytest.raises(Exception, match=r"exact below|rounded"):
+            call()

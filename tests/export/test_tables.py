@@ -23,7 +23,7 @@ pytestmark = pytest.mark.parametrize("suffix", SUFFIXES)
 REFUSED = {".py": {"call"}, ".onnx": {"call", "eigh"}}
 SIZES = [0, 1e-30, 1e-9, 0.3, 0.5, 0.999, 1, 1.001, 2, 2.5, 15, 30, 88, 710, 1e10, 1e30, np.inf]
 EDGES = np.array([*SIZES, *np.negative(SIZES), np.nan])
-NOT_OF_FLOATS = {"where", "and", "or", "not", "noise", "floor_divide"}
+NOT_OF_FLOATS = {"where", "and", "or", "not", "hash", "bitwise_and", "floor_divide"}
 BINARY = {op for op, rule in ELEMENTWISE.items() if getattr(rule.value, "nin", 1) == 2} | {"times"}
 
 
@@ -49,8 +49,7 @@ def test_functions_of_numbers_keep_their_digits_and_their_limits(suffix, dtype):
     f = with_outputs(lambda a, b: [apply(op, *(a, b)[: 1 + (op in BINARY)]) for op in ops], a, b)
     info, wrong = np.finfo(dtype), []
     for op, found, wanted in zip(ops, exported(suffix, f)(a, b), f(a, b).values(), strict=True):
-        # The first cancels near 0, and the kernel of the second is only that near.
-        rough = op == "logaddexp" or (suffix, dtype, op) == (".onnx", SINGLE, "sigmoid")
+        rough = op == "logaddexp"  # which cancels near 0
         same = np.isclose(found, wanted, 16 * info.eps, info.eps if rough else info.tiny, True)
         if not same.all() or found.dtype != wanted.dtype:
             wrong.append((op, a[~same][:4], b[~same][:4], found[~same][:4], wanted[~same][:4]))
@@ -61,7 +60,8 @@ def test_whole_numbers_and_truth_values_are_exact(suffix):
     def outputs(a, b):
         a, b = cast(a, INT), cast(b, INT)
         large, p, q = a * (2**55 + 1), cast(a, BOOL), cast(b, BOOL)
-        ops = ["floor_divide", "fmod", "maximum", "minimum", "times", "less", "not_equal", "noise"]
+        ops = ["floor_divide", "fmod", "maximum", "minimum", "times", "less", "not_equal", "hash"]
+        ops += ["bitwise_and"]
         return [
             *(apply(op, x, y) for op in ops for x, y in [(a, b), (large, b), (a, large)]),
             *(apply(op, large) for op in ["absolute", "sign", "relu", "negative"]),

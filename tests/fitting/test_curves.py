@@ -175,12 +175,12 @@ def test_a_model_that_draws_is_refused():
         fn.least_squares(lambda w: lambda t: w * t + rng.normal(), 1.0, T, T)
 
 
-def test_many_rows_take_no_more_calls_of_the_model_than_few():
+def test_many_rows_take_no_more_calls_of_the_model_than_few(capsys):
     def count(rows):
-        t, calls = np.linspace(0, 10, rows), []
-        model = lambda w: calls.append(w) or model_of(decay)(w)  # noqa: E731
+        t = np.linspace(0, 10, rows)
+        model = lambda w: print("called") or model_of(decay)(w)  # noqa: E731
         assert_allclose(fn.least_squares(model, [1, 1], t, decay(t, 5, 0.5)).weights, [5, 0.5])
-        return len(calls)
+        return capsys.readouterr().out.count("called")
 
     assert count(100_000) == count(10) <= 2
 
@@ -231,3 +231,10 @@ def test_mistakes_are_named(start, rows, sigma, words):
         fn.least_squares(
             model_of(lambda t, a, b: a * t * b**0.5), start, T[:rows], T[:rows], sigma=sigma
         )
+
+
+def test_a_dose_of_zero_has_a_slope():
+    x, y = [0, 0.1, 0.3, 1, 3, 10, 30], [0.01, 0.02, 0.07, 0.48, 1.32, 1.89, 1.97]
+    model = model_of(lambda x, top, ec50, n: top / (1 + (ec50 / x) ** n))
+    found = fn.least_squares(model, [2, 2, 1.5], x, y).weights
+    assert_allclose(found, [2.0006, 2.0045, 1.6850], atol=5e-5)

@@ -41,18 +41,17 @@ def test_a_score_sees_the_predictions_and_validation_rows_can_be_weighted():
         assert_allclose(state.validation_loss, np.average((predicted - Y) ** 2, weights=range(40)))
 
 
-def test_unshuffled_batches_go_in_order_and_a_kept_trainer_traces_no_more():
-    calls = []
-    kept = trainer(lambda w: calls.append(1) or fn.make_neuron(w))
+def test_unshuffled_batches_go_in_order_and_a_kept_trainer_traces_no_more(capsys):
+    kept = trainer(lambda w: print("called") or fn.make_neuron(w))
     w = state = np.zeros(4)
-    counts = set()
+    counts = []
     for _ in range(3):
         ((state, _),) = epochs_of(kept.run(state, X, Y, batch_size=20, shuffle=False), 1)
-        counts.add(len(calls))
+        counts.append(capsys.readouterr().out.count("called"))
         for x, y in ((X[:20], Y[:20]), (X[20:], Y[20:])):
             w = w - 0.1 * 2 * x.T @ (x @ w - y) / 20
     assert_allclose(state.weights, w)
-    assert len(counts) == 1
+    assert counts == [2, 0, 0]
 
 
 def test_a_small_step_compiles_at_once_and_a_huge_one_waits():
@@ -69,14 +68,12 @@ def test_fit_starts_afresh_from_the_weights_of_a_fit():
     assert (second.weights, second.state.epoch) == (same.weights, 1)
 
 
-def test_fit_runs_the_models_python_only_as_often_as_one_quote_does():
-    calls = []
-
+def test_fit_runs_the_models_python_only_as_often_as_one_quote_does(capsys):
     def model(w):
-        calls.append(w)
+        print("called")
         return fn.make_neuron(w)
 
     fn.quote(lambda w, x: model(w)(x), np.zeros(4), X[0])
-    once = len(calls)
+    once = capsys.readouterr().out
     fn.fit(model, np.zeros(4), X, Y, epochs=2, validation=(X, Y)).predict(X)
-    assert len(calls) == 2 * once
+    assert capsys.readouterr().out == once

@@ -109,3 +109,23 @@ def test_it_lets_fit_learn_the_raw_penguins():
 
     assert score(net) < 0.05
     assert score(lambda w: compose_left(scale, net(w))) > 0.87
+
+
+@pytest.mark.parametrize("first", [1.7e9, 51.5e4])
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_scaling_before_float32_weights_keeps_every_value(first, by_hand):
+    x = first + np.arange(200)[:, None] * (1 if first > 1e9 else 1e-3)
+    mean, deviation, y = x.mean(axis=0), x.std(axis=0), np.linspace(0, 1, 200)
+    scale = (lambda row: (row - mean) / deviation) if by_hand else fn.make_scaler(x)
+
+    def model(w):
+        return lambda row: fn.make_neuron(w)(scale(row))
+
+    result = fn.fit(model, np.ones(1, np.float32), x, y, epochs=1)
+    assert len(set(result.predict(x))) == 200
+    assert result.predict(x).dtype == np.float32
+
+
+def test_three_times_of_one_day_are_not_a_constant():
+    days = 2460000.5 + np.array([0, 0.125, 0.25])
+    np.testing.assert_allclose(fn.make_scaler(days)(days), np.sqrt(1.5) * np.array([-1, 0, 1]))

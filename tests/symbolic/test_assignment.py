@@ -176,7 +176,7 @@ def assign(a, key, value):
         (lambda a: assign(a, 0, a), ValueError, "broadcasts to shape"),
         (lambda a: assign(a, 3, 0), IndexError, "from -3 to 2"),
         (lambda a: assign(a, a[0] > 0, 0), IndexError, "mask of shape"),
-        (lambda a: fn.fold(lambda s, i: assign(a[1:], i, s)[0, 0], 0.0, [0]), TypeError, "outside"),
+        (lambda a: fn.fold(lambda s, i: assign(a, i, s)[0, 0], 0.0, [0, 1]), TypeError, "outside"),
     ],
 )
 def test_refusals(f, error, words):

@@ -22,7 +22,7 @@ def reused_buffer(x):
 
 
 def accumulated_in_place(x):
-    h = np.zeros(2)
+    h = np.zeros_like(x, shape=2)
     h += x
     h *= x
     return h.sum()

@@ -164,6 +164,7 @@ CALLS = {
     "roll": lambda f, x, y: [f(x, 1), f(x, -1, axis=1)],
     "full_like": lambda f, x, y: [f(x, -1), f(x, y[0, 0]), f(x, 2.5, dtype=int)],
     "astype": lambda f, x, y: [f(x, bool), f(x > 1, float), f(np.where(abs(x) < 9, x, 0), int)],
+    "left_shift right_shift": lambda f, x, y: [f((x > 1) * 5 - 9, 2), f(77, (y > 1) * 3)],
     "size": lambda f, x, y: [f(x), f(x, 1)],
 }
 CALLS = {attrgetter(name)(np): calls for names, calls in CALLS.items() for name in names.split()}

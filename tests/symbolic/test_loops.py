@@ -212,19 +212,28 @@ def test_an_until_that_runs_out_is_an_error(run, size):
 @pytest.mark.parametrize(
     ("f", "words"),
     [
-        (lambda v: fn.fold(np.append, v, v), r"state went from \(2,\) to \(3,\)"),
-        (lambda v: fn.fold(lambda s, x: (*s, x), (0, 0), v), "keep its shape"),
+        (lambda v: fn.scan(np.append, v, v), r"state went from \(2,\) to \(3,\)"),
+        (lambda v: fn.scan(lambda s, x: (*s, x), (0, 0), v), "keep its shape"),
         (lambda v: fn.scan(lambda s, x: {"a": v * x}, {"a": v[:1]}, v), r"state\['a'\] went"),
         (lambda v: fn.until(lambda s: s.size > 5, lambda s: np.append(s, s), v), "keep its shape"),
         (lambda v: fn.fold(lambda s, x, y: s, 0, v, range(3)), r"equally many rows.*\[2, 3\]"),
         (lambda v: fn.fold(lambda s, x: s, v, 5), r"range\(n\)"),
-        (lambda v: fn.fold(lambda s, x: None, 0, v), "None"),
+        (lambda v: fn.scan(lambda s, x: None, 0, v), "None"),
         (lambda v: fn.until(abs, abs, v, max_steps=-1), "max_steps"),
     ],
 )
 def test_mistakes_are_named(run, f, words):
     with pytest.raises((ValueError, TypeError), match=words):
         run(f, np.ones(2))
+
+
+def test_a_fold_whose_state_changes_shape_is_plain_reduce_and_is_refused_when_traced():
+    def grown(v):
+        return fn.fold(np.append, v, v)
+
+    assert_array_equal(grown(np.ones(2)), np.ones(4))
+    with pytest.raises(ValueError, match=r"state went from \(2,\) to \(3,\)"):
+        fn.quote(grown, np.ones(2))
 
 
 def test_a_body_cannot_act_on_what_is_outside_it():
@@ -238,7 +247,7 @@ def test_a_body_cannot_act_on_what_is_outside_it():
         fn.fold(lambda s, x: np.add(total, x, out=total)[0], 0.0, v)
         return total
 
-    for f, words in ((appending, "outside the call"), (adding, "from outside it in place")):
+    for f, words in ((appending, "pure function"), (adding, "from outside it in place")):
         with pytest.raises(fn.TraceError, match=words):
             fn.quote(f, np.ones(2))
 

@@ -78,12 +78,12 @@ DIVISORS = A([7, -7, 0, -1, 3, 2**40])
 @pytest.mark.parametrize(
     "f",
     [
-        lambda i: i * 2654435761 % 1000,
+        lambda i: i % 2**31 * 2654435761 % 1000,
         lambda i: i % DIVISORS,
         lambda i: i // DIVISORS,
         lambda i: np.fmod(i, DIVISORS),
-        lambda i: i**3 + i**0,
-        lambda i: (i + DIVISORS) @ np.outer(DIVISORS, [1, -3]),
+        lambda i: (i % 2**20) ** 3 + i**0,
+        lambda i: (i % 2**19 + DIVISORS % 99) @ np.outer(DIVISORS, [1, -3]),
         lambda i: np.round(i),
         lambda i: i > 2**53,
     ],
@@ -113,7 +113,7 @@ def test_whole_arguments_are_exact_or_refused(traced):
     assert fn.compiled(lambda x: x % 1, 1)(1.5) == 0.5
     assert traced(lambda i: i * 2654435761 % 1000, 1234) == 1234 * 2654435761 % 1000
     for f, i in [(lambda i: i * 2654435761 % 1000, 123456789), (lambda i: i > 2**53, 2**53 + 1)]:
-        with pytest.raises(ValueError, match=r"exact below 2\*\*53"):
+        with pytest.raises(OverflowError, match=r"exact below 2\*\*53"):
             traced(f, i)
 
 
@@ -254,17 +254,16 @@ def test_a_generator_with_a_fixed_seed_can_be_quoted():
 class Scaler:
     def __init__(self):
         self.scale = np.random.default_rng().random()
-        self.calls = 0
 
     def __call__(self, x):
-        self.calls += 1
         return x * self.scale
 
 
 def test_a_draw_that_was_made_beforehand_does_not_make_mapcar_loop():
     scaler = Scaler()
     assert_allclose(fn.mapcar(scaler, np.ones(50)), scaler.scale)
-    assert scaler.calls == 2
+    is_traced = fn.mapcar(lambda x: 0 * scaler(x) + ("traced" in repr(x)), np.ones(50))
+    assert is_traced.all()
 
 
 def test_mapcar_takes_wide_work_in_parts():

@@ -39,9 +39,12 @@
 (defun %until (f start &key turns tape)
   (run-loop f start '() turns tape (lambda (states) (first (last states)))))
 
-(defun %require (done &key turns)
-  (each (lambda (x) (or x (error "Expected a loop to be done within ~a turns, but it isn't." turns)))
-        done))
+(defun %require (truth &key turns reason)
+  (each (lambda (x)
+          (cond (x)
+                (reason (error "A check failed: ~a." reason))
+                (t (error "Expected a loop to be done within ~a turns, but it isn't." turns))))
+        truth))
 
 (defun %text (&rest parts)
   (format nil "~{~a~}" (mapcar (lambda (x) (if (integerp x) (code-char x) x)) parts)))

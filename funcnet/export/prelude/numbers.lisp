@@ -1,39 +1,38 @@
 ;;; Arithmetic, number by number, with IEEE's NaN and infinities in place of errors.
 ;;; In these files, %name is the operator that a form calls name, and a plain name is Lisp's own.
+;;; Outside SBCL, NaN and the infinities are keywords, on which arithmetic is an error.
 
 (defmacro without-traps (&body body)
   #+sbcl `(sb-int:with-float-traps-masked (:overflow :invalid :divide-by-zero) ,@body)
-  #-sbcl `(progn ,@body))
+  #-sbcl `(#+clisp ext:without-floating-point-underflow #-clisp progn ,@body))
 
-(defparameter inf
-  #+sbcl sb-ext:double-float-positive-infinity
-  #-sbcl most-positive-double-float)
+(defparameter inf #+sbcl sb-ext:double-float-positive-infinity #-sbcl :inf)
 
-(defparameter -inf (- inf))
+(defparameter -inf #+sbcl (- inf) #-sbcl :-inf)
 
-(defparameter nan (without-traps (- inf inf)))
+(defparameter nan #+sbcl (without-traps (- inf inf)) #-sbcl :nan)
 
 (defun nanp (x)
   #+sbcl (and (floatp x) (sb-ext:float-nan-p x))
-  #-sbcl (/= x x))
+  #-sbcl (eq x nan))
+
+(defun comparable (x)
+  #+sbcl x
+  #-sbcl (case x (:inf most-positive-double-float) (:-inf most-negative-double-float) (t x)))
 
 (defun finitep (x)
-  (and (not (nanp x)) (< -inf x inf)))
+  (and (not (nanp x)) (< (comparable -inf) (comparable x) (comparable inf))))
 
 (defun double (x)
-  (case x
-    ((nil) 0d0)
-    ((t) 1d0)
-    ((inf) inf)
-    ((-inf) -inf)
-    ((nan) nan)
-    (otherwise (float x 1d0))))
+  (if (realp x)
+      (float x 1d0)
+      (ecase x ((nil) 0d0) ((t) 1d0) ((inf :inf) inf) ((-inf :-inf) -inf) ((nan :nan) nan))))
 
 (defun below (a b)
-  (and (not (nanp a)) (not (nanp b)) (< a b)))
+  (and (not (nanp a)) (not (nanp b)) (< (comparable a) (comparable b))))
 
 (defun same (a b)
-  (and (not (nanp a)) (not (nanp b)) (= a b)))
+  (and (not (nanp a)) (not (nanp b)) (= (comparable a) (comparable b))))
 
 (defun on-numbers (f &rest arrays)
   "F on each place. Whole numbers become floats when they meet one."
@@ -68,7 +67,7 @@
          (cond ((= a -1) 1d0) ((eq (> (abs a) 1) (> b 0)) inf) (t 0d0)))
         ((plusp (float-sign a)) (expt a b))
         ((= b (floor b)) (* (if (oddp (floor b)) -1 1) (expt (- a) b)))
-        ((or (zerop a) (= a -inf)) (expt (- a) b))
+        ((or (zerop a) (same a -inf)) (expt (- a) b))
         (t nan)))
 
 (defun %expt (a b) (each (lambda (a b) (power (double a) (double b))) a b))
@@ -185,14 +184,16 @@
 
 (defun %not (x) (each #'not x))
 
-(defun %noise (index key)
-  (each (lambda (bits key)
-          (dolist (half (list key (ash key -32)) (ldb (byte 24 8) bits))
-            (incf bits half)
-            (dolist (mixer '(#x9E3779B9 #xB504F333))
-              (let ((low (ldb (byte 32 0) bits)))
-                (setf bits (* (logxor low (ash low -15)) mixer))))))
-        index key))
+(defun %logand (a b) (each #'logand a b))
+
+(defun %hash (key index)
+  "64 bits that look random: the number at INDEX in SplitMix64's sequence from KEY."
+  (each (lambda (key index)
+          (let ((bits (ldb (byte 64 0) (+ key (* (1+ index) #x9E3779B97F4A7C15)))))
+            (loop for (shift multiplier) in '((30 #xBF58476D1CE4E5B9) (27 #x94D049BB133111EB) (31 1))
+                  do (setf bits (ldb (byte 64 0) (* (logxor bits (ash bits (- shift))) multiplier))))
+            (if (logbitp 63 bits) (- bits (ash 1 64)) bits)))
+        key index))
 
 (defun %stop-gradient (x) x)
 

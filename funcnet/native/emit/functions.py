@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from funcnet.native.emit.ir import BITS, FLOATS, Value, suffix_of
-from funcnet.symbolic.expression.elementwise import MIXERS
+from funcnet.symbolic.expression.elementwise import MIXERS, STRIDE
 
 
 class Format(NamedTuple):
@@ -182,13 +182,11 @@ def _floor_divide(a: Value, b: Value) -> Value:
     )
 
 
-def _noise(place: Value, key: Value) -> Value:
-    bits = convert(place, "i32")
-    for half in (key, key >> 32):
-        bits = bits + convert(half, "i32")
-        for mixer in MIXERS:
-            bits = (bits ^ (bits >> 15)) * (mixer - (1 << 32))
-    return convert(bits >> 8, "i64", unsigned=True)
+def _hash(key: Value, place: Value) -> Value:
+    bits: Value = key + (place + 1) * STRIDE
+    for shift, multiplier in MIXERS:
+        bits = (bits ^ (bits >> shift)) * multiplier
+    return bits
 
 
 _RARE = "tan sinh cosh log2 log10 hypot fmod arcsin arccos arctan arctan2 arcsinh arccosh arctanh"
@@ -226,5 +224,6 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "and": operator.and_,
     "or": operator.or_,
     "not": lambda x: x ^ 1,
-    "noise": _noise,
+    "bitwise_and": operator.and_,
+    "hash": _hash,
 }

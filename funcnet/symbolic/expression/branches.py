@@ -13,8 +13,8 @@ Test = Callable[[Node], bool]
 HARMLESS: dict[str, float] = {"position": 0, "require": True}
 
 
-def chosen(condition: Node, yes: Nodes, no: Nodes, first: int) -> Nodes:
-    """The results of the path that `condition` picks. A row's variables start at `first`."""
+def on_paths(condition: Node, yes: Nodes, no: Nodes, first: int) -> tuple[Nodes, Nodes]:
+    """The nodes of two paths, each guarded by `condition`. A row's variables start at `first`."""
     is_outer = older_than(first if condition.newest >= first else 0)
     before = {*walk([condition], is_outer), *set(walk(yes, is_outer)) & set(walk(no, is_outer))}
 
@@ -23,8 +23,7 @@ def chosen(condition: Node, yes: Nodes, no: Nodes, first: int) -> Nodes:
             results, taken, lambda x: not is_outer(x), lambda x: x in before or is_outer(x)
         )
 
-    pairs = zip(on_path(yes, condition), on_path(no, apply("not", condition)), strict=True)
-    return tuple(a if a is b else where(condition, a, b) for a, b in pairs)
+    return on_path(yes, condition), on_path(no, apply("not", condition))
 
 
 def guarded(outputs: Nodes, taken: Node, is_own: Test, skip: Test | None = None) -> Nodes:

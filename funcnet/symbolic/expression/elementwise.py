@@ -11,8 +11,10 @@ from funcnet.symbolic.expression.nodes import Array, Node, apply, cast
 
 times, where, sqrt = partial(apply, "times"), partial(apply, "where"), partial(apply, "sqrt")
 
-# Multipliers that spread 32 bits well: the odd numbers nearest 2**32 / golden ratio and / sqrt(2).
-MIXERS = (0x9E3779B9, 0xB504F333)
+# The constants of SplitMix64 (Steele, Lea and Flood, 2014), as int64: its stride, and for each
+# round of mixing a shift and a multiplier.
+STRIDE = 0x9E3779B97F4A7C15 - 2**64
+MIXERS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64), (31, 1))
 
 
 def times_value(a: Array, b: Array) -> Array:
@@ -23,15 +25,18 @@ def times_value(a: Array, b: Array) -> Array:
     return np.where((a == 0) | (b == 0), 0, product)
 
 
-def noise_value(place: Array, key: Array) -> Array:
-    """A whole number below 2**24 that looks random, and depends only on `place` and `key`."""
-    bits = place
-    for half in (key, key >> 32):
-        bits = bits + half
-        for mixer in MIXERS:
-            bits = bits & 0xFFFFFFFF
-            bits = (bits ^ (bits >> 15)) * mixer
-    return (bits & 0xFFFFFFFF) >> 8
+def hash_value(key: Array, place: Array) -> Array:
+    """64 bits that look random: the number at `place` in SplitMix64's sequence from `key`."""
+    bits: Array = key + (place + 1) * STRIDE
+    for shift, multiplier in MIXERS:
+        bits = (bits ^ (bits >> shift) & (2 ** (64 - shift) - 1)) * multiplier
+    return bits
+
+
+def bitwise_xor(a: Node, b: Node) -> Node:
+    """The bits that only one of them has. The two terms share none, so nothing overflows."""
+    both = apply("bitwise_and", a, b)
+    return (a - both) + (b - both)
 
 
 def is_nan(x: Node) -> Node:
@@ -104,5 +109,6 @@ ELEMENTWISE: dict[str, Rule] = {
     "and": Rule(np.logical_and),
     "or": Rule(np.logical_or),
     "not": Rule(np.logical_not),
-    "noise": Rule(noise_value),
+    "bitwise_and": Rule(np.bitwise_and),  # of whole numbers only
+    "hash": Rule(hash_value),
 }

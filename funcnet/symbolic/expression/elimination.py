@@ -8,9 +8,9 @@ from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple, TypeAlias
 
+from funcnet.symbolic.expression.checks import require
 from funcnet.symbolic.expression.elementwise import sqrt, where
 from funcnet.symbolic.expression.linalg import part, transposed
-from funcnet.symbolic.expression.lookup import INDEFINITE, SINGULAR, require
 from funcnet.symbolic.expression.nodes import DOUBLE, Node, apply, cast
 from funcnet.symbolic.expression.reductions import reduce as along_axes
 from funcnet.symbolic.expression.views import concatenate, full, reshape
@@ -75,7 +75,7 @@ def _pivots(upper: Entries) -> list[Node]:
 
 def _reciprocals(pivots: list[Node]) -> list[Node]:
     """One check serves them all. Every solution reads the last, which carries it."""
-    regular = require(reduce(operator.and_, (apply("not_equal", x, 0) for x in pivots)), SINGULAR)
+    regular = require(reduce(operator.and_, (apply("not_equal", x, 0) for x in pivots)), "singular")
     return [*(1 / x for x in pivots[:-1]), cast(regular, DOUBLE) / pivots[-1]]
 
 
@@ -128,7 +128,7 @@ def cholesky(node: Node) -> Node:
         for i, x in enumerate(below, j + 1):
             root[i][j] = x * (1 / root[j][j])
     definite = apply("not", reduce(operator.or_, (x <= 0 for x in squares)))
-    root[-1][-1] = root[-1][-1] * cast(require(definite, INDEFINITE), DOUBLE)
+    root[-1][-1] = root[-1][-1] * cast(require(definite, "indefinite"), DOUBLE)
     rows = [concatenate(row, node.ndim - 1) for row in root]
     return cast(concatenate(rows, node.ndim - 2), node.dtype)
 

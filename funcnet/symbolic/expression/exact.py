@@ -1,46 +1,71 @@
-"""Whole numbers that are computed as floats, and where rounding one would change the answer."""
+"""Whole numbers that are computed as floats are checked where rounding would change the answer."""
 
-from collections.abc import Mapping
+import math
 from functools import lru_cache
 
 import numpy as np
 
-from funcnet.symbolic.expression.evaluate import evaluate
-from funcnet.symbolic.expression.nodes import COMPARISONS, Array, Node, Nodes, walk
+from funcnet.symbolic.expression.checks import only_if
+from funcnet.symbolic.expression.loop import loop_of, make_loop
+from funcnet.symbolic.expression.nodes import COMPARISONS, Node, Nodes, apply, walk, with_args
 from funcnet.symbolic.expression.views import VIEWS
 
 _KEEP_WHOLE = VIEWS | {"add", "subtract", "multiply", "negative", "power", "absolute", "contract"}
 _KEEP_WHOLE |= {"sum", "cumsum", "max", "min", "maximum", "minimum", "assemble", "take", "where"}
-_KEEP_WHOLE |= {"fmod", "cast"}
+_KEEP_WHOLE |= {"fmod", "cast", "rint", "floor"}
 
 
-def check_exact(outputs: Nodes, whole: Nodes, known: Mapping[Node, Array]) -> None:
-    """Refuse to divide or compare what comes from the `whole` variables, if it was rounded."""
-    nodes = _needed_exactly(outputs, whole)
-    for node, value in zip(nodes, evaluate(nodes, known) if nodes else (), strict=True):
-        bits = np.finfo(node.dtype).nmant + 1
-        if (largest := np.max(np.abs(value), where=np.isfinite(value), initial=0)) >= 2.0**bits:
-            raise ValueError(
-                f"Whole arguments are computed as {node.dtype}, which is exact below 2**{bits}, "
-                f"but {largest:g} is on the way to a remainder or a comparison. Use mapcar, which "
-                "keeps whole numbers whole, or pass floats if rounding does no harm."
-            )
+def is_exact(x: Node) -> Node:
+    """Where a float is small enough for its type to hold every whole number, or isn't finite."""
+    size = apply("absolute", x)
+    return apply("not", (size >= 2.0 ** (np.finfo(x.dtype).nmant + 1)) & (size < math.inf))
 
 
 @lru_cache(maxsize=64)
-def _needed_exactly(outputs: Nodes, variables: Nodes) -> Nodes:
-    whole, ends = set(variables), list[Node]()
+def exact_on(outputs: Nodes, variables: Nodes) -> Nodes:
+    """`outputs`, refusing to divide or compare what comes of these whole numbers, if rounded."""
+    return _checked(outputs, set(variables))[0]
 
-    def fits(x: Node) -> bool:
-        source = x.args[0] if x.op == "cast" else x
-        return (
-            x in whole or source.dtype.kind != "f" or (x.op == "literal" and x.params[0] % 1 == 0)
-        )
 
+def _checked(outputs: Nodes, given: set[Node]) -> tuple[Nodes, set[Node]]:
+    """The checked outputs, and which of the old nodes are whole floats that come of `given`."""
+    whole, new, states = set(given), dict[Node, Node](), dict[Node, set[int]]()
     for node in walk(outputs):
-        if not whole.isdisjoint(node.args) and all(map(fits, node.args)):
-            if node.op == "fmod" or node.op in COMPARISONS:
-                ends += node.args
+        args = tuple([new[x] for x in node.args])
+        if node.op == "loop":
+            new[node], states[node] = _checked_loop(node, args, whole)
+            continue
+        if node.op in ("last", "tape") and node.params[0] in states[node.args[0]]:
+            whole.add(node)
+        elif not whole.isdisjoint(node.args) and all(x in whole or _is_whole(x) for x in node.args):
+            if node.op == "fmod" or node.op in COMPARISONS or node.dtype.kind == "i":
+                args = tuple(_if_exact(new[x]) if x in whole else new[x] for x in node.args)
             if node.op in _KEEP_WHOLE and node.dtype.kind == "f":
                 whole.add(node)
-    return tuple(walk(ends, lambda x: x not in whole))
+        new[node] = with_args(node, args)
+    return tuple(new[x] for x in outputs), whole
+
+
+def _if_exact(x: Node) -> Node:
+    return only_if(is_exact(x), "rounded", x)
+
+
+def _is_whole(x: Node) -> bool:
+    source = x.args[0] if x.op == "cast" else x
+    return source.dtype.kind != "f" or (x.op == "literal" and x.params[0] % 1 == 0)
+
+
+def _checked_loop(node: Node, args: Nodes, whole: set[Node]) -> tuple[Node, set[int]]:
+    """A state is whole if it starts so, and stays so for as long as the others do."""
+    loop = loop_of(node)
+    if whole.isdisjoint(node.args):
+        return with_args(node, args), set()
+    given = {x for x, outer in {**loop.rows, **loop.fixed}.items() if outer in whole}
+    floats = (x for x in loop.states if x.start.dtype.kind == "f")
+    states = [x for x in floats if x.start in whole or _is_whole(x.start)]
+    while True:
+        updates, found = _checked(loop.updates, given | {x.variable for x in states})
+        if (staying := [x for x in states if x.update in found]) == states:
+            checked = make_loop(loop_of(with_args(node, args)).with_updates(updates))
+            return checked, {x.variable.newest for x in states}
+        states = staying

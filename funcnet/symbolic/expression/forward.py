@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.derive import is_flat, pull_back
 from funcnet.symbolic.expression.loop import Carried, loop_of, make_loop
 from funcnet.symbolic.expression.loop_rules import spread
 from funcnet.symbolic.expression.nodes import (
     Node,
     Nodes,
+    literal,
     make,
     older_than,
     substitute,
@@ -16,7 +18,14 @@ from funcnet.symbolic.expression.nodes import (
     with_args,
 )
 from funcnet.symbolic.expression.primitives import PRIMITIVES
-from funcnet.symbolic.expression.views import full
+from funcnet.symbolic.expression.views import VIEWS, full, unbroadcast
+
+_SUMS = VIEWS | {"add", "subtract", "negative", "sum", "cumsum", "assemble", "cast", "where"}
+_LINEAR_IN: dict[str, list[list[int]]] = {  # which of its arguments may move
+    **{op: [[0], [1]] for op in ("multiply", "times", "contract")},
+    **{op: [[0]] for op in ("divide", "take", "scatter")},
+    "solve": [[1]],
+}
 
 
 def push_forward(outputs: Nodes, tangents: Mapping[Node, Node]) -> tuple[Nodes, Nodes]:
@@ -46,7 +55,25 @@ def _tangent(node: Node, given: Sequence[Node | None]) -> Node:
     seed = variable(1 + max(x.newest for x in (node, *given) if x), node.shape, node.dtype)
     pullback = PRIMITIVES[node.op].pullback
     pairs = [(part, x) for i, x in enumerate(given) if x and (part := pullback(node, seed, i))]
+    if node.op == "call" and not _is_linear([part for part, _ in pairs], seed):
+        raise TraceError("A pullback that isn't linear in its gradient can't be run forward.")
     return substitute(pull_back(pairs, (seed,)), {seed: full(1, seed.shape, seed.dtype)})[0]
+
+
+def _is_linear(outputs: Sequence[Node], seed: Node) -> bool:
+    """Whether a user's pullback is seen to be linear in `seed`. One that clips it is not."""
+    moving = {seed}
+    for node in walk(outputs):
+        if not (places := [i for i, x in enumerate(node.args) if x in moving]):
+            continue
+        moving.add(node)
+        terms = node.args[1:] if node.op == "where" else node.args
+        if node.op in _SUMS and terms[0].dtype.kind == node.dtype.kind == "f":
+            if not all(x in moving or unbroadcast(x) is literal(0, x.dtype) for x in terms):
+                return False
+        elif places not in _LINEAR_IN.get(node.op, ()):
+            return False
+    return all(x in moving or unbroadcast(x) is literal(0, x.dtype) for x in outputs)
 
 
 def _result(like: Node, i: int) -> Node:

@@ -11,7 +11,7 @@ import numpy as np
 from funcnet.symbolic.expression.elementwise import times, where
 from funcnet.symbolic.expression.lookup import arange
 from funcnet.symbolic.expression.nodes import Array, Node, Primitive, Shape, apply, make
-from funcnet.symbolic.expression.reductions import contract
+from funcnet.symbolic.expression.reductions import contract, reduce
 from funcnet.symbolic.expression.views import (
     along,
     assemble,
@@ -146,10 +146,13 @@ def _cholesky_pullback(root: Node, g: Node, i: int) -> Node:
 
 
 def _eigh_pullback(node: Node, g: Node, i: int) -> Node:
+    """Eigenvalues that differ only by rounding are a tie, and their vectors have no slope."""
     (values, vectors), (of_values, of_vectors) = eigenpairs(node), eigenpairs(g)
     on_diagonal = apply("equal", *_places(node.shape[-1]))
-    gaps = where(on_diagonal, 1, values - transposed(values))
-    turning = times(_product(transposed(vectors), of_vectors), 1 / gaps)
+    gaps = where(on_diagonal, math.inf, values - transposed(values))
+    largest = reduce("max", apply("absolute", values), [node.ndim - 1])
+    is_tie = apply("absolute", gaps) <= largest * float(np.finfo(node.dtype).eps) ** 0.75
+    turning = times(_product(transposed(vectors), of_vectors), where(is_tie, math.nan, 1 / gaps))
     middle = where(on_diagonal, of_values, turning)
     return _through_lower(_product(_product(vectors, middle), transposed(vectors)))
 

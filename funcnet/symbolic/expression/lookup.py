@@ -1,4 +1,4 @@
-"""Primitives that pick rows of a table by position, and their checks."""
+"""Primitives that pick rows of a table by position."""
 
 import math
 
@@ -39,35 +39,6 @@ def position_value(x: Array, count: int, label: bool = False) -> Array:
         raise position_error(x[~valid][0], count, label)
     positions: Array = x.astype(INT) % max(count, 1)
     return positions
-
-
-SINGULAR, INDEFINITE = "Singular matrix", "Matrix is not positive definite"  # as NumPy says
-
-
-def require(truth: Node, reason: int | str) -> Node:
-    """`truth`, checked when the expression runs.
-
-    The one param says what it means to be false: an `until` has run out of so many steps, or a
-    matrix is `SINGULAR` or `INDEFINITE`.
-    """
-    return make("require", (truth,), (reason,), truth.shape, truth.dtype)
-
-
-def require_value(reason: int | str, truth: Array) -> Array:
-    if not truth.all():
-        raise failure(reason)
-    return truth
-
-
-def failure(reason: int | str) -> Exception:
-    return np.linalg.LinAlgError(reason) if isinstance(reason, str) else ran_out(reason)
-
-
-def ran_out(max_steps: int) -> ValueError:
-    return ValueError(
-        f"Expected until to be done within max_steps={max_steps:,}, but it isn't. Raise max_steps, "
-        "or check that the state comes nearer, and doesn't become NaN."
-    )
 
 
 def take(table: Node, positions: Node) -> Node:

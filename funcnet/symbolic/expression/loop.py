@@ -14,15 +14,14 @@ from funcnet.symbolic.expression.nodes import (
     Node,
     Nodes,
     Pairs,
-    from_rows,
     literal,
     make,
     older_than,
     substitute,
-    to_rows,
     variable,
     walk,
 )
+from funcnet.symbolic.expression.storing import from_rows, to_rows
 from funcnet.symbolic.expression.views import along, cut, is_uniform, reshape
 
 MOST_TAPE_BYTES = 8 << 30

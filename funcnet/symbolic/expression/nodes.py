@@ -182,6 +182,14 @@ def substitute(roots: Sequence[Node], values: Mapping[Node, Node]) -> Nodes:
     return rewrite(roots, lambda node: values.get(node, node), older_than(first))
 
 
+def replaced(roots: Nodes, values: Mapping[Node, Node]) -> Nodes:
+    """`substitute`, for nodes of any kind."""
+    new = dict(values)
+    for node in walk(roots, values.__contains__):
+        new[node] = with_args(node, tuple([new[arg] for arg in node.args]))
+    return tuple(new[node] for node in roots)
+
+
 def captured_in(outputs: Nodes, values: Mapping[Node, Array]) -> dict[Node, Array]:
     """Those of the `values` that are arrays which the `outputs` captured."""
     return {node: values[node] for node in _captured(outputs)}
@@ -200,18 +208,3 @@ def users_of(order: Iterable[Node]) -> dict[Node, list[Node]]:
         for arg in node.args:
             users[arg].append(node)
     return users
-
-
-def to_rows(roots: Sequence[Node]) -> tuple[list[Any], list[int]]:
-    """Nodes as a flat list, and the roots' places in it. Deep nesting would overflow pickle."""
-    place = {node: i for i, node in enumerate(walk(roots))}
-    rows = [(x.op, [place[arg] for arg in x.args], x.params, x.shape, x.dtype.str) for x in place]
-    return rows, [place[root] for root in roots]
-
-
-def from_rows(rows: list[Any], places: Iterable[int]) -> Nodes:
-    nodes: list[Node] = []
-    for op, args, params, shape, dtype in rows:
-        params = tuple(x if x == x else math.nan for x in params)  # the one that equals itself
-        nodes.append(make(op, tuple(nodes[i] for i in args), params, shape, np.dtype(dtype)))
-    return tuple(nodes[i] for i in places)

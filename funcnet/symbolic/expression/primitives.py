@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.symbolic.expression import lookup, loop_rules, reductions, views
+from funcnet.symbolic.expression import checks, lookup, loop_rules, reductions, views
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE, times
 from funcnet.symbolic.expression.linalg import LINALG
 from funcnet.symbolic.expression.nodes import Node, Primitive, cast, make
@@ -134,7 +134,7 @@ PRIMITIVES: dict[str, Primitive] = {
         lambda node: lambda x: lookup.position_value(x, *node.params), _flat, _each_row
     ),
     "require": Primitive(
-        lambda node: partial(lookup.require_value, *node.params), _flat, _each_row
+        lambda node: partial(checks.require_value, *node.params), _flat, _each_row
     ),
     "take": Primitive(
         lambda node: partial(np.take, axis=0),

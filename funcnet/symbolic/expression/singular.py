@@ -2,7 +2,7 @@
 
 In `x * sqrt(x)`, and in a discarded branch, the 0 comes from outside the root, and wins. In
 `cos(sqrt(x))` it comes from the root itself, the limit can be anything, and the answer is NaN.
-The same goes for a logarithm.
+The same goes for a logarithm, and for the eigenvectors of tied eigenvalues.
 """
 
 import math
@@ -34,7 +34,8 @@ Doubts: TypeAlias = Callable[[Node], Node | None]
 def doubt_slopes(outputs: Nodes, since: int) -> Nodes:
     """Mend the chain rule's products in slopes. A distance needs none: its slope at 0 is 0."""
     past_root = partial(_past_root, _doubts(_ROOTS), distances=False)
-    return _at_each_product(outputs, since, past_root, partial(_past_log, _doubts({"log"})))
+    past_log, past_tie = partial(_past_log, _doubts({"log"})), partial(_past_tie, _doubts({"eigh"}))
+    return _at_each_product(outputs, since, past_root, past_log, past_tie)
 
 
 def doubt_curvature(outputs: Nodes, since: int) -> Nodes:
@@ -53,7 +54,7 @@ def _at_each_product(outputs: Nodes, since: int, *menders: Callable[[Node], Node
 
     ops = {node.op for node in walk(outputs, older_than(since))}
     if "loop" not in ops and (
-        "times" not in ops or ops.isdisjoint(_ROOTS | {"power", "log", "absolute"})
+        "times" not in ops or ops.isdisjoint(_ROOTS | {"power", "log", "absolute", "eigh"})
     ):
         return outputs
     return rewrite(outputs, rule, older_than(since))
@@ -63,24 +64,35 @@ def _past_root(doubts: Doubts, product: Node, *, distances: bool) -> Node | None
     x = _radicand(product.args[1])
     if x is None or _is_offset(x) or is_squared(x) != distances:
         return None
-    return _unless_steep(doubts, product)
+    return _unless_steep(doubts, product, x)
 
 
 def _past_log(doubts: Doubts, product: Node) -> Node | None:
     slope = product.args[1]
     is_reciprocal = slope.op == "divide" and slope.args[0] is literal(1, slope.dtype)
     return (
-        _unless_steep(doubts, product)
+        _unless_steep(doubts, product, slope.args[1])
         if is_reciprocal and not _is_offset(slope.args[1]) and slope.args[1].op != "hypot"
         else None
     )
 
 
-def _unless_steep(doubts: Doubts, product: Node) -> Node | None:
+def _unless_steep(doubts: Doubts, product: Node, x: Node) -> Node | None:
+    """The root of an infinite `x` stays infinite however `x` moves, so there the 0 is right."""
     g, slope = product.args
     if (doubt := doubts(g)) is None:
         return None
-    return product * _nan_where(doubt & apply("equal", apply("absolute", slope), math.inf), 1, g)
+    is_steep = apply("equal", apply("absolute", slope), math.inf)
+    return product * _nan_where(doubt & is_steep & (apply("absolute", x) < math.inf), 1, g)
+
+
+def _past_tie(doubts: Doubts, product: Node) -> Node | None:
+    """The pullback of `eigh` divides by the gaps between eigenvalues, and has NaN for a tie."""
+    g, slope = product.args
+    if slope.op != "where" or slope.args[1] is not literal(math.nan, slope.dtype):
+        return None
+    doubt = doubts(g)
+    return doubt and product * _nan_where(doubt & slope.args[0], 1, g)
 
 
 def _past_corner(doubts: Doubts, product: Node) -> Node | None:
@@ -155,7 +167,7 @@ def _is_root(x: Node, roots: Set[str]) -> bool:
     if x.op == "power" and "sqrt" in roots:
         exponent = unbroadcast(x.args[1])
         return exponent.op != "literal" or exponent.params[0] % 1 != 0
-    return x.op in roots and not _is_offset(x.args[0])
+    return x.op in roots and (x.op == "eigh" or not _is_offset(x.args[0]))
 
 
 def _doubts(roots: Set[str]) -> Doubts:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from funcnet.symbolic.expression import linalg, lookup, ordering, views
+from funcnet.symbolic.expression import checks, linalg, lookup, ordering, views
 from funcnet.symbolic.expression.loop import Carried, Loop, entries, last, make_loop, stopping, tape
 from funcnet.symbolic.expression.nodes import BOOL, DType, Node, Shape, cast, literal
 from funcnet.symbolic.expression.reductions import over
@@ -146,6 +146,12 @@ def _positions(x: Value, count: int) -> Node:
     return node if checked else lookup.position(node, count)
 
 
+def require(truth: Value, *, turns: Value = None, reason: Value = None) -> Node:
+    if turns is None and reason not in checks.FAILURES:
+        raise ValueError(f"Expected :turns, or a :reason among {list(checks.FAILURES)}.")
+    return checks.require(cast(node_of(truth), BOOL), reason if turns is None else whole(turns))
+
+
 def take(table: Value, positions: Value) -> Node:
     rows = node_of(table)
     if not rows.ndim:
@@ -237,7 +243,10 @@ def _states(
 ) -> list[Carried]:
     """One turn; and another if a state widens, as when a vector of floats is added to 0."""
     variables = list(map(fresh, starts))
+    trace = current()
+    around, trace.checks = trace.checks, []  # a check that the turn uses is part of its result
     made = f(*variables, *row)
+    trace.checks = around
     if several and not (isinstance(made, tuple) and len(made) == len(starts)):
         raise ValueError(f"Expected the function to give a list of {len(starts)} states.")
     pairs = [

@@ -4,15 +4,16 @@ The exported `.lisp` file has a function for each of the same operators.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from funcnet.symbolic.expression import linalg, lookup, special
+from funcnet.symbolic.expression import linalg, lookup, special, storing
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, Node, apply, cast
 from funcnet.symbolic.lisp import meanings, spellings
-from funcnet.symbolic.lisp.atoms import Form, number, quoted
+from funcnet.symbolic.lisp.atoms import Form, number, quoted, text
 from funcnet.symbolic.lisp.meanings import Meaning, Value, chained, node_of, operand, whole
 from funcnet.symbolic.lisp.spellings import axes
 from funcnet.symbolic.tracing.macros import FUNCTIONS
@@ -29,8 +30,8 @@ class Notation(NamedTuple):
 _WORDS = {"divide": "/", "multiply": "*", "power": "expt", "absolute": "abs", "sign": "signum"}
 _WORDS |= {"less": "<", "less_equal": "<=", "equal": "=", "not_equal": "/="}
 _WORDS |= {"arc" + name: "a" + name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
-_WORDS |= {"arctan2": "atan2", "floor": "ffloor", "rint": "fround"}
-_ARITIES = {"times": 2, "noise": 2}  # of those that are no ufuncs, if it isn't 1
+_WORDS |= {"arctan2": "atan2", "floor": "ffloor", "rint": "fround", "bitwise_and": "logand"}
+_ARITIES = {"times": 2}  # of those that are no ufuncs, if it isn't 1
 
 
 def word(op: str) -> str:
@@ -87,6 +88,10 @@ def _with_order(op: str, build: Callable[[Node, int], Node], highest: int) -> No
     return _plain(op, meaning, lambda node: (":derivative", *node.params) * any(node.params))
 
 
+def _of_whole(build: Callable[[Node, Node], Node]) -> Meaning:
+    return lambda a, b: build(*(cast(node_of(x), INT) for x in (a, b)))
+
+
 def _of_matrices(op: str, build: Callable[[Node], Node]) -> Notation:
     return _plain(op, lambda a: build(meanings.square(a)))
 
@@ -101,7 +106,8 @@ NOTATIONS: dict[str, Notation] = {
     "multiply": _plain("multiply", chained(np.multiply)),
     "divide": _plain("divide", chained(np.divide, lambda x: UFUNCS[np.divide](1, operand(x)))),
     "where": _plain("where", lambda test, a, b: _numpy(np.where, *map(operand, (test, a, b)))),
-    "noise": _plain("noise", lambda a, b: apply("noise", *(cast(node_of(x), INT) for x in (a, b)))),
+    "bitwise_and": _plain("bitwise_and", _of_whole(partial(apply, "bitwise_and"))),
+    "hash": _plain("hash", _of_whole(partial(apply, "hash"))),
     "literal": Notation(lambda node: number(node.params[0], node.dtype), {}),
     "arange": _plain("arange", lambda shape: lookup.arange(meanings.shape_of(shape)), _shaped),
     "cast": Notation(
@@ -156,8 +162,10 @@ NOTATIONS: dict[str, Notation] = {
     ),
     "require": _plain(
         "require",
-        lambda done, *, turns: lookup.require(cast(node_of(done), BOOL), whole(turns)),
-        lambda node: (":turns", node.params[0]),
+        meanings.require,
+        lambda node: (
+            (":reason", text(x)) if isinstance(x := node.params[0], str) else (":turns", x)
+        ),
     ),
     "take": _plain("take", meanings.take),
     "scatter": _plain("scatter", meanings.scatter, _shaped),
@@ -186,6 +194,7 @@ NOTATIONS: dict[str, Notation] = {
 
 OPERATORS: dict[str, Meaning] = {
     **{name: f for notation in NOTATIONS.values() for name, f in notation.operators.items()},
+    "noise": _of_whole(storing.noise),  # in the text of a training step that 0.2.0 printed
     # Trees of arguments and results, and their keys.
     "list": meanings.list_,
     "dict": meanings.dict_,

@@ -56,7 +56,7 @@ def reduce(ufunc: np.ufunc, array: Any, axis: Any = 0, *, keepdims: bool = False
 def accumulate(ufunc: np.ufunc, array: Any, axis: int = 0) -> Node:
     x, axis = one_axis(_as_result(ufunc, array), axis)
     if ufunc is np.add or x.shape[axis] < 2:
-        return over("cumsum", x, [axis]) if x.shape[axis] > 1 else x
+        return REDUCING_FUNCTIONS[np.cumsum](x, axis) if ufunc is np.add else x
     if x.shape[axis] <= FEW or ufunc not in _ASSOCIATIVE:
         return concatenate(_in_turn(ufunc, x, axis), axis)
     if ufunc is np.multiply and x.dtype != INT:

@@ -6,16 +6,17 @@ import numpy as np
 
 from funcnet.symbolic.expression.elementwise import where
 from funcnet.symbolic.expression.lookup import arange, scatter, take
-from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, DType, Node, Shape, apply, cast
+from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, DType, Node, Shape, apply
 from funcnet.symbolic.expression.views import broadcast, concatenate, cut, full, reshape, transpose
 from funcnet.symbolic.tracing.indexing import Selection, as_table, parts_of_key, select
 from funcnet.symbolic.tracing.overlay import overlaid
 from funcnet.symbolic.tracing.sorting import order_of
 from funcnet.symbolic.tracing.trace import current, holds_tracer, lift, promote
+from funcnet.symbolic.tracing.whole import converted_to
 
 
 def converted(value: Any, dtype: DType) -> Node:
-    return promote(value, least=dtype)[0] if dtype == DOUBLE else cast(lift(value), dtype)
+    return promote(value, least=dtype)[0] if dtype == DOUBLE else converted_to(lift(value), dtype)
 
 
 def fitted(value: Node, shape: Shape) -> Node:

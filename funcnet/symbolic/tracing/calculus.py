@@ -20,6 +20,7 @@ from funcnet.symbolic.tracing.reducing import (
 )
 from funcnet.symbolic.tracing.trace import floating, lift, promote
 from funcnet.symbolic.tracing.ufuncs import UFUNCS
+from funcnet.symbolic.tracing.whole import exactly
 
 
 def _linspace(
@@ -118,7 +119,7 @@ def _polyval(p: Any, x: Any) -> Node:
     p, x = promote(p, x, least=INT)
     total = full(0, x.shape, x.dtype)
     for i in range(p.shape[0]):
-        total = total * x + entry_along(p, 0, i)
+        total = exactly(lambda a, b, c: a * b + c, total, x, entry_along(p, 0, i))
     return total
 
 

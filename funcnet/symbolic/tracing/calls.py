@@ -1,14 +1,27 @@
 """Calling a function on tracers: what `quote`, `gradient` and `mapcar` have in common."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
+from functools import lru_cache
 from typing import Any
 
-from funcnet.symbolic.errors import explained, refusals
+from funcnet.symbolic.errors import TraceError, explained, refusal, refusals
+from funcnet.symbolic.expression.checks import checks_in
 from funcnet.symbolic.expression.evaluate import as_result, evaluate
-from funcnet.symbolic.expression.nodes import DOUBLE, Array, DType, Node, Nodes, substitute
+from funcnet.symbolic.expression.nodes import DOUBLE, Array, DType, Node, Nodes, substitute, walk
+from funcnet.symbolic.expression.simplify import simplify
+from funcnet.symbolic.tracing.fingerprints import Fingerprint, fingerprint, is_generator
 from funcnet.symbolic.tracing.paths import Returned, on_every_path
-from funcnet.symbolic.tracing.trace import Trace, Traced, active, holds_tracer, lift
-from funcnet.symbolic.tracing.tracer import Tracer, traced
+from funcnet.symbolic.tracing.trace import (
+    Trace,
+    Traced,
+    active,
+    current,
+    holds_tracer,
+    kind_of,
+    lift,
+)
+from funcnet.symbolic.tracing.tracer import traced
 from funcnet.symbolic.trees import Structure, Tree, assemble_tree, leaves, map_leaves, structure_of
 
 
@@ -39,32 +52,82 @@ class Scope:
         self.outer[node] = outer
         return node
 
-    def results(self, outputs: Nodes) -> list[Any]:
+    def results(self, outputs: Nodes, checks: Nodes = ()) -> list[Any]:
         """Values for `outputs`; or tracers, if they depend on a variable of an outer call."""
-        if not self.outer and all(node.oldest >= self.first for node in outputs):
-            return [as_result(value) for value in evaluate(outputs, self.trace.values)]
+        if not self.outer and all(node.oldest >= self.first for node in (*outputs, *checks)):
+            values = evaluate((*outputs, *dropped(checks, outputs)), self.trace.values)
+            return list(map(as_result, values[: len(outputs)]))
         constants = {
             node: self.trace.capture(self.trace.values[node], node.dtype) for node in self.plain
         }
-        return [traced(node) for node in substitute(outputs, self.outer | constants)]
+        nodes = substitute((*outputs, *checks), self.outer | constants)
+        for node in nodes[len(outputs) :]:
+            self.trace.check(node)
+        return list(map(traced, nodes[: len(outputs)]))
+
+
+def dropped(checks: Nodes, outputs: Nodes) -> Nodes:
+    """Those of the `checks` that computing the `outputs` would not make."""
+    return _dropped(checks, outputs) if checks else ()
+
+
+@lru_cache(maxsize=64)
+def _dropped(checks: Nodes, outputs: Nodes) -> Nodes:
+    computed = set(walk(outputs))
+    if not (others := tuple(x for x in checks if x not in computed)):
+        return ()
+    return () if checks_in(simplify(others)) <= checks_in(simplify(outputs)) else others
 
 
 def call(f: Callable[..., Any], *arguments: Tree) -> Returned:
-    """Call `f` in the running trace, on each of its paths, and take its results' nodes."""
-    return on_every_path(lambda: _call_once(f, arguments and map_leaves(_own_tracer, arguments)))
+    """Call `f` in the running trace, on each of its paths, and take its results' nodes.
+
+    If there are several paths, an effect of `f` would happen whichever of them is taken.
+    """
+    trace = current()
+    before = fingerprint(f) if trace.examples and not trace.rechecking else None
+    returned, paths = on_every_path(
+        lambda: _call_once(f, arguments and map_leaves(_own_tracer, arguments))
+    )
+    if before and paths > 1:
+        check_unchanged(f, before)
+    return returned
+
+
+def call_here(f: Callable[..., Any], *arguments: Tree) -> Any:
+    """`f(*arguments)`, with its paths merged."""
+    returned = call(f, *arguments)
+    for node in returned.checks:
+        current().check(node)
+    return assemble_tree(returned.structure, map(traced, returned.outputs, returned.kinds))
+
+
+def check_unchanged(f: Callable[..., Any], before: Fingerprint) -> None:
+    if changed := before.changed_in(fingerprint(f)):
+        raise impure(draws=any(map(is_generator, changed)))
+
+
+def impure(*, draws: bool) -> TraceError:
+    start = "Expected a pure function, since it is traced once for all its calls, but this one"
+    if draws:
+        return refusal(
+            f"{start} draws random numbers. Write normal(key) or uniform(key), with a key such as "
+            "(seed, turn); in a model, noise() or dropout(rate). Or draw beforehand, and pass rows."
+        )
+    return refusal(
+        f"{start} changes as it runs, as when it counts, appends to a list or takes an iterator's "
+        "next item. Make what changes part of a fold's state, and pass what it reads as rows."
+    )
 
 
 def _own_tracer(x: Any) -> Any:
     """What one path updates in place, the next must find as it was."""
-    if not isinstance(x, Traced):
-        return x
-    copy = Tracer(lift(x))
-    copy.weak = x.weak
-    return copy
+    return copy(x) if isinstance(x, Traced) else x
 
 
 def _call_once(f: Callable[..., Any], arguments: Any) -> Returned:
-    token = refusals.set(caught := list[Exception]())
+    trace, token = current(), refusals.set(caught := list[Exception]())
+    around, trace.checks = trace.checks, (checks := list[Node]())
     try:
         result = f(*arguments)
     except (TypeError, ValueError, IndexError, AttributeError) as error:
@@ -72,12 +135,15 @@ def _call_once(f: Callable[..., Any], arguments: Any) -> Returned:
             raise
         raise clearer from None
     finally:
+        trace.checks = around
         refusals.reset(token)
     if caught:
         raise caught[0]
     if result is None:
         raise TypeError("Expected the function to return numbers, but got None. Add a `return`.")
-    return Returned(structure_of(result), tuple(map(lift, leaves(result))))
+    parts = leaves(result)
+    outputs, kinds = tuple(map(lift, parts)), tuple(map(kind_of, parts))
+    return Returned(structure_of(result), outputs, kinds, tuple(dict.fromkeys(checks)))
 
 
 def tracers(structure: Structure, variables: Sequence[Node]) -> Any:

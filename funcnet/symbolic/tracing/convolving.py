@@ -9,6 +9,7 @@ from funcnet.symbolic.expression.views import along, assemble, broadcast, concat
 from funcnet.symbolic.tracing.einsum import matmul
 from funcnet.symbolic.tracing.reducing import FEW, entry_along, part_along
 from funcnet.symbolic.tracing.trace import promote
+from funcnet.symbolic.tracing.whole import exactly
 
 _SIDE = 64  # a long kernel is taken in squares of this many taps a side, which bounds the memory
 
@@ -39,7 +40,7 @@ def _in_mode(a: Node, b: Node, mode: str, *, late: bool) -> Node:
     spans = {"full": range(n + m - 1), "same": range(middle, middle + n), "valid": range(m - 1, n)}
     if mode not in spans:
         raise ValueError(f'Expected mode "full", "same" or "valid", but got {mode!r}.')
-    return cast(_part(x, kernel, spans[mode]), a.dtype)
+    return cast(exactly(lambda x, taps: _part(x, taps, spans[mode]), x, kernel), a.dtype)
 
 
 def _part(x: Node, kernel: Node, span: range) -> Node:

@@ -13,14 +13,18 @@ from funcnet.symbolic.tracing.macros import FUNCTIONS
 from funcnet.symbolic.tracing.memo import remembered
 from funcnet.symbolic.tracing.memory import WRITE_ADVICE, write
 from funcnet.symbolic.tracing.scientific import scientific
-from funcnet.symbolic.tracing.trace import Traced, lift, promote
+from funcnet.symbolic.tracing.trace import WEAK, Traced, kind_of, lift, promote
 from funcnet.symbolic.tracing.ufuncs import UFUNCS
+from funcnet.symbolic.tracing.whole import exactly
+from funcnet.symbolic.trees import leaves, map_leaves
+
+_TAKING_TYPES = (np.astype, np.full_like, np.zeros_like, np.ones_like, np.empty_like)
 
 
 def operands(inputs: Sequence[Any]) -> list[Any]:
     """Nodes in place of tracers. One for a Python number takes the type of a float32 array."""
     nodes = [lift(x) if isinstance(x, Traced) else x for x in inputs]
-    weak = [isinstance(x, Traced) and x.weak for x in inputs]
+    weak = [isinstance(x, Traced) and x.kind is WEAK and x.node.dtype != BOOL for x in inputs]
     if any(weak) and any(getattr(x, "dtype", DOUBLE) == SINGLE for x in inputs):
         return [cast(x, SINGLE) if adapts else x for x, adapts in zip(nodes, weak, strict=True)]
     return nodes
@@ -45,7 +49,9 @@ def call_at(ufunc: np.ufunc, array: Any, key: Any, value: Any = None) -> None:
     x, amounts = promote(array, value)
     if x.dtype.kind != array.node.dtype.kind:
         raise no_rule(f"np.{ufunc.__name__}.at of floats into whole numbers")
-    write(array, ..., added_at(x, key, amounts if ufunc is np.add else -amounts))
+    write(
+        array, ..., exactly(lambda a, b: added_at(a, key, b if ufunc is np.add else -b), x, amounts)
+    )
 
 
 def _no_ufunc(ufunc: np.ufunc, method: str, options: Any) -> TraceError:
@@ -83,3 +89,27 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 
 def _name_of(f: Callable[..., Any]) -> str:
     return f"{f.__module__.replace('numpy', 'np')}.{f.__name__}"
+
+
+def narrow_types(f: Callable[..., Any], args: Any, options: Any) -> list[Any]:
+    """For each of a call's results, its type if NumPy would give whole numbers other than int64.
+
+    NumPy is asked only if there is such a type among the arguments.
+    """
+    given = leaves((args, options))
+    if f not in _TAKING_TYPES and not any(isinstance(kind_of(x), np.dtype) for x in given):
+        return []
+
+    def zeros(x: Any) -> Any:
+        if not isinstance(x, Traced):
+            return x
+        zero = np.zeros((), x.kind if isinstance(x.kind, np.dtype) else x.node.dtype)
+        return (
+            zero.item()
+            if x.kind is WEAK and f is not np.astype
+            else np.broadcast_to(zero, x.node.shape)
+        )
+
+    plain: Any = map_leaves(zeros, (args, options))
+    with np.errstate(all="ignore"):
+        return list(map(kind_of, leaves(f(*plain[0], **plain[1]))))

@@ -1,45 +1,89 @@
-"""Random numbers in training: a function of the seed, the step, the row, the turn and the use.
+"""Random numbers as a hash of a key. In training, the key is the seed, step, row, turn and use.
 
 So a run can be resumed, and a gradient's second pass over a loop finds the same numbers.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
-from funcnet.symbolic.expression.elementwise import MIXERS
+import numpy as np
+
+from funcnet.symbolic.expression.elementwise import hash_value
+from funcnet.symbolic.expression.intervals import Interval
 from funcnet.symbolic.expression.lookup import arange
-from funcnet.symbolic.expression.nodes import Array, DType, Node, Shape, apply, cast
-from funcnet.symbolic.tracing.trace import active, current
-from funcnet.symbolic.tracing.tracer import traced
+from funcnet.symbolic.expression.nodes import INT, Array, DType, Node, Shape, apply, cast, literal
+from funcnet.symbolic.scopes import scoped
+from funcnet.symbolic.tracing.trace import Stream, active, current, lift
+from funcnet.symbolic.tracing.tracer import is_traced, traced
 
-_SPREAD = MIXERS[0] << 31 | MIXERS[1]
+
+def hashed(key: Any, number: Any) -> Array:
+    """A new key for each whole `number`. Either may be plain or traced."""
+    if is_traced(key) or is_traced(number):
+        return traced(apply("hash", lift(key), lift(number)))
+    with np.errstate(over="ignore"):
+        return hash_value(np.asarray(key, INT), np.asarray(number, INT))
 
 
-@contextmanager
-def training(precision: DType, seed: Node, step: Node) -> Iterator[None]:
-    """While one step is traced."""
+def random_bits(key: Array, shape: Shape, count: int) -> Array:
+    """Whole numbers below `2**count`, which depend only on the key and on their places."""
+    places = traced(arange(shape)) if is_traced(key) else np.arange(np.prod(shape)).reshape(shape)
+    bits: Array = hashed(key, places) & (2**count - 1)
+    return bits
+
+
+def uniform_from(key: Array, shape: Shape, dtype: DType) -> Array:
+    """Numbers from 0 to below 1, with as many random bits as `dtype` holds."""
+    count = np.finfo(dtype).nmant + 1
+    bits = random_bits(key, shape, count)
+    floats = traced(cast(lift(bits), dtype)) if is_traced(bits) else bits.astype(dtype)
+    return floats * 2.0**-count
+
+
+def normal_from(key: Array, shape: Shape, dtype: DType) -> Array:
+    """Standard normal numbers, by Box and Muller's method."""
+    radius, angle = (uniform_from(hashed(key, i), shape, dtype) for i in (0, 1))
+    normal: Array = np.sqrt(-2 * np.log(1 - radius)) * np.cos(2 * np.pi * angle)
+    return normal
+
+
+@scoped
+def drawing(stream: Stream) -> Iterator[None]:
+    """While `dropout` and `noise` act."""
     trace = current()
-    around = trace.precision, trace.stream, trace.draws
-    trace.precision, trace.stream, trace.draws = precision, (seed + 1) * _SPREAD, 0
+    around, trace.stream, trace.draws = (trace.stream, trace.draws), stream, 0
     try:
-        draw_apart(step)
         yield
     finally:
-        trace.precision, trace.stream, trace.draws = around
+        trace.stream, trace.draws = around
+
+
+@scoped
+def training(precision: DType, seed: Node, step: Node) -> Iterator[None]:
+    """While one step is traced."""
+    trace, zero = current(), literal(0, INT)
+    around, trace.precision = trace.precision, precision
+    trace.intervals[step] = Interval(0, 2**53)  # steps, which no run will come near
+    try:
+        with drawing(Stream(apply("hash", apply("hash", zero, seed), step), zero)):
+            yield
+    finally:
+        trace.precision = around
 
 
 def draw_apart(number: Node) -> None:
     """From now on in this call, give other numbers for each value of `number`."""
     trace = current()
-    trace.stream = trace.stream and (trace.stream + number) * _SPREAD
+    if trace.stream:
+        trace.stream = trace.stream._replace(key=apply("hash", trace.stream.key, number))
 
 
-def uniform(shape: Shape) -> Array | None:
-    """Numbers from 0 to below 1 that no other call gets; or None, outside training."""
+def next_key() -> Array | None:
+    """A key that no other call gets; or None, outside training."""
     if (trace := active.get()) is None:
         return None
     trace.draws += 1
     if trace.stream is None:
         return None
-    whole = apply("noise", arange(shape), (trace.stream + trace.draws) * _SPREAD)
-    return traced(cast(whole, trace.precision) * 2.0**-24)
+    # Rows and turns count up from 0, so draws count down.
+    return traced(apply("hash", trace.stream.key, -(trace.stream.draws_before + trace.draws)))

@@ -6,6 +6,7 @@ import re
 import string
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 from functools import reduce as fold
 from itertools import pairwise
 from typing import Any
@@ -27,6 +28,7 @@ from funcnet.symbolic.expression.reductions import contract, reduce
 from funcnet.symbolic.expression.views import broadcast, concatenate, cut, reshape, transpose
 from funcnet.symbolic.tracing.reducing import entry_along
 from funcnet.symbolic.tracing.trace import promote
+from funcnet.symbolic.tracing.whole import exactly
 
 Term = tuple[Node, list[int]]
 
@@ -45,10 +47,13 @@ def product(operands: Sequence[Any], labels: Sequence[Sequence[int]], out: Seque
         summed = [k for k in dict.fromkeys(terms[0][1] + terms[1][1]) if k not in later]
         (a, left), (b, right) = (_stretched(term, summed, sizes) for term in terms[:2])
         made = [label for label in later if label in left or label in right]
-        multiply = _whole_contract if a.dtype == INT else contract
-        terms[:2] = [(multiply(a, left, b, right, made), made)]
+        terms[:2] = [(exactly(partial(_contract, left, right, made), a, b), made)]
     x, own = _only(terms[0], set(out))
     return cast(transpose(x, [own.index(label) for label in out]), nodes[0].dtype)
+
+
+def _contract(left: list[int], right: list[int], out: list[int], a: Node, b: Node) -> Node:
+    return (_whole_contract if a.dtype == INT else contract)(a, left, b, right, out)
 
 
 def _whole_contract(
@@ -88,7 +93,8 @@ def _sized(term: Term) -> list[tuple[int, int]]:
 def _only(term: Term, wanted: set[int]) -> Term:
     """Add up over the other labels."""
     x, labels = term
-    total = reduce("sum", x, (axis for axis, label in enumerate(labels) if label not in wanted))
+    others = [axis for axis, label in enumerate(labels) if label not in wanted]
+    total = exactly(lambda terms: reduce("sum", terms, others), x)
     remaining = [(label, n) for label, n in _sized(term) if label in wanted]
     return reshape(total, tuple(n for _, n in remaining)), [label for label, _ in remaining]
 
@@ -159,10 +165,14 @@ def matmul(first: Any, second: Any) -> Node:
     return product((a, b), (left, right), [*range(2 - max(a.ndim, b.ndim), 0), *rows, *columns])
 
 
+def _times(a: Node, b: Node) -> Node:
+    return a & b if a.dtype == BOOL else exactly(operator.mul, a, b)
+
+
 def dot(a: Any, b: Any) -> Node:
     a, b = promote(a, b)
     if not (a.ndim and b.ndim):
-        return apply("and" if a.dtype.kind == "b" else "multiply", a, b)
+        return _times(a, b)
     _check_inner(a, b)
     left, right = list(range(a.ndim)), list(range(a.ndim, a.ndim + b.ndim))
     right[max(b.ndim - 2, 0)] = left[-1]
@@ -198,7 +208,7 @@ def kron(a: Any, b: Any) -> Node:
     left, right = ((1,) * (max(a.ndim, b.ndim) - x.ndim) + x.shape for x in (a, b))
     a = reshape(a, tuple(k for n in left for k in (n, 1)))
     b = reshape(b, tuple(k for n in right for k in (1, n)))
-    blocks = apply("and" if a.dtype == BOOL else "multiply", a, b)
+    blocks = _times(a, b)
     return reshape(blocks, tuple(map(operator.mul, left, right)))
 
 
@@ -215,6 +225,7 @@ def cross(
         return [entry_along(x, own, i) for i in range(3)]
 
     u, v = map(components, promote(a, b, least=INT), (axisa, axisb))
-    parts = [u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)]
+    pairs = ((u[i - 2], v[i - 1], u[i - 1], v[i - 2]) for i in range(3))
+    parts = [exactly(lambda p, q, r, s: p * q - r * s, *each) for each in pairs]
     at = normalize_axis_index(axisc if axis is None else axis, parts[0].ndim + 1)
     return concatenate([reshape(x, (*x.shape[:at], 1, *x.shape[at:])) for x in parts], at)

@@ -72,7 +72,7 @@ def decided(node: Node, use: str) -> Array:
         raise refusal(
             f"A traced value can't {use}: the quoted expression must hold for every value. "
             "For a mask, write np.where(condition, a, b); for a count of turns, until. To index, "
-            "leave out int(), and for a plain table write one_hot(ids, len(table)) @ table. "
+            "leave out int(), and for a plain table or list write aref(table, i). "
             f"Capture a count or an axis in the closure. {STACK_ADVICE}"
         )
     return value
@@ -140,7 +140,9 @@ def _one_for_each_axis(entries: list[Any], x: Node) -> list[Any]:
 
 
 def _positions(entry: Any, count: int) -> Node:
-    return position(entry, count) if isinstance(entry, Node) else lift(position_value(entry, count))
+    if isinstance(entry, Node):
+        return current().check(position(entry, count))
+    return lift(position_value(entry, count))
 
 
 def as_table(x: Node, selection: Selection) -> Table:

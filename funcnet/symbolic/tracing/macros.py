@@ -7,6 +7,7 @@ import numpy as np
 
 from funcnet.symbolic.errors import no_rule
 from funcnet.symbolic.expression.elementwise import is_nan, where
+from funcnet.symbolic.expression.exact import is_exact
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, DType, Node, apply, cast
 from funcnet.symbolic.tracing import einsum
 from funcnet.symbolic.tracing.accumulating import cumprod
@@ -18,6 +19,7 @@ from funcnet.symbolic.tracing.shaping import COPYING, REARRANGING, SHARING, pick
 from funcnet.symbolic.tracing.sorting import SORTING_FUNCTIONS
 from funcnet.symbolic.tracing.trace import current, floating, lift, promote
 from funcnet.symbolic.tracing.ufuncs import UFUNCS
+from funcnet.symbolic.tracing.whole import checked, converted_to
 
 
 def _clip(
@@ -40,17 +42,16 @@ def _filled_like(value: int) -> Callable[..., Node]:
 
 
 def _traced_type(dtype: Any) -> DType:
-    dtype = np.dtype(dtype)
+    if (dtype := np.dtype(dtype)).name in ("float16", "float128") or dtype.kind not in "biuf":
+        raise no_rule(f"the type {dtype}")
     return DOUBLE if dtype == DOUBLE else current().dtype_for(dtype)
 
 
 def _astype(x: Any, dtype: Any, *, copy: bool = True) -> Node:
     node = lift(x)
-    if np.dtype(dtype).name not in ("bool", "int32", "int64", "float32", "float64"):
-        raise no_rule(f"astype({np.dtype(dtype)})")
     if dtype is float and node.dtype == BOOL:  # a mask asks for no more digits than the rest has
         return cast(node, current().precision)
-    return cast(node, _traced_type(dtype))
+    return converted_to(node, _traced_type(dtype))
 
 
 def _where(condition: Any, *branches: Any) -> Node:
@@ -107,6 +108,8 @@ def _round(a: Any, decimals: int = 0) -> Node:
     rounded = (
         apply("rint", x * scale) / scale if decimals >= 0 else apply("rint", x / scale) * scale
     )
+    if lift(a).dtype == INT:
+        rounded = checked(is_exact(x), "rounded", rounded)
     return cast(rounded, lift(a).dtype)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from funcnet.symbolic.expression.nodes import Node
+from funcnet.symbolic.expression.nodes import INT, Node
 from funcnet.symbolic.tracing.trace import Trace
 
 _MOST = 4096
@@ -12,14 +12,18 @@ _known: dict[Any, Any] = {}
 
 
 def remembered(trace: Trace, build: Callable[..., Any], *args: Any) -> Any:
-    """`build(*args)`. It is kept only if nodes and plain settings are all that it depends on."""
-    key = [build, trace.precision, trace.stream is None]
+    """`build(*args)`. It is kept only if nodes and plain settings are all that it depends on.
+
+    Arithmetic on whole numbers also depends on the intervals that the trace knows.
+    """
+    key = [build, trace.precision]
     for x in args:
         key.append(x if type(x) is Node else _frozen(x))
     found = _known.get(fixed := tuple(key))
     if found is None:
         leaves, found = trace.numbered, build(*args)
-        if None not in key[3:] and trace.numbered == leaves:
+        is_whole = any(type(x) is Node and x.dtype == INT for x in args)
+        if None not in key[2:] and trace.numbered == leaves and not is_whole:
             if len(_known) >= _MOST:
                 _known.clear()
             _known[fixed] = found

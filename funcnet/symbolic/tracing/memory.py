@@ -5,8 +5,6 @@ Whether NumPy's `reshape` shares memory depends on a layout that a trace doesn't
 write on one side of it, the other side is refused.
 """
 
-import dis
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +17,8 @@ from funcnet.symbolic.tracing.assigning import assigned, converted, fitted
 from funcnet.symbolic.tracing.indexing import index, is_static, select
 from funcnet.symbolic.tracing.memo import remembered
 from funcnet.symbolic.tracing.overlay import Cells, overlaid
-from funcnet.symbolic.tracing.trace import Traced, View, current, lift, refresh
+from funcnet.symbolic.tracing.trace import Traced, View, lift, refresh
+from funcnet.symbolic.tracing.whole import within
 
 WRITE_ADVICE = (
     "To assign to an array, make it with np.zeros_like(x, shape=...) of a traced x in place of "
@@ -49,7 +48,10 @@ def write(array: Traced, key: Any, value: Any) -> None:
     if not array.node.shape and not array.view:
         raise refusal("A single traced number can't be written into. Give the new one a name.")
     array.trace.note_write(array.writes[1])
-    owner = _store(array, key, converted(value, array.node.dtype))
+    node = converted(value, array.node.dtype)
+    owner = _store(
+        array, key, within(node, array.kind) if isinstance(array.kind, np.dtype) else node
+    )
     owner.seen = owner.writes[0] = owner.writes[0] + 1
 
 
@@ -100,24 +102,19 @@ def rearrangement_of(base: Traced, rearrange: Callable[[Node], Node]) -> View:
 
 
 def update(target: Traced | Array, node: Node) -> Traced | Node:
-    """`target += ...`, and its like. No plain array is changed: a new one takes its name."""
-    old = target.node if isinstance(target, Traced) else target
-    if isinstance(target, Traced) and not old.shape and not target.view:
+    """`target += ...`, and its like. A single number can't change, so a new one takes its name."""
+    if not isinstance(target, Traced):
+        raise refusal(
+            "A traced value can't be written into a plain array. Write p = p - ... in place of "
+            f"p -= ..., and use the result; leave out out=. {WRITE_ADVICE}"
+        )
+    old = target.node
+    if not old.shape and not target.view:
         return node
     if old.shape != node.shape or not np.can_cast(node.dtype, old.dtype, "same_kind"):
         raise ValueError(
             f"Can't update a {old.dtype} array of shape {old.shape} in place with "
             f"{node.dtype} of shape {node.shape}. Write a = a + ... in place of a += ...."
         )
-    if isinstance(target, Traced):
-        write(target, ..., cast(node, old.dtype))
-        return target
-    caller = sys._getframe(2)
-    rebinds = dis.opname[caller.f_code.co_code[caller.f_lasti]] == "BINARY_OP"
-    if not rebinds or target.base is not None:
-        raise refusal(
-            "A traced value can't be written into a plain array. "
-            f"Leave out out=, and write a = a + ... in place of a += .... {WRITE_ADVICE}"
-        )
-    current().overwritten.append(target)
-    return node
+    write(target, ..., cast(node, old.dtype))
+    return target

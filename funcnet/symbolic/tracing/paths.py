@@ -3,14 +3,15 @@
 import traceback
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from funcnet.symbolic.errors import TraceError, refusal
-from funcnet.symbolic.expression.branches import chosen
-from funcnet.symbolic.expression.nodes import BOOL, Node, Nodes, cast
+from funcnet.symbolic.expression.branches import on_paths
+from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.nodes import BOOL, SINGLE, Node, Nodes, cast
 from funcnet.symbolic.expression.views import reshape
-from funcnet.symbolic.tracing.trace import RunawayError, Trace, current, promote
-from funcnet.symbolic.trees import Structure, assemble_tree, leaves_like, map_leaves
+from funcnet.symbolic.tracing.trace import WEAK, RunawayError, Trace, current, joint_kind, promote
+from funcnet.symbolic.trees import Structure, assemble_tree, leaves_like
 
 MOST_PATHS = 64
 
@@ -18,6 +19,8 @@ MOST_PATHS = 64
 class Returned(NamedTuple):
     structure: Structure
     outputs: Nodes
+    kinds: tuple[Any, ...]  # of the tracers for the outputs
+    checks: Nodes  # the operations that can raise, whether or not the outputs use them
 
 
 class _Path(NamedTuple):
@@ -54,7 +57,8 @@ def decide(node: Node) -> bool:
     return path.answers[condition]
 
 
-def on_every_path(run: Callable[[], Returned]) -> Returned:
+def on_every_path(run: Callable[[], Returned]) -> tuple[Returned, int]:
+    """The merged results of `run`, and how many paths it has."""
     trace, around = current(), _path.get(None)
     known = around.around | around.answers if around and around.trace is trace else {}
     began, draws, most_draws, paths = trace.operations, trace.draws, trace.draws, 1
@@ -72,7 +76,7 @@ def on_every_path(run: Callable[[], Returned]) -> Returned:
 
     result = explore(())
     trace.draws = most_draws
-    return result
+    return result, paths
 
 
 def _run(path: _Path, run: Callable[[], Returned], began: int) -> Returned:
@@ -100,25 +104,32 @@ def _run(path: _Path, run: Callable[[], Returned], began: int) -> Returned:
 
 
 def _merged(condition: Node, yes: Returned, no: Returned) -> Returned:
-    trees = [assemble_tree(*each) for each in (yes, no)]
     try:
-        others = leaves_like(yes.structure, trees[1])
-        alike = [x.shape for x in yes.outputs] == [x.shape for x in others]
-    except (ValueError, AttributeError, TypeError):
+        places = leaves_like(yes.structure, assemble_tree(no.structure, range(len(no.outputs))))
+        alike = [x.shape for x in yes.outputs] == [no.outputs[i].shape for i in places]
+    except (ValueError, TypeError):
         alike = False
     if not alike:
-        first, second = (map_leaves(lambda x: x.shape, tree) for tree in trees)
+        first, second = (
+            assemble_tree(x.structure, [y.shape for y in x.outputs]) for x in (yes, no)
+        )
         raise refusal(
             f"Expected results of the same shapes on every path, but got {first} and {second}. "
             "For an array of zeros, return np.zeros_like(x), not 0."
         )
-    pairs = list(map(_of_one_type, yes.outputs, others))
-    a, b = (tuple(pair[i] for pair in pairs) for i in (0, 1))
-    return Returned(yes.structure, chosen(condition, a, b, current().repeated_from))
+    others, kinds = [no.outputs[i] for i in places], [no.kinds[i] for i in places]
+    pairs, count = list(map(of_one_type, yes.outputs, others, yes.kinds, kinds)), len(others)
+    sides = ((*(pair[i] for pair in pairs), *x.checks) for i, x in enumerate((yes, no)))
+    a, b = on_paths(condition, next(sides), next(sides), current().repeated_from)
+    outputs = tuple(
+        x if x is y else where(condition, x, y) for x, y in zip(a, b[:count], strict=False)
+    )
+    checks = tuple(dict.fromkeys(a[count:] + b[count:]))
+    return Returned(yes.structure, outputs, tuple(map(joint_kind, yes.kinds, kinds)), checks)
 
 
-def _of_one_type(a: Node, b: Node) -> list[Node]:
-    """A fixed number adapts to the other path's result, as Python's do."""
-    if (a.op == "literal") == (b.op == "literal"):
-        return promote(a, b)
-    return promote(*(x.params[0] if x.op == "literal" else x for x in (a, b)))
+def of_one_type(a: Node, b: Node, *kinds: Any) -> list[Node]:
+    """A Python number adapts to float32, if that is what it is on the other path or turn."""
+    if any(x.dtype == SINGLE and kind is not WEAK for x, kind in zip((a, b), kinds, strict=True)):
+        a, b = (cast(x, SINGLE) if k is WEAK else x for x, k in zip((a, b), kinds, strict=True))
+    return promote(a, b)

@@ -1,6 +1,7 @@
 """Finding the shape of a Python function's result, by calling it on likely arguments."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -12,9 +13,12 @@ from funcnet.symbolic.tracing.trace import Trace
 def probe(f: Callable[..., Array], args: Nodes, trace: Trace) -> tuple[list[Array], Array]:
     """Values for `args` that `f` accepts, and its result for them.
 
-    Their own values come first. But those may be unknown, as in a loop's body, or belong to a
-    path that isn't taken, so a failure counts only if made-up numbers fail too.
+    Their own values come first. But those may be only examples, as in a loop's body, or belong to
+    a path that isn't taken. A failure then counts only if made-up numbers fail too.
     """
+    if not any(map(trace.is_example, args)):
+        values = list(map(trace.peek, args))
+        return values, f(*values)
     errors: list[Exception] = []
     for attempt in _attempts(args, trace):
         try:
@@ -23,10 +27,11 @@ def probe(f: Callable[..., Array], args: Nodes, trace: Trace) -> tuple[list[Arra
                 return values, f(*values)
         except Exception as error:
             errors.append(error)
-    errors[0].add_note(
-        "funcnet was calling a primitive's function on examples, to find the shape of its result. "
-        "If it can't take those, give primitive the shape=."
-    )
+    with suppress(AttributeError):  # a frozen error takes no note
+        errors[0].add_note(
+            "funcnet was calling a primitive's function on examples, to find the shape of its "
+            "result. If it can't take those, give primitive the shape=."
+        )
     raise errors[0]
 
 

@@ -1,7 +1,9 @@
 """NumPy's functions that combine numbers along axes, as macros over the primitives."""
 
 import math
+import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from funcnet.symbolic.expression.nodes import BOOL, INT, SINGLE, Node, apply, ca
 from funcnet.symbolic.expression.reductions import over, reduce
 from funcnet.symbolic.expression.views import along, cut, full, reshape
 from funcnet.symbolic.tracing.trace import floating, lift, promote
+from funcnet.symbolic.tracing.whole import exactly
 
 Axes = tuple[int, ...]
 
@@ -41,7 +44,7 @@ def _count(x: Node, axes: Axes) -> int:
 
 
 def _sum(x: Node, axes: Axes) -> Node:
-    return reduce("sum", promote(x, least=INT)[0], axes)
+    return exactly(lambda terms: reduce("sum", terms, axes), *promote(x, least=INT))
 
 
 def _mean(x: Node, axes: Axes) -> Node:
@@ -69,7 +72,6 @@ def _first_extreme(op: str, x: Node, axes: Axes) -> Node:
 
 def _prod(x: Node, axes: Axes) -> Node:
     """Multiply halves together until one number is left: exact slopes, with zeros too."""
-    x = promote(x, least=INT)[0]
     for axis in axes:
         while (n := x.shape[axis]) != 1:
             if n % 2 or not n:
@@ -135,16 +137,18 @@ def one_axis(x: Node, axis: int | None) -> tuple[Node, int]:
 
 def _cumsum(a: Any, axis: int | None = None) -> Node:
     x, axis = one_axis(promote(a, least=INT)[0], axis)
-    return over("cumsum", x, [axis]) if x.shape[axis] > 1 else x
+    return exactly(lambda terms: over("cumsum", terms, [axis]), x) if x.shape[axis] > 1 else x
 
 
 REDUCING_FUNCTIONS: dict[Callable[..., Any], Callable[..., Node]] = {
     np.sum: _reducing(_sum),
     np.mean: _reducing(_mean),
     np.average: _average,
-    np.ptp: _reducing(lambda x, axes: _extreme("max", x, axes) - _extreme("min", x, axes)),
+    np.ptp: _reducing(
+        lambda x, axes: exactly(operator.sub, _extreme("max", x, axes), _extreme("min", x, axes))
+    ),
     np.count_nonzero: _reducing(lambda x, axes: _sum(cast(x, BOOL), axes)),
-    np.prod: _reducing(_prod),
+    np.prod: _reducing(lambda x, axes: exactly(partial(_prod, axes=axes), *promote(x, least=INT))),
     np.var: _reducing(_var),
     np.std: _reducing(lambda x, axes, ddof=0: sqrt(_var(x, axes, ddof))),
     **dict.fromkeys((np.max, np.amax), _reducing(lambda x, axes: _extreme("max", x, axes))),

@@ -1,7 +1,16 @@
 """The arguments of `mapcar` and the loops. Each is rows, or a dict whose parts are rows."""
 
 from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import AbstractContextManager
+from copy import copy
 from typing import Any
+
+import numpy as np
+
+from funcnet.symbolic.expression.nodes import INT
+from funcnet.symbolic.tracing.frames import are_series, check_aligned, columns_of, reading_frames
+from funcnet.symbolic.tracing.trace import Traced, kind_of, lift
+from funcnet.symbolic.tracing.tracer import as_array, is_traced, traced
 
 
 def map_parts(f: Callable[[Any], Any], rows: Any) -> Any:
@@ -38,12 +47,55 @@ def count_rows(name: str, arguments: Iterable[Any]) -> tuple[int, tuple[Any, ...
             f"{name} needs equally many rows in each argument, but got {counts or 'no rows'}. "
             "Cut them to one length; for a number of turns, pass range(n)."
         )
+    check_aligned({f"argument {i + 1}": x for i, x in enumerate(parts_of(arguments))})
     return counts[0], arguments
 
 
+def reading(arguments: tuple[Any, ...]) -> AbstractContextManager[None, None]:
+    """While the rows of these arguments are handed out."""
+    parts = parts_of(arguments)
+    labels = {tuple(row.index) for x in parts if are_series(x) for row in x if hasattr(row, "iloc")}
+    return reading_frames(*map(columns_of, parts), *labels)
+
+
 def each_row(arguments: tuple[Any, ...]) -> Iterator[Any]:
-    """A row of each argument, in turn. A frame's rows are those of its array."""
-    parts = (x.to_numpy() if hasattr(x, "columns") else x for x in parts_of(arguments))
-    rows = zip(*parts, strict=True)
+    """A row of each argument, in turn. An array or a list is a copy, as it is when it is traced."""
+    rows = zip(*map(_rows_in, parts_of(arguments)), strict=True)
     has_dicts = any(isinstance(x, dict) for x in arguments)
     return (with_parts(arguments, row) for row in rows) if has_dicts else rows
+
+
+def _rows_in(part: Any) -> Iterable[Any]:
+    if isinstance(part, range):
+        return part
+    part = part.to_numpy() if hasattr(part, "columns") else part
+    return (widened(copy(row) if isinstance(row, (np.ndarray, list)) else row) for row in part)
+
+
+def widened(rows: Any) -> Any:
+    """Whole numbers as int64, so that arithmetic on pixels doesn't wrap at 256."""
+    if not isinstance(kind_of(rows), np.dtype):
+        return rows
+    if isinstance(rows, Traced):
+        return traced(lift(rows))
+    return rows.astype(INT) if np.max(rows, initial=0) < 2**63 else rows
+
+
+def as_table(rows: Any) -> Any:
+    """The rows as one array of numbers; or None, if they differ in shape or aren't numbers."""
+    if isinstance(rows, range):
+        return np.arange(rows.start, rows.stop, rows.step)
+    try:
+        table = as_array(rows if hasattr(rows, "__array__") else list(rows))
+    except ValueError:
+        return None
+    if not is_traced(table) and table.dtype.kind != "b" and holds_only(rows, (int,)):
+        table = table if table.dtype == INT else np.zeros(0, object)  # NumPy may have rounded
+    return widened(table) if table.dtype.kind in "biuf" else None
+
+
+def holds_only(rows: Any, types: tuple[type, ...]) -> bool:
+    """Whether each row is one of Python's own numbers, of these types."""
+    if isinstance(rows, range):
+        return int in types
+    return isinstance(rows, (list, tuple)) and bool(rows) and set(map(type, rows)) <= set(types)

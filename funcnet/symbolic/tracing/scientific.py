@@ -14,7 +14,7 @@ from funcnet.symbolic.expression.elementwise import is_nan, times, where
 from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Node, apply, cast
 from funcnet.symbolic.expression.special import gammaln, log_ndtr
 from funcnet.symbolic.expression.views import broadcast, full, reshape
-from funcnet.symbolic.tracing.trace import floating, promote
+from funcnet.symbolic.tracing.trace import current, floating, promote
 
 
 def _square(given: Any) -> Node:
@@ -36,13 +36,13 @@ def _solve(a: Any, b: Any) -> Node:
         )
     stack = np.broadcast_shapes(a.shape[:-2], columns.shape[:-2])
     x = broadcast(columns, (*stack, *columns.shape[-2:]))
-    x = linalg.solve(broadcast(a, (*stack, n, n)), x) if x.size else x
+    x = current().check(linalg.solve(broadcast(a, (*stack, n, n)), x)) if x.size else x
     return reshape(x, x.shape[:-1]) if b.ndim == 1 else x
 
 
 def _inv(a: Any) -> Node:
     a = _square(a)
-    return linalg.inverse(a) if a.size else a
+    return current().check(linalg.inverse(a)) if a.size else a
 
 
 def _det(a: Any) -> Node:
@@ -79,14 +79,14 @@ def _cholesky(a: Any, /, *, upper: bool = False) -> Node:
     a = _square(a)
     if upper:
         return linalg.transposed(_cholesky(linalg.transposed(a)))
-    return linalg.cholesky(a) if a.size else a
+    return current().check(linalg.cholesky(a)) if a.size else a
 
 
 def _eigenpairs(a: Any, triangle: str) -> tuple[Node, Node]:
     if triangle.upper() not in ("L", "U"):
         raise ValueError(f"Expected UPLO to be 'L' or 'U', but got {triangle!r}.")
     a = linalg.transposed(_square(a)) if triangle.upper() == "U" else _square(a)
-    values, vectors = linalg.eigenpairs(linalg.eigh(a)) if a.size else (a, a)
+    values, vectors = linalg.eigenpairs(current().check(linalg.eigh(a))) if a.size else (a, a)
     return reshape(values, a.shape[:-1]), vectors
 
 

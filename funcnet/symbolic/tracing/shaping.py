@@ -12,9 +12,10 @@ from funcnet.symbolic.expression.lookup import take
 from funcnet.symbolic.expression.nodes import BOOL, Array, Node, apply, cast
 from funcnet.symbolic.expression.reductions import flip
 from funcnet.symbolic.expression.views import broadcast, full, reshape, transpose
-from funcnet.symbolic.tracing.indexing import index
+from funcnet.symbolic.tracing.indexing import decided, index
 from funcnet.symbolic.tracing.reducing import axes_of, entry_along, one_axis, part_along
 from funcnet.symbolic.tracing.trace import holds_tracer, lift, promote
+from funcnet.symbolic.trees import map_leaves
 
 
 def stand_in(a: Any) -> Array:
@@ -39,11 +40,20 @@ def _transposing(f: Callable[..., Array]) -> Callable[..., Node]:
     return macro
 
 
+def _plain(setting: Any) -> Any:
+    """A count or a position that must be known now, since the result's shape depends on it."""
+    if not holds_tracer(setting):
+        return setting
+    value = decided(lift(setting), "be a count or a position in tile, delete, split and the like")
+    return value.astype(int) if value.dtype.kind == "f" and not np.any(value % 1) else value
+
+
 def picking(f: Callable[..., Array]) -> Callable[..., Node]:
     """For a function that only copies entries or leaves zeros: NumPy says which go where."""
 
     def macro(a: Any, *args: Any, **options: Any) -> Node:
         x = lift(a)
+        args, options = map_leaves(_plain, (args, options))  # type: ignore[misc,assignment]
         picks = f(np.arange(1, x.size + 1).reshape(x.shape), *args, **options)
         entries = views.concatenate([full(0, (1,), x.dtype), reshape(x, (x.size,))], 0)
         return take(entries, lift(picks))
@@ -77,7 +87,7 @@ def _hstack(tup: Sequence[Any]) -> Node:
 def _splitting(f: Callable[..., list[Array]]) -> Callable[..., list[Node]]:
     def macro(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Node]:
         x, axis = one_axis(lift(ary), axis)
-        parts = f(np.arange(x.shape[axis]), indices_or_sections)
+        parts = f(np.arange(x.shape[axis]), map_leaves(_plain, indices_or_sections))
         return [part_along(x, axis, slice(p[0], p[-1] + 1) if len(p) else slice(0)) for p in parts]
 
     return macro

@@ -60,7 +60,7 @@ def _take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Node:
         raise IndexError("Expected whole numbers as indices, but got truth values.")
     if at.ndim != x.ndim:
         raise ValueError(f"Expected indices with {x.ndim} axes, but got shape {at.shape}.")
-    return _gathered(x, position(at, x.shape[axis]), axis)
+    return _gathered(x, current().check(position(at, x.shape[axis])), axis)
 
 
 def _argsort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Node:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -12,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcnet.symbolic.errors import refusal
+from funcnet.symbolic.expression.checks import failure
+from funcnet.symbolic.expression.intervals import Interval, Known
 from funcnet.symbolic.expression.nodes import (
     BOOL,
     DOUBLE,
@@ -29,13 +30,19 @@ from funcnet.symbolic.expression.nodes import (
 )
 from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.expression.views import concatenate, reshape
+from funcnet.symbolic.scopes import scoped
 from funcnet.symbolic.tracing.foreign import has_own_arithmetic, own_arithmetic_message, plain_array
 from funcnet.symbolic.tracing.overlay import Cells
 
 MAX_OPERATIONS = 250_000
 MAX_BYTES = 4 << 30
 
-Captured = dict[tuple[Any, ...], Node]  # by an array's shape, type and a few of its numbers
+WEAK = object()  # as a tracer's `kind`: it stands for a Python number
+
+
+class Stream(NamedTuple):
+    key: Node
+    draws_before: Node  # that a quoted function's caller had made
 
 
 @dataclass(eq=False, slots=True)
@@ -48,31 +55,29 @@ class Trace:
     """
 
     precision: DType = DOUBLE
-    rechecked: bool = False  # whether the outermost function will be traced a second time
     blind: bool = False  # whether what is computed from examples is left unknown, as NaN
+    rechecking: bool = False  # whether this is the second trace of a function, to see it is pure
     values: dict[Node, Array] = field(default_factory=dict)  # every leaf, and what was peeked at
     examples: set[Node] = field(default_factory=set)  # those whose value is only an example
     unknown: set[Node] = field(default_factory=set)  # the examples whose value is left as NaN
-    captured: Captured = field(default_factory=dict)
-    overwritten: list[Array] = field(default_factory=list)  # plain arrays on the left of `+=`
+    intervals: Known = field(default_factory=dict)  # of whole numbers
+    # The captured arrays, by their shape, their type and a few of their numbers.
+    captured: dict[tuple[Any, ...], list[Node]] = field(default_factory=dict)
+    checks: list[Node] = field(default_factory=list)  # what can raise, in the innermost call
     numbered: int = 0
     operations: int = 0
     held: int = 0
     # Of the innermost `mapcar` or loop: its first variable, and the operations before it.
     repeated_from: int = 0
     repeated_after: int = 0
-    ended: set[int] = field(default_factory=set)  # the variables of those that are over
+    alive: list[bool] = field(default_factory=lambda: [True])  # false once its function returns
     oldest_write: int = 0  # when the oldest array that was lately updated in place was made
-    stream: Node | None = None  # the key from which random numbers are drawn, under training
+    stream: Stream | None = None  # where random numbers come from, under training
     draws: int = 0  # how often they have been asked for
 
     @property
     def narrowing(self) -> bool:
         return self.precision == SINGLE
-
-    @property
-    def training(self) -> bool:
-        return self.stream is not None
 
     def number(self) -> int:
         self.numbered += 1
@@ -87,7 +92,7 @@ class Trace:
             self.unknown.add(node)
         return node
 
-    @contextmanager
+    @scoped
     def repeating(self) -> Iterator[Callable[[Node], Node]]:
         """While one call stands for many. Gives a closure that makes a variable like a node."""
         around = self.repeated_from, self.repeated_after, self.stream
@@ -97,7 +102,6 @@ class Trace:
                 blank(like.shape, like.dtype), example=True, unknown=True
             )
         finally:
-            self.ended.update(range(self.repeated_from, self.numbered + 1))
             self.repeated_from, self.repeated_after, self.stream = around
 
     def note_write(self, made: int) -> None:
@@ -111,39 +115,47 @@ class Trace:
 
     def capture(self, given: Array, dtype: DType | None = None) -> Node:
         """A plain array's node. It is copied now, since its owner may change it later."""
-        if any(np.may_share_memory(given, stale) for stale in self.overwritten):
-            raise refusal(
-                "This array was updated in place with a traced value, under another name. "
-                "Write h = h + ... in place of h += ..., and use the result."
-            )
         dtype = dtype or self.dtype_for(given.dtype)
         if given.dtype == np.uint64 and dtype == INT and given.max(initial=0) >= 2**63:
             raise refusal("Expected whole numbers below 2**63. Convert these with astype(float).")
         if not given.ndim:
             return literal(given, dtype)
-        number = self.number()  # used or not, it tells the memo that an array was captured
+        self.number()  # which tells the memo that an array was captured
         value = given.astype(dtype, copy=given.flags.writeable or given.base is not None)
-        node = self.captured.get(
-            key := (value.shape, dtype, value.flat[:: 1 + value.size // 8].tobytes())
-        )
-        if node is None or not same_array(self.values[node], value):
-            node = make("captured", (), (number,), value.shape, dtype)
-            self.captured[key], self.values[node] = node, value
+        key = value.shape, dtype, value.flat[:: 1 + value.size // 8].tobytes()
+        alike = self.captured.setdefault(key, [])
+        for node in alike:
+            if same_array(self.values[node], value):
+                return node
+        # Its number is one that no variable has, and that a second trace doesn't use again.
+        alike.append(node := make("captured", (), (-1 - len(self.values),), value.shape, dtype))
+        self.values[node] = value
+        if dtype == INT and value.size:
+            self.intervals[node] = Interval(int(value.min()), int(value.max()))
         return node
 
-    def forget(self, since: int, captured: Captured) -> None:
-        """Go back to when `since` leaves had been numbered, so that a call can be repeated."""
-        leaves = ("variable", "captured")
-        kept = [x for x in self.values if x.op in leaves and x.params[0] <= since]
-        self.values = {node: self.values[node] for node in kept}
-        self.examples.intersection_update(kept)
-        self.unknown.intersection_update(kept)
-        self.ended = {number for number in self.ended if number <= since}
-        self.numbered, self.captured = since, captured
+    def is_example(self, root: Node) -> bool:
+        """Whether its value stands for many, as under `quote` or in a loop's body."""
+        for node in walk([root], lambda x: x in self.values or x in self.examples):
+            if not self.examples.isdisjoint(node.args):
+                self.examples.add(node)
+        return root in self.examples
+
+    def check(self, node: Node) -> Node:
+        """Note an operation that can raise. If its arguments are known, it raises now."""
+        self.number()  # which tells the memo too
+        if self.is_example(node):
+            self.checks.append(node)
+        else:
+            self.peek(node)
+        return node
 
     def dtype_for(self, dtype: DType) -> DType:
         if dtype.kind not in "biuf":
-            raise refusal(f"funcnet computes with real numbers, but this is an array of {dtype}.")
+            raise refusal(
+                f"funcnet computes with real numbers, but this is an array of {dtype}. Convert it "
+                "with .astype(float). Give rows of different lengths as a list of arrays."
+            )
         if dtype.kind == "f":
             return SINGLE if dtype.itemsize <= 4 else self.precision
         return BOOL if dtype.kind == "b" else INT
@@ -154,15 +166,24 @@ class Trace:
             for node in walk([root], self.values.__contains__):
                 if is_example := not self.examples.isdisjoint(node.args):
                     self.examples.add(node)
-                dear = self.blind or node.op == "loop"
-                if (is_example and dear) or not self.unknown.isdisjoint(node.args):
-                    self.unknown.add(node)
-                    value = blank(node.shape, node.dtype)
-                else:
+                is_expensive = self.blind or node.op == "loop"
+                if (is_example and is_expensive) or not self.unknown.isdisjoint(node.args):
+                    self._leave_unknown(node)
+                    continue
+                try:
                     value = PRIMITIVES[node.op].value(node)(*map(self.values.get, node.args))
-                self.values[node] = value
-                self.held += value.nbytes if value.base is None else 0
+                except Exception:
+                    if not is_example:
+                        raise
+                    self._leave_unknown(node)  # other values than the example may pass
+                else:
+                    self.values[node] = value
+                    self.held += value.nbytes if value.base is None else 0
         return self.values[root]
+
+    def _leave_unknown(self, node: Node) -> None:
+        self.unknown.add(node)
+        self.values[node] = blank(node.shape, node.dtype)
 
 
 @lru_cache(maxsize=256)
@@ -197,17 +218,20 @@ class Traced:
     Views of one array share `writes`, so that an update in place is never missed by the others.
     It holds their count, and when the array was made, in a list: a record is slower to make.
     A write may wait in `cells`, so only `lift` gives the array's value; `node` has its shape.
-    One that is `weak` stands for a Python number, which adapts to the array that it meets.
+
+    Its `kind` is what the node's type leaves out. `WEAK` is a Python number, which adapts to the
+    array that it meets. A dtype, such as uint8, is a narrower one than the node's int64.
     """
 
-    __slots__ = ("cells", "node", "seen", "trace", "view", "weak", "writes")
+    __slots__ = ("alive", "cells", "kind", "node", "seen", "trace", "view", "writes")
 
     def __init__(
         self, node: Node, writes: list[int] | None = None, view: View | None = None
     ) -> None:
         trace = self.trace = active.get() or current()
         trace.operations += 1
-        self.node, self.weak, self.view = node, False, view
+        self.node, self.view, self.alive = node, view, trace.alive
+        self.kind: Any = None
         self.cells: Cells | None = None
         self.writes, self.seen = writes or [0, trace.operations], writes[0] if writes else 0
         if trace.operations > MAX_OPERATIONS or trace.held > MAX_BYTES:
@@ -230,14 +254,15 @@ def current() -> Trace:
 
 def _escaped() -> Exception:
     return refusal(
-        "A traced value was used outside the call that made it. "
-        "Return it from the function, in place of keeping it in a list or an attribute."
+        "A traced value was used outside the call that made it. Return it from the function, or "
+        "make it part of a fold's state, in place of keeping it in a nonlocal name, a list or an "
+        "attribute."
     )
 
 
 def refresh(array: Traced) -> None:
     """Catch up with what has been written into the memory that `array` shares."""
-    if array.trace is not active.get() or array.node.newest in array.trace.ended:
+    if array.trace is not active.get() or not array.alive[0]:
         raise _escaped()
     if array.seen != array.writes[0]:
         if not array.view:
@@ -261,7 +286,7 @@ def lift(value: Any) -> Node:
     if has_own_arithmetic(value):
         raise refusal(own_arithmetic_message(value))
     if not holds_tracer(value):
-        return current().capture(plain_array(value))
+        return current().capture(_numbers(value))
     if isinstance(value, np.ndarray):
         return reshape(lift(list(value.flat)), value.shape)
     pieces = promote(*value)
@@ -269,6 +294,23 @@ def lift(value: Any) -> Node:
         shapes = sorted({piece.shape for piece in pieces})
         raise ValueError(f"Expected parts of one shape, but got {shapes}. Use np.concatenate.")
     return concatenate([reshape(piece, (1, *piece.shape)) for piece in pieces], 0)
+
+
+def _numbers(value: Any) -> Array:
+    array = plain_array(value)
+    if array.dtype != object or array.ndim:
+        return array
+    if isinstance(value, int):
+        raise failure("overflow")
+    if callable(value):
+        raise refusal(
+            "Expected numbers or arrays, but got a function. For a model, give it weights and an "
+            "example: quote(model(weights), example)."
+        )
+    raise refusal(
+        f"Expected numbers or arrays, but got an object of the class {type(value).__name__}. "
+        "Keep numbers in a tuple, a NamedTuple, a list or a dict."
+    )
 
 
 def holds_tracer(value: Any) -> bool:
@@ -302,6 +344,8 @@ def promote(*values: Any, least: DType = BOOL) -> list[Node]:
             trace.capture(np.asarray(x), dtype) if _is_plain(x) else node
             for x, node in zip(values, operands, strict=True)
         ]
+    if dtype == INT and any(type(x) is int and not -(2**63) <= x < 2**63 for x in operands):
+        raise failure("overflow")
     return [cast(x, dtype) if isinstance(x, Node) else literal(x, dtype) for x in operands]
 
 
@@ -317,3 +361,18 @@ def _is_long(value: Any, operand: Any) -> bool:
 
 def floating(value: Any) -> Node:
     return promote(value, least=SINGLE)[0]
+
+
+def kind_of(value: Any) -> Any:
+    """The `kind` of the tracer that would stand for `value`."""
+    if isinstance(value, Traced):
+        return value.kind
+    if type(value) in _WEAK:
+        return WEAK
+    is_whole = isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind in "iu"
+    return value.dtype if is_whole and value.dtype != INT else None
+
+
+def joint_kind(a: Any, b: Any) -> Any:
+    """Of a value that is now of one kind and now of the other. A Python number adapts."""
+    return b if a is WEAK else a if b is WEAK or (b is not None and a == b) else None

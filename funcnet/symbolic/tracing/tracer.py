@@ -13,17 +13,43 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from funcnet.symbolic.errors import RULE_ADVICE, TraceError, refusal
 from funcnet.symbolic.expression.elementwise import times_value
-from funcnet.symbolic.expression.nodes import SINGLE, Array, DType, Node, Shape, apply
+from funcnet.symbolic.expression.nodes import (
+    BOOL,
+    DOUBLE,
+    INT,
+    SINGLE,
+    Array,
+    DType,
+    Node,
+    Shape,
+    apply,
+)
 from funcnet.symbolic.tracing import memory
-from funcnet.symbolic.tracing.dispatch import call_at, call_function, call_ufunc, operands
+from funcnet.symbolic.tracing.dispatch import (
+    call_at,
+    call_function,
+    call_ufunc,
+    narrow_types,
+    operands,
+)
 from funcnet.symbolic.tracing.foreign import plain_array
 from funcnet.symbolic.tracing.indexing import decided, gives_view, parts_of_key
 from funcnet.symbolic.tracing.macros import may_share_memory
 from funcnet.symbolic.tracing.memo import remembered
 from funcnet.symbolic.tracing.paths import decide
 from funcnet.symbolic.tracing.shaping import REARRANGING
-from funcnet.symbolic.tracing.trace import Traced, active, current, holds_tracer, lift, promote
+from funcnet.symbolic.tracing.trace import (
+    WEAK,
+    Traced,
+    active,
+    current,
+    holds_tracer,
+    lift,
+    promote,
+)
 from funcnet.symbolic.tracing.ufuncs import UFUNCS
+from funcnet.symbolic.tracing.whole import as_divisor, within
+from funcnet.symbolic.trees import leaves
 
 _METHODS = "sum mean prod max min var std cumsum argmax argmin any all clip dot ravel squeeze"
 _METHODS += " round take repeat diagonal trace cumprod argsort argpartition searchsorted conj"
@@ -31,6 +57,7 @@ _METHODS += " round take repeat diagonal trace cumprod argsort argpartition sear
 _ATTRIBUTES = {name: getattr(np, name) for name in f"{_METHODS} swapaxes copy".split()} | {
     ufunc.__name__: ufunc for ufunc in UFUNCS
 }
+_PYTHON_TYPES = {"b": bool, "i": int, "f": float}
 _NUMPYS_MEANS = "numpy._core._methods"
 
 
@@ -42,7 +69,9 @@ class Tracer(Traced, NDArrayOperatorsMixin):
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         """`isinstance` and `np.isscalar` answer as they would for the plain value."""
-        return np.ndarray if self.node.shape else self.node.dtype.type
+        if self.kind is WEAK:
+            return _PYTHON_TYPES[self.node.dtype.kind]
+        return np.ndarray if self.node.shape else self.dtype.type
 
     @property
     def shape(self) -> Shape:
@@ -61,7 +90,7 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         """NumPy's `mean` of a list ends with `total.dtype.type(...)`, which must keep a tracer."""
         if not self.node.shape and sys._getframe(1).f_globals.get("__name__") == _NUMPYS_MEANS:
             return np.dtype(object)
-        return self.node.dtype
+        return self.kind if isinstance(self.kind, np.dtype) else self.node.dtype
 
     @property
     def T(self) -> Array:
@@ -114,7 +143,10 @@ class Tracer(Traced, NDArrayOperatorsMixin):
             return call_at(ufunc, *inputs)
         node = call_ufunc(self, ufunc, method, inputs, options)
         result = node if out is None else memory.update(out[0], node)
-        return Tracer(result) if isinstance(result, Node) else result
+        if not isinstance(result, Node):
+            return result
+        kinds = narrow_types(getattr(ufunc, method), inputs, options) if node.dtype == INT else []
+        return _narrowed(Tracer(result), kinds)
 
     def __array_function__(self, f: Callable[..., Any], _: Any, args: Any, options: Any) -> Any:
         if f in (np.atleast_1d, np.atleast_2d, np.atleast_3d) and len(args) > 1:
@@ -134,16 +166,22 @@ class Tracer(Traced, NDArrayOperatorsMixin):
 
             return Tracer(node, self.writes, memory.rearrangement_of(self, rearrange))
 
+        is_whole = any(isinstance(x, Node) and x.dtype == INT for x in leaves(result))
+        kinds = narrow_types(f, args, options) if is_whole else []
         if isinstance(result, (list, tuple)):
-            return getattr(result, "_make", type(result))(map(wrap, result, range(len(result))))
-        return wrap(result)
+            parts = (_narrowed(wrap(x, i), kinds[i:]) for i, x in enumerate(result))
+            return getattr(result, "_make", type(result))(parts)
+        return _narrowed(wrap(result), kinds)
 
     def __getitem__(self, key: Any) -> Tracer:
         node = memory.read(self, key)
         is_array = node.shape or (type(key) is not int and any(x is ... for x in parts_of_key(key)))
         if is_array and self.node.shape and gives_view(key):
-            return Tracer(node, self.writes, memory.slice_of(self, key))
-        return Tracer(node)
+            part = Tracer(node, self.writes, memory.slice_of(self, key))
+        else:
+            part = Tracer(node)
+        part.kind = None if self.kind is WEAK else self.kind
+        return part
 
     def __setitem__(self, key: Any, value: Any) -> None:
         memory.write(self, key, value)
@@ -161,10 +199,11 @@ class Tracer(Traced, NDArrayOperatorsMixin):
     def __iter__(self) -> Iterator[Tracer]:
         return map(self.__getitem__, range(len(self)))
 
-    def __neg__(self) -> Tracer:
-        result = Tracer(remembered(self.trace, UFUNCS[np.negative], lift(self)))
-        result.weak = self.weak
-        return result
+    def __divmod__(self, other: Any) -> tuple[Any, Any]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
 
     def __round__(self, digits: int = 0) -> Array:
         return np.round(_as_typed(self), digits)
@@ -205,10 +244,10 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         parts.flags.writeable = not shared
         return parts.reshape(self.shape)
 
-    def __copy__(self) -> Tracer:
-        return Tracer(lift(self))
+    def __copy__(self) -> Any:
+        return traced(lift(self), self.kind)
 
-    def __deepcopy__(self, memo: Any) -> Tracer:
+    def __deepcopy__(self, memo: Any) -> Any:
         return self.__copy__()
 
     def __repr__(self) -> str:
@@ -218,29 +257,78 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         return repr(self)
 
 
+def _narrowed(tracer: Any, kinds: list[Any]) -> Any:
+    """Give a new tracer the first of `kinds`, if that is a narrow type, and check that it fits."""
+    if kinds and isinstance(kinds[0], np.dtype):
+        tracer.node, tracer.kind = within(tracer.node, kinds[0]), kinds[0]
+    return tracer
+
+
 def _operator(ufunc: np.ufunc, mixed_in: Callable[..., Any], order: int) -> Callable[..., Any]:
     """Between tracers and Python's numbers, an operator need not go round by NumPy."""
     build = UFUNCS[ufunc]
 
-    def operator(x: Tracer, other: Any) -> Any:
-        kind = type(other)
-        if kind is not Tracer and kind is not float and kind is not int:
-            return mixed_in(x, other)
-        if x.weak or (kind is Tracer and other.weak):
-            result = Tracer(remembered(x.trace, build, *operands((x, other)[::order])))
-            result.weak = x.weak and getattr(other, "weak", True)
-            return result
-        a, b = lift(x), lift(other) if kind is Tracer else other
-        a, b = (a, b) if order > 0 else (b, a)
-        return Tracer(remembered(x.trace, build, a, b))
+    def operator(x: Tracer, *others: Any) -> Any:
+        inputs, is_weak, has_weak = (x, *others)[::order], True, False
+        for each in inputs:
+            if type(each) is Tracer:
+                if each.kind is not None and each.kind is not WEAK:
+                    return mixed_in(x, *others)
+                is_weak, has_weak = is_weak and each.kind is WEAK, has_weak or each.kind is WEAK
+            elif type(each) not in (float, int, bool):
+                return mixed_in(x, *others)
+        nodes: list[Any] = (
+            operands(inputs) if has_weak else [lift(y) if type(y) is Tracer else y for y in inputs]
+        )
+        if x.node.dtype == BOOL:
+            _check_truths(ufunc, nodes, is_weak)
+        if is_weak and ufunc in _DIVISIONS and getattr(nodes[1], "dtype", DOUBLE).kind != "f":
+            nodes[1] = as_divisor(nodes[1])
+        result = Tracer(remembered(x.trace, build, *nodes))
+        result.kind = WEAK if is_weak else None
+        return result
 
     return operator
 
 
-_OPERATORS = dict(add=np.add, sub=np.subtract, mul=np.multiply, truediv=np.divide, pow=np.power)  # noqa: C408
-for _name, _ufunc in _OPERATORS.items():
-    for _method, _order in ((f"__{_name}__", 1), (f"__r{_name}__", -1)):
-        setattr(Tracer, _method, _operator(_ufunc, getattr(Tracer, _method), _order))
+def _check_truths(ufunc: np.ufunc, nodes: list[Any], is_weak: bool) -> None:
+    """A comparison of single numbers is a Python bool or a NumPy one, and those do sums unalike."""
+    are_truths = all(
+        type(x) is bool or (type(x) is Node and (x.dtype, x.ndim) == (BOOL, 0)) for x in nodes
+    )
+    if are_truths and (
+        ufunc in (np.add, np.subtract, np.negative) or (ufunc is np.invert and is_weak)
+    ):
+        raise refusal(
+            "Python and NumPy disagree about +, - and ~ on truth values: True + True is 2 in one, "
+            "and True in the other. To count, write 1 * (x > 0); or write |, or np.logical_not."
+        )
+
+
+def _in_place(name: str) -> Callable[..., Any]:
+    """`x += y` makes a new number, as it does in Python. An array is written into."""
+    mixed_in, anew = getattr(Tracer, f"__i{name}__"), getattr(Tracer, f"__{name}__")
+    return lambda x, y: mixed_in(x, y) if x.node.shape or x.view else anew(x, y)
+
+
+_DIVISIONS = (np.divide, np.floor_divide, np.remainder)
+_BINARY: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "pow": np.power,
+}
+_BINARY |= {"truediv": np.divide, "floordiv": np.floor_divide, "mod": np.remainder}
+_BINARY |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+_BINARY |= {"lshift": np.left_shift, "rshift": np.right_shift}
+_OTHERS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
+_OTHERS |= {"eq": np.equal, "ne": np.not_equal}
+_UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+for _name, _ufunc in {**_BINARY, **_OTHERS, **_UNARY}.items():
+    setattr(Tracer, f"__{_name}__", _operator(_ufunc, getattr(Tracer, f"__{_name}__"), 1))
+for _name, _ufunc in _BINARY.items():
+    setattr(Tracer, f"__r{_name}__", _operator(_ufunc, getattr(Tracer, f"__r{_name}__"), -1))
+    setattr(Tracer, f"__i{_name}__", _in_place(_name))
 
 
 class _NoAttribute(TraceError, AttributeError):
@@ -251,9 +339,11 @@ def _as_typed(tracer: Tracer) -> Array:
     return typing.cast(Array, tracer)
 
 
-def traced(node: Node) -> Array:
+def traced(node: Node, kind: Any = None) -> Array:
     """A tracer for `node`, as the array that it passes for."""
-    return _as_typed(Tracer(node))
+    tracer = Tracer(node)
+    tracer.kind = kind if kind is WEAK or node.dtype == INT else None
+    return _as_typed(tracer)
 
 
 def is_traced(value: Any) -> bool:
@@ -265,7 +355,7 @@ def as_array(value: Any) -> Array:
     if not is_traced(value):
         return plain_array(value)
     node = lift(value)
-    return _as_typed(value) if type(value) is Tracer and not value.weak else traced(node)
+    return _as_typed(value) if type(value) is Tracer and value.kind is not WEAK else traced(node)
 
 
 def example_of(value: Array) -> Array:

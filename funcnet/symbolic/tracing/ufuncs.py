@@ -1,6 +1,7 @@
 """NumPy's ufuncs on traced values, as primitives or as macros over them."""
 
 import math
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from funcnet.symbolic.errors import refusal
-from funcnet.symbolic.expression.elementwise import ELEMENTWISE, where
-from funcnet.symbolic.expression.nodes import BOOL, INT, SINGLE, Node, apply, cast, walk
-from funcnet.symbolic.expression.views import full
+from funcnet.symbolic.expression.elementwise import ELEMENTWISE, bitwise_xor, where
+from funcnet.symbolic.expression.intervals import INT64
+from funcnet.symbolic.expression.nodes import BOOL, INT, SINGLE, Node, apply, cast, literal
 from funcnet.symbolic.tracing.einsum import matmul
-from funcnet.symbolic.tracing.trace import current, floating, lift, promote
+from funcnet.symbolic.tracing.trace import floating, lift, promote
+from funcnet.symbolic.tracing.whole import checked, exactly, interval, whole_power
 
 Macro = Callable[..., Node]
 
@@ -21,13 +23,14 @@ def _on_floats(build: Macro) -> Macro:
     return lambda *values: build(*promote(*values, least=SINGLE))
 
 
-def _on_numbers(build: Macro) -> Macro:
+def _on_numbers(ufunc: np.ufunc, build: Macro) -> Macro:
     """Whole numbers stay whole, and truth values stay truth values: True + True is True."""
 
     def macro(*values: Any) -> Node:
         nodes = promote(*values)
         if nodes[0].dtype != BOOL:
-            return build(*nodes)
+            return exactly(build, *nodes)
+        ufunc(*[True] * len(nodes))  # NumPy's own error, for those that take no truth values
         return cast(build(*(cast(node, INT) for node in nodes)), BOOL)
 
     return macro
@@ -49,17 +52,47 @@ def _comparing(op: str, *, swapped: bool = False) -> Macro:
     return lambda *values: apply(op, *promote(*values, least=INT)[:: -1 if swapped else 1])
 
 
-def _logical(op: str, *, strict: str = "") -> Macro:
+def _logical(op: str) -> Macro:
     def macro(*values: Any) -> Node:
-        nodes = [lift(value) for value in values]
-        if strict and any(node.dtype != BOOL for node in nodes):
-            raise refusal(f"{strict} is traced only on truth values. Compare first, as in x > 0.")
-        truths = [cast(node, BOOL) for node in nodes]
+        truths = [cast(lift(value), BOOL) for value in values]
         if op == "xor":
             return (truths[0] | truths[1]) & apply("not", truths[0] & truths[1])
         return apply(op, *truths)
 
     return macro
+
+
+def _bitwise(sign: str, on_whole: Macro, on_truths: Macro | None = None) -> Macro:
+    def macro(*values: Any) -> Node:
+        nodes = promote(*values, least=BOOL if on_truths else INT)
+        if nodes[0].dtype.kind == "f":
+            raise refusal(
+                f"{sign} takes truth values or whole numbers, but got floats. "
+                "Compare first, as in (x > 0), or convert with .astype(int)."
+            )
+        return on_truths(*nodes) if on_truths and nodes[0].dtype == BOOL else on_whole(*nodes)
+
+    return macro
+
+
+def _shifted(x: Node, places: Node, *, left: bool) -> Node:
+    if interval(places).low < 0:
+        places = checked(places >= 0, "negative power", places)
+    places = apply("maximum", places, 0) if places.op != "literal" else places
+    if left:
+        return exactly(operator.mul, x, whole_power(literal(2, INT), places))
+    if interval(places).high <= 62:
+        return apply("floor_divide", x, whole_power(literal(2, INT), places))
+    most = apply("floor_divide", x, whole_power(literal(2, INT), apply("minimum", places, 62)))
+    return where(places > 62, -cast(x < 0, INT), most)
+
+
+def _whole_quotient(a: Node, b: Node) -> Node:
+    """Only the least int64 over -1 overflows."""
+    quotient = apply("floor_divide", a, b)
+    if interval(quotient).fits(INT64):
+        return quotient
+    return checked((a > INT64.low) | apply("not_equal", b, -1), "overflow", quotient)
 
 
 def _whole_remainder(a: Node, b: Node) -> Node:
@@ -86,26 +119,19 @@ def _floor_divide(a: Node, b: Node) -> Node:
 
 
 def _power(base: Any, exponent: Any) -> Node:
-    """Exact on whole numbers, but for a schedule's count of steps, which must never wrap."""
     a, b = promote(base, exponent, least=INT)
-    if a.dtype == INT and not current().training:
-        if b.op == "literal" and b.params[0] >= 0:
-            result = full(1, a.shape, INT)
-            for bit in f"{b.params[0]:b}":
-                result = result * result * a if bit == "1" else result * result
-            return result
-        if any(x.op == "variable" and x.dtype == INT for x in walk([a, b])):
-            raise refusal("Expected a fixed power of whole numbers, from 0 up. Use astype(float).")
-    return apply("power", *promote(base, exponent, least=SINGLE))
+    if a.dtype == INT:
+        return whole_power(a, b)
+    return apply("power", a, b)
 
 
-def _ignoring_nan(op: str) -> Macro:
+def _ignoring_nan(ufunc: np.ufunc, op: str) -> Macro:
     def build(a: Node, b: Node) -> Node:
         if a.dtype == INT:
             return apply(op, a, b)
         return where(apply("equal", b, b), where(apply("equal", a, a), apply(op, a, b), b), a)
 
-    return _on_numbers(build)
+    return _on_numbers(ufunc, build)
 
 
 def _logaddexp2(a: Node, b: Node) -> Node:
@@ -123,7 +149,9 @@ _WHOLE = ("add", "subtract", "multiply", "negative", "absolute", "sign", "maximu
 
 UFUNCS: dict[np.ufunc, Macro] = {
     **{
-        rule.value: (_on_numbers if op in _WHOLE else _on_floats)(partial(apply, op))
+        rule.value: (partial(_on_numbers, rule.value) if op in _WHOLE else _on_floats)(
+            partial(apply, op)
+        )
         for op, rule in ELEMENTWISE.items()
         if isinstance(rule.value, np.ufunc)
     },
@@ -133,19 +161,19 @@ UFUNCS: dict[np.ufunc, Macro] = {
     **dict.fromkeys((np.deg2rad, np.radians), _on_floats(lambda x: x * (np.pi / 180))),
     **dict.fromkeys((np.rad2deg, np.degrees), _on_floats(lambda x: x * (180 / np.pi))),
     np.reciprocal: _reciprocal,
-    np.fmax: _ignoring_nan("maximum"),
-    np.fmin: _ignoring_nan("minimum"),
+    np.fmax: _ignoring_nan(np.fmax, "maximum"),
+    np.fmin: _ignoring_nan(np.fmin, "minimum"),
     np.logaddexp2: _on_floats(_logaddexp2),
     np.trunc: _rounding(lambda x: where(x < 0, -apply("floor", -x), apply("floor", x))),
     np.isinf: lambda x: apply("equal", apply("absolute", floating(x)), np.inf),
     np.fabs: _on_floats(partial(apply, "absolute")),
-    np.square: lambda x: (node := promote(x, least=INT)[0]) * node,
+    np.square: lambda x: exactly(operator.mul, *promote(x, least=INT) * 2),
     np.floor: _rounding(partial(apply, "floor")),
     np.ceil: _rounding(lambda x: -apply("floor", -x)),
     np.remainder: _dividing(_whole_remainder, _remainder),
     np.fmod: _dividing(_whole_fmod, partial(apply, "fmod")),
     np.power: _power,
-    np.floor_divide: _dividing(partial(apply, "floor_divide"), _floor_divide),
+    np.floor_divide: _dividing(_whole_quotient, _floor_divide),
     np.isnan: lambda x: apply("not_equal", floating(x), floating(x)),
     np.isfinite: lambda x: apply("absolute", floating(x)) < np.inf,
     np.less: _comparing("less"),
@@ -157,10 +185,12 @@ UFUNCS: dict[np.ufunc, Macro] = {
     np.logical_and: _logical("and"),
     np.logical_or: _logical("or"),
     np.logical_xor: _logical("xor"),
-    np.bitwise_xor: _logical("xor", strict="^"),
+    np.bitwise_xor: _bitwise("^", bitwise_xor, _logical("xor")),
     np.logical_not: _logical("not"),
-    np.bitwise_and: _logical("and", strict="&"),
-    np.bitwise_or: _logical("or", strict="|"),
-    np.invert: _logical("not", strict="~"),
+    np.bitwise_and: _bitwise("&", partial(apply, "bitwise_and"), _logical("and")),
+    np.bitwise_or: _bitwise("|", lambda a, b: a + (b - apply("bitwise_and", a, b)), _logical("or")),
+    np.invert: _bitwise("~", lambda x: -1 - x, _logical("not")),
+    np.left_shift: _bitwise("<<", partial(_shifted, left=True)),
+    np.right_shift: _bitwise(">>", partial(_shifted, left=False)),
     np.matmul: matmul,
 }

@@ -1,0 +1,128 @@
+"""Interval analysis of whole numbers, which says where an overflow check isn't needed.
+
+An interval is that of the true value, and so may reach beyond int64. Sums and products that wrap
+on the way are still right if the interval of their result fits.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+from funcnet.symbolic.expression.checks import is_checked
+from funcnet.symbolic.expression.nodes import BOOL, INT, Node, walk
+from funcnet.symbolic.expression.views import VIEWS, overlaps
+
+
+class Interval(NamedTuple):
+    low: int
+    high: int
+
+    def fits(self, other: "Interval") -> bool:
+        return other.low <= self.low and self.high <= other.high
+
+    def plus(self, other: "Interval") -> "Interval":
+        return Interval(self.low + other.low, self.high + other.high)
+
+    def times(self, other: "Interval") -> "Interval":
+        corners = [a * b for a in self for b in other]
+        return Interval(min(corners), max(corners))
+
+
+Known: TypeAlias = dict[Node, Interval]
+
+INT64, ZERO, _MINUS = Interval(-(2**63), 2**63 - 1), Interval(0, 0), Interval(-1, -1)
+
+
+def hull(*parts: Interval) -> Interval:
+    return Interval(min(x.low for x in parts), max(x.high for x in parts))
+
+
+def interval_of(root: Node, known: Known) -> Interval:
+    """What `root` can be, given the intervals that are `known`. It adds what it finds to those."""
+
+    def of(x: Node) -> Interval:
+        return Interval(0, 1) if x.dtype == BOOL else known.get(x, INT64)
+
+    for node in walk([root], lambda x: x in known or x.dtype != INT):
+        args = list(map(of, node.args))
+        known[node] = _of_arithmetic(node, args, known) or _of_others(node, list(map(stored, args)))
+    return of(root)
+
+
+def stored(x: Interval) -> Interval:
+    """What an int64 holds, once the true value has wrapped."""
+    return x if x.fits(INT64) else INT64
+
+
+def _of_arithmetic(node: Node, args: list[Interval], known: Known) -> Interval | None:
+    match node.op:
+        case "subtract" if divisor := _divisor_in(node):
+            low, high = stored(known[divisor])
+            return Interval(min(low + 1, 0), max(high - 1, 0))
+        case "add":
+            return args[0].plus(args[1])
+        case "subtract":
+            return args[0].plus(args[1].times(_MINUS))
+        case "negative":
+            return args[0].times(_MINUS)
+        case "multiply":
+            return args[0].times(args[1])
+        case "sum" | "cumsum" | "scatter":
+            return args[0].times(Interval(0, node.args[0].size))
+        case "where" if is_checked(node) and "overflow" in node.args[0].params:
+            return Interval(max(args[1].low, INT64.low), min(args[1].high, INT64.high))
+        case "where":
+            return hull(*args[1:])
+        case "assemble":
+            most = len(args) if overlaps(node.shape, node.params) else 1
+            return hull(*args).times(Interval(0, most))
+    return args[0] if node.op in VIEWS or node.op == "take" else None
+
+
+def _divisor_in(node: Node) -> Node | None:
+    """`b`, if the subtraction is the remainder `a - a // b * b`."""
+    a, product = node.args
+    if product.op != "multiply" or (quotient := product.args[0]).op != "floor_divide":
+        return None
+    return product.args[1] if quotient.args == (a, product.args[1]) else None
+
+
+def _of_others(node: Node, args: list[Interval]) -> Interval:
+    match node.op:
+        case "literal":
+            return Interval(node.params[0], node.params[0])
+        case "arange":
+            return Interval(0, node.size)
+        case "position":
+            return Interval(0, node.params[0])
+        case "argsort" | "searchsorted":
+            return Interval(0, node.args[0].size)
+        case "cast" | "max" | "min" | "stop_gradient":
+            return args[0]
+        case "maximum" | "minimum":
+            pick = max if node.op == "maximum" else min
+            return Interval(*map(pick, *args))
+        case "absolute":
+            return Interval(0, max(map(abs, args[0])))
+        case "sign":
+            return Interval(-1, 1)
+        case "floor_divide":
+            return args[0].times(Interval(-int(args[1].low < 0), 1))
+        case "bitwise_and" if highs := [x.high for x in args if x.low >= 0]:
+            return Interval(0, min(highs))
+    return INT64
+
+
+def step_of(update: Node, state: Node, known: Known) -> Interval | None:
+    """By how much a turn changes a loop's `state`, if it only adds to it, as to a counter."""
+    steps = {state: ZERO}
+    for node in walk([update], lambda x: x.dtype != INT or x.newest < state.newest):
+        found = list(map(steps.get, node.args))
+        if is_checked(node) and found[1]:
+            steps[node] = found[1]
+        elif node.op == "where" and found[1] and found[2]:
+            steps[node] = hull(found[1], found[2])
+        elif node.op == "add" and found[1]:
+            steps[node] = found[1].plus(interval_of(node.args[0], known))
+        elif node.op in ("add", "subtract") and found[0]:
+            amount = interval_of(node.args[1], known)
+            steps[node] = found[0].plus(amount if node.op == "add" else amount.times(_MINUS))
+    return steps.get(update)
