@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -68,14 +67,14 @@ def gradient_descent(
         downhill = update_parameters(v, grad, learning_rate)
         return lambda: descend(downhill, steps + 1)
 
-    return trampoline(descend(start, 0))
+    return trampoline(descend(start, 0))  # type: ignore[no-any-return]
 
 
-def trampoline(result: Nest | Callable[[], Any]) -> Nest:
+def trampoline(result: Any) -> Any:
     """Python has no tail calls. Each one comes back as a thunk, and is made here."""
-    while inspect.isfunction(result):
+    while hasattr(result, "__closure__"):
         result = result()
-    return result  # type: ignore[return-value]
+    return result
 
 
 @guard_stream
