@@ -3,12 +3,12 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from funcnet.checks.convergence import ConvergenceWarning, DivergenceError
 from funcnet.datasets import rectangles, spiral
 from funcnet.export.writing import export  # now, or the package of that name would take its place
 from funcnet.fitting.scaling import make_scaler
 from funcnet.learn.backprop import Step, backprop_step
 from funcnet.learn.check import check_gradient
+from funcnet.learn.convergence import ConvergenceWarning, DivergenceError
 from funcnet.learn.descent import descent, gradient_descent, update_parameters, vector_length
 from funcnet.learn.objective import objective
 from funcnet.learn.optimizers import Optimizer, adam, sgd
@@ -37,15 +37,19 @@ from funcnet.nets.losses import (
 )
 from funcnet.nets.neurons import make_layer, make_neuron, network, random_weights
 from funcnet.nets.random import dropout, noise, normal, uniform
+from funcnet.pickles import restore as _restore  # noqa: F401
+from funcnet.released import migrate_gone_modules as _migrate_gone_modules
 from funcnet.symbolic.errors import CheckError, TraceError
 from funcnet.symbolic.gradient import gradient, hessian, jacobian, stop_gradient, value_and_gradient
 from funcnet.symbolic.loops import fold, scan, until
 from funcnet.symbolic.mapcar import mapcar
-from funcnet.symbolic.numbers import flatten
+from funcnet.symbolic.numbers import flatten, tree_map
 from funcnet.symbolic.primitive import primitive
 from funcnet.symbolic.quote import quote
 from funcnet.symbolic.special import aref, logsumexp
 from funcnet.symbolic.tracing.trace import RunawayError
+
+_migrate_gone_modules()
 
 # These bring much code, such as the compiler, so they are imported when first used.
 _LATER = {
@@ -162,6 +166,7 @@ __all__ = [
     "stop_gradient",
     "tanh",
     "training",
+    "tree_map",
     "uniform",
     "unquote",
     "until",

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from funcnet.checks.options import whole_number
+from funcnet.checks.guards import whole_number
 from funcnet.symbolic.expression.nodes import Array
 
 

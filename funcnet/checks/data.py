@@ -19,6 +19,7 @@ from funcnet.symbolic.tracing.frames import (
     check_column_order,
     columns_of,
 )
+from funcnet.symbolic.tracing.tracer import is_traced
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
 _CHUNK = 1 << 16  # numbers searched at a time
@@ -165,8 +166,8 @@ def checked_weights(given: Any, dtype: DType | None = None) -> Tree:
     """A copy of the weights, or of those of a `Fit` or a `State`, as arrays of one type."""
     weights = weights_of(given)
     dtype = dtype or precision_of(weights)
-    copy = map_leaves(lambda leaf: np.array(as_floats(leaf, dtype)), weights)
-    if not leaves(copy) or not all(np.isfinite(leaf).all() for leaf in leaves(copy)):
+    copy = map_leaves(lambda leaf: as_floats(leaf, dtype).copy(), weights)
+    if not leaves(copy) or not all(is_traced(x) or np.isfinite(x).all() for x in leaves(copy)):
         raise ValueError(
             f"Expected finite starting weights, but got {reprlib.repr(weights)}. "
             "See random_weights."

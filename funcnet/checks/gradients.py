@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.descent import flat_slopes
-from funcnet.checks.options import real_number
-from funcnet.checks.secants import Secant
+from funcnet.checks.guards import real_number
+from funcnet.checks.learning import flat_slopes
+from funcnet.learn.secants import Secant
+from funcnet.pickles import stored_by_fields
 from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.trees import Tree, leaves, paths, structure_of
 
 
+@stored_by_fields
 @dataclass(frozen=True, repr=False)
 class GradientCheck:
     """A place is an index; or, in anything deeper than a vector, a tuple of keys and indices."""

@@ -14,12 +14,12 @@ from funcnet.checks.rounding import (
     FAR_FROM_ZERO,
     floated,
     harmed_by_rounding,
-    shifted,
+    offset_parts,
     whole_numbers,
     whole_uses,
 )
 from funcnet.symbolic.errors import TraceError
-from funcnet.symbolic.expression.derive import batch
+from funcnet.symbolic.expression.batch import batch
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.lookup import position
 from funcnet.symbolic.expression.nodes import (
@@ -94,7 +94,9 @@ def _needing_double(f: Expression, tables: list[Array]) -> Nodes:
     """The parts that float32 would harm, because of what the model does or of what they hold."""
     parts = example_in(f)
     table_of = dict(zip(parts, tables, strict=True))
-    blurred = (x for x in shifted(f.outputs, parts) if x.dtype == SINGLE and _is_far(table_of[x]))
+    blurred = (
+        x for x in offset_parts(f.outputs, parts) if x.dtype == SINGLE and _is_far(table_of[x])
+    )
     return *harmed_by_rounding(f.outputs, parts), *blurred
 
 

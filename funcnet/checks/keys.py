@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.options import whole_number
+from funcnet.checks.guards import whole_number
 from funcnet.symbolic.expression.nodes import INT, Array, Shape, apply
 from funcnet.symbolic.tracing.draws import hashed
 from funcnet.symbolic.tracing.trace import lift

@@ -1,14 +1,11 @@
-"""The guards round class labels, which are whole numbers from 0, of any type."""
+"""Converting predictions and targets to class labels, which are whole numbers from 0."""
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from funcnet.checks.guards import guarding
-from funcnet.checks.options import whole_number
-from funcnet.checks.targets import alike, as_vector
+from funcnet.checks.targets import alike, as_vector, class_rows
 from funcnet.symbolic.expression.lookup import position, position_value
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats
@@ -17,58 +14,22 @@ from funcnet.symbolic.tracing.trace import current, lift
 from funcnet.symbolic.tracing.tracer import Tracer, is_traced
 
 
-class GuardedOneHot(Protocol):
-    def __call__(self, labels: ArrayLike, classes: int) -> Array: ...
+def checked_labels(labels: ArrayLike, classes: int) -> tuple[Array, int]:
+    if not is_traced(labels):
+        return _labels(as_floats(labels), classes), classes
+    checked = Tracer(current().check(position(lift(labels), classes, label=True)))
+    return as_floats(checked, current().precision), classes
 
 
-class GuardedAccuracy(Protocol):
-    def __call__(self, predicted: ArrayLike, expected: ArrayLike) -> float: ...
-
-
-def guard_one_hot(formula: Callable[[Array, int], Array]) -> GuardedOneHot:
-    def guarded(labels: ArrayLike, classes: int) -> Array:
-        classes = whole_number("classes", classes)
-        if not is_traced(labels):
-            return formula(_labels(as_floats(labels), classes), classes)
-        checked = Tracer(current().check(position(lift(labels), classes, label=True)))
-        return formula(as_floats(checked, current().precision), classes)
-
-    guarding(formula)(guarded)
-    return guarded
-
-
-def guard_accuracy(formula: Callable[[Array, Array], float]) -> GuardedAccuracy:
-    """Turns both sides into labels. A prediction with a NaN in it becomes -1, which is wrong."""
-
-    def guarded(predicted: ArrayLike, expected: ArrayLike) -> float:
-        check_aligned({"predicted": predicted, "expected": expected})
-        predicted, expected = as_vector(as_floats(predicted)), as_floats(expected)
-        if _are_labels(predicted, expected):
-            return formula(*_from_labels(predicted, as_vector(expected)))
-        if predicted.ndim <= 1 and (expected.ndim or not predicted.ndim):
-            return formula(*_from_one_output(*alike(predicted, expected)))
-        return formula(*_from_probabilities(*class_rows(predicted, expected)))
-
-    guarding(formula)(guarded)
-    return guarded
-
-
-def class_rows(predicted: ArrayLike, expected: ArrayLike) -> tuple[Array, Array]:
-    """Rows of class probabilities; and for each, a row of the same length or a label."""
-    predicted, expected = as_floats(predicted), as_floats(expected)
-    if predicted.shape[-1:] <= (1,) or not predicted.size:
-        raise ValueError(
-            f"Expected rows of two or more class probabilities, but got shape {predicted.shape}. "
-            "For a single output, use sigmoid and binary_cross_entropy."
-        )
-    if expected.shape in (predicted.shape[:-1], (*predicted.shape[:-1], 1)):
-        return predicted, expected.reshape(predicted.shape[:-1])
-    if expected.shape != predicted.shape:
-        raise ValueError(
-            f"Expected a label or a one-hot row for each row of {predicted.shape} predictions, but "
-            f"got shape {expected.shape}. The order is (predicted, expected)."
-        )
-    return predicted, expected
+def as_labels(predicted: ArrayLike, expected: ArrayLike) -> tuple[Array, Array]:
+    """Return both as labels. A prediction with a NaN in it becomes -1, which is always wrong."""
+    check_aligned({"predicted": predicted, "expected": expected})
+    predicted, expected = as_vector(as_floats(predicted)), as_floats(expected)
+    if _are_labels(predicted, expected):
+        return _from_labels(predicted, as_vector(expected))
+    if predicted.ndim <= 1 and (expected.ndim or not predicted.ndim):
+        return _from_one_output(*alike(predicted, expected))
+    return _from_probabilities(*class_rows(predicted, expected))
 
 
 def _labels(values: Array, classes: int) -> Array:

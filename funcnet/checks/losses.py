@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from funcnet.checks.guards import function
 from funcnet.checks.models import DICT_ADVICE
-from funcnet.checks.options import function
 from funcnet.checks.parts import Rows, at, count_of, each_part, typed, types_of
 from funcnet.checks.targets import as_vector
 from funcnet.symbolic.errors import CheckError, TraceError
@@ -165,7 +165,7 @@ def check_mean_over_rows(
     own = map_leaves(np.float64, _repeated(_sampled(predict, inputs), len(rows)))
     arbitrary = map_leaves(lambda x: np.random.default_rng(0).uniform(0.05, 0.95, x.shape), own)
     expected = typed(at(y, rows), types_of(y, DOUBLE))
-    both = simplified(record(losses, (own, expected), DOUBLE, blind=True))
+    both = simplified(record(losses, (own, expected), DOUBLE, abstract=True))
     for whole, mean in np.array([both(each, expected) for each in (own, arbitrary)]).tolist():
         if abs(whole - mean) > 1e-9 * (abs(whole) + abs(mean)) + 1e-14:
             raise ValueError(

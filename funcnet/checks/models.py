@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from funcnet.checks.turns import without_loops
+from funcnet.symbolic.closures import closure_maker
 from funcnet.symbolic.expression.derive import is_flat
 from funcnet.symbolic.expression.nodes import Array, Node, Nodes, walk
 from funcnet.symbolic.numbers import as_floats, can_take
@@ -67,6 +68,7 @@ def _predicts(f: Callable[[Any], Any], example: Tree) -> bool:
     return True
 
 
+@closure_maker()
 def one_prediction(model: Callable[[Any], Any]) -> Callable[[Tree, Tree], Any]:
     return lambda weights, x: as_prediction(closure_of(model, weights, x)(x))
 

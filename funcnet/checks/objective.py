@@ -15,7 +15,6 @@ from funcnet.symbolic.mapcar import all_rows, mapcar
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import simplified_value
 from funcnet.symbolic.scopes import scoped
-from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.frames import reading_frames
 from funcnet.symbolic.tracing.trace import active
 from funcnet.symbolic.tracing.tracer import Tracer, is_traced
@@ -25,11 +24,10 @@ from funcnet.symbolic.trees import Tree, leaves, map_leaves
 def on_all_rows(
     error_of: Callable[..., Any], model: Callable[[Any], Any], data: Dataset
 ) -> Callable[[Tree], Any]:
-    """`error_of(weights, x, y, over)` on a copy of the data, in the precision of the weights."""
-    x, y = _frozen(data.inputs), _frozen(data.targets)
+    """`error_of(weights, x, y, over)` on all the data, in the precision of the weights."""
+    x, y = data.inputs, data.targets
     types = cache(dict[DType, tuple[Any, Any]])  # a cache, which the check of purity passes over
 
-    @with_short_traceback
     def error(weights: Tree) -> Any:
         if (dtype := precision_of(weights)) not in (in_precision := types()):
             in_precision[dtype] = row_types(model, weights, x), types_of(y, dtype)
@@ -68,7 +66,7 @@ def _unrounded(rows: Array) -> Any:
     return Tracer(trace.capture(rows, rows.dtype))
 
 
-def _frozen(rows: Any) -> Any:
+def frozen_copy(rows: Any) -> Any:
     """A copy that can't change, which tracing therefore needn't copy again."""
     copy = map_leaves(np.array, rows, types_of(rows, DOUBLE))
     for part in leaves(copy):

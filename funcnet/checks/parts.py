@@ -29,7 +29,7 @@ class Tables(NamedTuple):
 
     inputs: Rows
     targets: "Rows | None"
-    importance: Array | None  # None if all the rows count the same
+    sample_weight: Array | None  # None if all the rows count the same
 
 
 def dataset(

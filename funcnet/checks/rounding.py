@@ -54,7 +54,7 @@ def harmed_by_rounding(outputs: Nodes, parts: Nodes, weights: Nodes = ()) -> Nod
 
 
 @lru_cache(maxsize=64)
-def shifted(outputs: Nodes, parts: Nodes) -> Nodes:
+def offset_parts(outputs: Nodes, parts: Nodes) -> Nodes:
     """The `parts` that go into a sum or a difference with constants or with each other."""
     nodes, opened = _made_of(outputs, parts)
     return _beneath((x for x in nodes if x.op in ("add", "subtract")), parts, opened)

@@ -1,106 +1,26 @@
-"""The guards round neurons, layers and networks."""
+"""Checks on the arguments of neurons, layers, networks and their closures."""
 
 import reprlib
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from toolz import compose_left
 
-from funcnet.checks.closures import Made, MadeModel
-from funcnet.checks.guards import Formula, Function, guarding
-from funcnet.checks.options import function, whole_number
+from funcnet.checks.guards import Function, function, whole_number
+from funcnet.symbolic.closures import NamedClosure
 from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Array, DType
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import as_floats
 
-_KINDS = ("the bias as one number", "a list of weights", "a matrix of (inputs + 1, outputs)")
+_WEIGHTS = {
+    "bias": (0, "the bias as one number"),
+    "weights": (1, "a list of weights"),
+    "matrix": (2, "a matrix of (inputs + 1, outputs)"),
+}
 
-
-def guard_neuron(formula: Formula) -> Formula:
-    """Copies the weights, checks shapes, and lets the neuron take rows."""
-
-    @guarding(formula)
-    def guarded(weights: ArrayLike, bias: ArrayLike, activation: Function) -> Function:
-        weights = _copy_of(weights, ndim=1)
-        # A plain number stays as it is, so that it leaves float32 weights in float32.
-        bias = bias if type(bias) in (int, float) else _copy_of(bias, ndim=0)
-        arguments = weights, bias, function("activation", activation, "tanh")
-        neuron = _on_examples(formula(*arguments), len(weights), weights.dtype)
-        return Made(neuron, guarded, arguments)
-
-    return guarded
-
-
-def guard_layer(formula: Formula) -> Formula:
-    """Copies the matrix, checks shapes, and lets the layer take rows."""
-
-    @guarding(formula)
-    def guarded(matrix: ArrayLike, activation: Function) -> Function:
-        matrix = _copy_of(matrix, ndim=2)
-        arguments = matrix, function("activation", activation, "tanh")
-        layer = _on_examples(formula(*arguments), len(matrix) - 1, matrix.dtype)
-        return Made(layer, guarded, arguments)
-
-    return guarded
-
-
-def guard_network(formula: Formula) -> Formula:
-    """Checks that there is one matrix for each activation."""
-
-    @guarding(formula)
-    def guarded(*activations: Function) -> Function:
-        def model(matrices: Sequence[ArrayLike]) -> Function:
-            check_layers(matrices, activations)
-            layers = formula(*activations)(matrices)
-            if isinstance(layers, Made):  # one layer composes to itself
-                return layers
-            return Made(layers, compose_left, (layers.first, *layers.funcs))
-
-        return MadeModel(model, guarded, activations)
-
-    return guarded
-
-
-def guard_sizes(formula: Formula) -> Formula:
-    @guarding(formula)
-    def guarded(sizes: Sequence[int], *, seed: int, dtype: DTypeLike) -> Any:
-        if np.dtype(dtype) not in (SINGLE, DOUBLE):
-            raise ValueError(f"Expected dtype to be float32 or float64, not {np.dtype(dtype)}.")
-        if np.ndim(sizes) != 1 or len(sizes) < 2:
-            raise ValueError(f"Expected two or more sizes, as in [inputs, outputs], not {sizes!r}.")
-        sizes = [whole_number("each size", n) for n in sizes]
-        return formula(sizes, seed=whole_number("seed", seed, least=0), dtype=dtype)
-
-    return guarded
-
-
-def _copy_of(weights: ArrayLike, *, ndim: int) -> Array:
-    array = as_floats(weights)
-    if array.ndim != ndim and (ndim or array.size != 1):
-        raise ValueError(
-            f"Expected {_KINDS[ndim]}, but got shape {array.shape}. "
-            "make_neuron takes a list, make_layer a matrix, and network a list of matrices."
-        )
-    return array.copy() if ndim else array.reshape(()).copy()
-
-
-def _on_examples(f: Callable[[Array], Array], count: int, dtype: DType) -> Function:
-    """`f` takes one example of `count` inputs. The result also takes rows of them."""
-
-    def closure(inputs: ArrayLike) -> Any:
-        inputs = as_floats(inputs, dtype)
-        inputs = inputs.reshape(1) if count == 1 and not inputs.ndim else inputs
-        if inputs.shape[-1:] != (count,):
-            raise ValueError(
-                f"Expected {count} inputs, to match the weights, but got "
-                f"{inputs.shape[-1] if inputs.ndim else 1} (shape {inputs.shape}). A neuron has "
-                "a weight for each input; a layer's matrix has a row for each, and a bias row."
-            )
-        return f(inputs) if inputs.ndim == 1 else mapcar(closure, inputs)
-
-    return closure
+activation_function = partial(function, example="tanh")
 
 
 def check_layers(matrices: Sequence[ArrayLike], activations: Sequence[Function]) -> None:
@@ -111,7 +31,7 @@ def check_layers(matrices: Sequence[ArrayLike], activations: Sequence[Function])
             "alone. For two layers, write activations=(relu, softmax); for one, activations=[relu]."
         )
     for activation in activations:
-        function("each activation", activation, "tanh")
+        activation_function("each activation", activation)
     if isinstance(matrices, Mapping) or not isinstance(matrices, Sized):
         raise TypeError(
             f"Expected a list of matrices as the weights, but got {reprlib.repr(matrices)}. "
@@ -137,5 +57,86 @@ def check_last_layer(matrices: Sequence[ArrayLike], activations: Sequence[Functi
 
 def check_model(model: Function, weights: Any) -> None:
     """Refuse what can be seen to learn nothing, before any training."""
-    if isinstance(model, MadeModel):
+    if isinstance(model, NamedClosure) and model.maker == "network":
         check_last_layer(weights, model.arguments)
+
+
+def floats(name: str, value: ArrayLike) -> Array:
+    return as_floats(value)
+
+
+def several_scores(z: Array) -> None:
+    if not z.ndim:
+        raise ValueError("softmax needs several scores, but got one number. Use sigmoid for one.")
+
+
+def own_weights(name: str, given: Any) -> Any:
+    """Return a copy of a neuron's `weights` or `bias`, or of a layer's `matrix`, as floats."""
+    if name == "bias" and type(given) in (int, float):
+        return given  # a plain number leaves float32 weights in float32
+    array, (ndim, expected) = as_floats(given), _WEIGHTS[name]
+    if array.ndim != ndim and (ndim or array.size != 1):
+        raise ValueError(
+            f"Expected {expected}, but got shape {array.shape}. "
+            "make_neuron takes a list, make_layer a matrix, and network a list of matrices."
+        )
+    return array.copy() if ndim else array.reshape(()).copy()
+
+
+def layer_sizes(name: str, sizes: Any) -> list[int]:
+    if np.ndim(sizes) != 1 or len(sizes) < 2:
+        raise ValueError(f"Expected two or more sizes, as in [inputs, outputs], not {sizes!r}.")
+    return [whole_number("each size", n) for n in sizes]
+
+
+def float_type(name: str, dtype: DTypeLike) -> DType:
+    if np.dtype(dtype) not in (SINGLE, DOUBLE):
+        raise ValueError(f"Expected dtype to be float32 or float64, not {np.dtype(dtype)}.")
+    return np.dtype(dtype)
+
+
+def on_examples(f: Function, weights: Array, *_: Any) -> Function:
+    """Guard the closure of a neuron or a layer. Rows of examples go to it one at a time."""
+    count = len(weights) - (weights.ndim == 2)
+
+    def closure(inputs: ArrayLike) -> Any:
+        inputs = as_floats(inputs, weights.dtype)
+        inputs = inputs.reshape(1) if count == 1 and not inputs.ndim else inputs
+        if inputs.shape[-1:] != (count,):
+            raise ValueError(
+                f"Expected {count} inputs, to match the weights, but got "
+                f"{inputs.shape[-1] if inputs.ndim else 1} (shape {inputs.shape}). A neuron has "
+                "a weight for each input; a layer's matrix has a row for each, and a bias row."
+            )
+        return f(inputs) if inputs.ndim == 1 else mapcar(closure, inputs)
+
+    return closure
+
+
+def on_matrices(model: Function, *activations: Function) -> Function:
+    """Guard a network's model, which needs one matrix for each activation."""
+
+    def checked(matrices: Sequence[ArrayLike]) -> Any:
+        check_layers(matrices, activations)
+        layers = model(matrices)
+        if isinstance(layers, NamedClosure):  # one layer composes to itself
+            return layers
+        return NamedClosure(layers, layers, "compose_left", (layers.first, *layers.funcs))
+
+    return checked
+
+
+def on_images(f: Function, size: int, *, padding: int = 0, **_: int) -> Function:
+    """Guard a closure of one image. Rows of images go to it one at a time."""
+    least = size - 2 * padding
+
+    def closure(image: ArrayLike) -> Any:
+        image = as_floats(image)
+        if image.ndim < 3 or min(image.shape[-3:-1]) < least:
+            raise ValueError(
+                f"Expected an image of (height, width, channels), at least {max(least, 1)} high "
+                f"and wide, but got shape {image.shape}. For a grey image, write image[..., None]."
+            )
+        return f(image) if image.ndim == 3 else mapcar(closure, image)
+
+    return closure

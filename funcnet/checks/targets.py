@@ -1,12 +1,8 @@
-"""The guard round a loss, and its checks. Under tracing, they see the values of that one call."""
-
-from collections.abc import Callable
-from typing import Any, Protocol, TypeAlias
+"""Checks on the arguments of the losses. Under tracing, they see the values of that one call."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from funcnet.checks.guards import guarding
 from funcnet.symbolic.errors import CheckError
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats
@@ -16,39 +12,14 @@ from funcnet.symbolic.tracing.tracer import example_of, is_traced
 _SLACK = 1e-2  # rows of probabilities may have been rounded for printing
 
 
-Scalar: TypeAlias = (
-    float | Any
-)  # a NumPy float of either size, or the tracer that stands in for one
-Check: TypeAlias = Callable[[Any, Any], tuple[Array, Array]]
-
-
-class GuardedLoss(Protocol):
-    def __call__(self, predicted: ArrayLike, expected: ArrayLike) -> Scalar: ...
-
-
-def guard_loss(*checks: Check) -> Callable[[Callable[[Array, Array], Scalar]], GuardedLoss]:
-    """Passes predictions and targets through each of `checks`, which make arrays of one shape."""
-
-    def guard(formula: Callable[[Array, Array], Scalar]) -> GuardedLoss:
-        def guarded(predicted: Any, expected: Any) -> Scalar:
-            check_aligned({"predicted": predicted, "expected": expected})
-            for check in checks:
-                predicted, expected = check(predicted, expected)
-            with np.errstate(divide="ignore"):  # the log of a probability of 0
-                return formula(predicted, expected)
-
-        guarding(formula)(guarded)
-        return guarded
-
-    return guard
-
-
 def as_vector(rows: Array) -> Array:
     """A single column as a vector."""
     return rows.reshape(len(rows)) if rows.shape[1:] == (1,) else rows
 
 
 def alike(predicted: ArrayLike, expected: ArrayLike) -> tuple[Array, Array]:
+    """Return both as floats of one shape."""
+    check_aligned({"predicted": predicted, "expected": expected})
     predicted = as_vector(as_floats(predicted))
     expected = as_vector(as_floats(expected, predicted.dtype))
     if predicted.size == expected.size == 1:
@@ -81,8 +52,9 @@ def _check_order(predicted: Array, expected: Array) -> None:
         )
 
 
-def check_distributions(predicted: Array, expected: Array) -> tuple[Array, Array]:
-    p, y = example_of(predicted), example_of(expected)
+def check_distributions(predicted: Array, expected: Array) -> None:
+    p = example_of(predicted)
+    y = example_of(expected) if expected.shape == p.shape else np.ones(1)  # one_hot checks labels
     if _outside(p).size or _off_total(p).size:
         came = f"hold {_outside(p)[0]:g}" if _outside(p).size else f"add up to {_off_total(p)[0]:g}"
         raise CheckError(
@@ -94,11 +66,10 @@ def check_distributions(predicted: Array, expected: Array) -> tuple[Array, Array
             "cross_entropy expects labels, or one-hot rows that add up to 1, but the targets are "
             "neither. If a row can have several classes, use sigmoid and binary_cross_entropy."
         )
-    _check_order(predicted, expected)
-    return predicted, expected
+    _check_order(predicted, y)
 
 
-def check_probabilities(predicted: Array, expected: Array) -> tuple[Array, Array]:
+def check_probabilities(predicted: Array, expected: Array) -> None:
     for name, values, advice in (
         ("predictions", predicted, "End the model with sigmoid."),
         ("targets", expected, "Here labels run from 0, for no, to 1, for yes."),
@@ -106,4 +77,22 @@ def check_probabilities(predicted: Array, expected: Array) -> tuple[Array, Array
         if (bad := _outside(np.asarray(example_of(values)))).size:
             raise CheckError(f"Expected {name} from 0 to 1, but one is {bad[0]:g}. {advice}")
     _check_order(predicted, expected)
+
+
+def class_rows(predicted: ArrayLike, expected: ArrayLike) -> tuple[Array, Array]:
+    """Rows of class probabilities; and for each, a row of the same length or a label."""
+    check_aligned({"predicted": predicted, "expected": expected})
+    predicted, expected = as_floats(predicted), as_floats(expected)
+    if predicted.shape[-1:] <= (1,) or not predicted.size:
+        raise ValueError(
+            f"Expected rows of two or more class probabilities, but got shape {predicted.shape}. "
+            "For a single output, use sigmoid and binary_cross_entropy."
+        )
+    if expected.shape in (predicted.shape[:-1], (*predicted.shape[:-1], 1)):
+        return predicted, expected.reshape(predicted.shape[:-1])
+    if expected.shape != predicted.shape:
+        raise ValueError(
+            f"Expected a label or a one-hot row for each row of {predicted.shape} predictions, but "
+            f"got shape {expected.shape}. The order is (predicted, expected)."
+        )
     return predicted, expected

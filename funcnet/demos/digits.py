@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import funcnet as fn
-from funcnet.checks.extras import optional
+from funcnet.checks.guards import import_extra
 from funcnet.demos.talk import Talk
 from funcnet.present.terminal import picture, side_by_side
 
@@ -50,7 +50,7 @@ def caption(chances: Any, label: int) -> list[str]:
 
 
 def run(talk: Talk) -> None:
-    digits = optional("sklearn.datasets", "The digits demo").load_digits()
+    digits = import_extra("sklearn.datasets", "The digits demo").load_digits()
     words = """Each image is 64 greys with a label that says which digit it is,
         and some are held out: kept from training, for a fair exam."""
     seen, held_out = talk.step(words, split, digits, talk.seed)

@@ -1,9 +1,9 @@
 """scikit-learn estimators that stand in for `MLPClassifier` and `MLPRegressor`."""
 
-from funcnet.checks.extras import optional
+from funcnet.checks.guards import import_extra
 
-optional("sklearn", "funcnet.estimators")
-optional("cloudpickle", "funcnet.estimators")
+import_extra("sklearn", "funcnet.estimators")
+import_extra("cloudpickle", "funcnet.estimators")
 
 from funcnet.estimators.classifier import NetClassifier  # noqa: E402
 from funcnet.estimators.parameters import Parameters  # noqa: E402

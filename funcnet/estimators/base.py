@@ -16,7 +16,7 @@ from funcnet.estimators.recipes import glorot_weights, model_of
 from funcnet.estimators.scaling import drawn_in, folded, unfolded, unscaled
 from funcnet.estimators.solvers import Task, batch_size_of, by_epochs, by_lbfgs, starting_point
 from funcnet.estimators.tables import check_unmasked, checked_examples, checked_inputs
-from funcnet.fitting.arguments import importance_of
+from funcnet.fitting.arguments import normalized_weights
 from funcnet.fitting.scaling import Moments, check_size, moments_of, scale_of
 from funcnet.learn.state import State
 from funcnet.symbolic.expression.nodes import Array
@@ -28,16 +28,16 @@ ALL_IN_Y = object()  # as `classes`: just those that the targets hold
 _SETTLED = 200  # rows; until so many are seen, the scaling is too unsure to build into the weights
 
 
-class Rows(NamedTuple):
+class Samples(NamedTuple):
     """Raw inputs, targets as columns of numbers, and sample weights."""
 
     x: Array
     y: Array
     weights: Array | None
 
-    def at(self, chosen: Array) -> "Rows":
+    def at(self, chosen: Array) -> "Samples":
         weights = None if self.weights is None else self.weights[chosen]
-        return Rows(self.x[chosen], self.y[chosen], weights)
+        return Samples(self.x[chosen], self.y[chosen], weights)
 
 
 class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
@@ -89,17 +89,17 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
             start = self._standard_weights()
         return self._train(rows, start, None, rng, once=True)
 
-    def _rows(self, X: Any, y: Any, weights: Any, fresh: bool, classes: Any = None) -> Rows:
+    def _rows(self, X: Any, y: Any, weights: Any, fresh: bool, classes: Any = None) -> Samples:
         check_parameters(self, self._LOSSES)
         x, y = checked_examples(self, X, y, fresh)
         check_unmasked(sample_weight=weights)
         if weights is not None:
             weights = np.full(len(y), weights) if np.isscalar(weights) else np.asarray(weights)
-            weights = importance_of(weights, y) * weights.mean(dtype=float)
+            weights = normalized_weights(weights, y) * weights.mean(dtype=float)
         check_size("X", x)
-        return Rows(x, *self._encoded(y, weights, fresh, classes))
+        return Samples(x, *self._encoded(y, weights, fresh, classes))
 
-    def _split(self, rows: Rows, rng: Any) -> tuple[Rows, Rows]:
+    def _split(self, rows: Samples, rng: Any) -> tuple[Samples, Samples]:
         binary = is_classifier(self) and rows.y.shape[1] == 1
         options = {"test_size": self.validation_fraction, "stratify": rows.y if binary else None}
         kept, held = train_test_split(np.arange(len(rows.x)), random_state=rng, **options)
@@ -107,7 +107,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
             raise ValueError("Expected 2 or more validation rows. Raise validation_fraction.")
         return rows.at(kept), rows.at(held)
 
-    def _afresh(self, rows: Rows, rng: Any) -> list[Array]:
+    def _afresh(self, rows: Samples, rng: Any) -> list[Array]:
         sizes = [rows.x.shape[1], *hidden_sizes(self.hidden_layer_sizes), rows.y.shape[1]]
         self.__dict__.pop("coefs_", None)  # if training fails, no old weights pass for new ones
         self.n_layers_, self.n_outputs_, self.t_ = len(sizes), sizes[-1], 0
@@ -122,7 +122,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         self._state = State(weights := glorot_weights(sizes, self.activation, rng), [])
         return weights
 
-    def _observe(self, rows: Rows) -> None:
+    def _observe(self, rows: Samples) -> None:
         if self.standardize:
             x = moments_of(rows.x, rows.weights, self._moments[0])
             y = None
@@ -145,11 +145,13 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         matrices = folded(weights, *self._scales)
         self.coefs_, self.intercepts_ = [m[:-1] for m in matrices], [m[-1] for m in matrices]
 
-    def _task(self, rows: Rows, dtype: type) -> Task:
+    def _task(self, rows: Samples, dtype: type) -> Task:
         y, loss = self._targets_and_loss(rows.y, self._scales[1])
         return Task(self._scales[0].apply(rows.x, dtype), y, rows.weights, loss)
 
-    def _train(self, rows: Rows, start: Any, held_out: Rows | None, rng: Any, once: bool) -> Self:
+    def _train(
+        self, rows: Samples, start: Any, held_out: Samples | None, rng: Any, once: bool
+    ) -> Self:
         # Sampling standard numbers in batches is far noisier than rounding them to float32.
         sampled = batch_size_of(self, len(rows.x)) < len(rows.x)
         dtype = np.float32 if sampled and self.standardize and not callable(self.loss) else float

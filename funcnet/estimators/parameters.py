@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.options import real_number, whole_number
+from funcnet.checks.guards import real_number, whole_number
 from funcnet.nets.activations import identity, relu, sigmoid, tanh
 from funcnet.symbolic.expression.nodes import Array
 

@@ -55,7 +55,7 @@ def model_of(activation: Any, output: str, rate: float = 0) -> Model:
 
 
 @dataclass(frozen=True)
-class Rate:
+class InverseScaling:
     """`first / (1 + rows seen before this epoch) ** power`, as a function of the step."""
 
     first: float
@@ -71,7 +71,7 @@ class Rate:
         return rate
 
 
-def _momentum(rate: Rate, momentum: float, nesterov: bool) -> Optimizer:
+def _momentum(rate: InverseScaling, momentum: float, nesterov: bool) -> Optimizer:
     """Unlike `sgd`'s, this velocity has the rate inside it, which shows when the rate changes."""
 
     def update(weight: Array, gradient: Array, velocity: Any, step: Array) -> tuple[Array, Array]:
@@ -90,7 +90,7 @@ def _ridge(strength: float) -> Callable[[list[Array]], Array | float]:
     return penalty
 
 
-def trainer_of(p: Any, loss: Loss | None, rate: Rate, batch_weight: float) -> Trainer:
+def trainer_of(p: Any, loss: Loss | None, rate: InverseScaling, batch_weight: float) -> Trainer:
     """Without a user's closure nothing in a recipe can change, so it is kept, with its quote."""
     moments = p.momentum, p.nesterovs_momentum, p.beta_1, p.beta_2, p.epsilon
     layers = p.activation, p.out_activation_, p.dropout
@@ -100,7 +100,7 @@ def trainer_of(p: Any, loss: Loss | None, rate: Rate, batch_weight: float) -> Tr
 
 @lru_cache(maxsize=16)
 def _trainer(
-    layers: Any, loss: Any, alpha: float, solver: str, rate: Rate, moments: Any
+    layers: Any, loss: Any, alpha: float, solver: str, rate: InverseScaling, moments: Any
 ) -> Trainer:
     momentum, nesterov, beta1, beta2, epsilon = moments
     by_adam = adam(rate.first, beta1=beta1, beta2=beta2, epsilon=epsilon)

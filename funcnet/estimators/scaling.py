@@ -2,11 +2,8 @@
 
 import numpy as np
 
-# Pickled estimators find Moments and Scale in this module.
-from funcnet.fitting.scaling import Moments, Scale, moments_of
+from funcnet.fitting.scaling import Scale, moments_of
 from funcnet.symbolic.expression.nodes import Array
-
-__all__ = ["Moments", "Scale", "drawn_in", "folded", "unfolded", "unscaled"]
 
 _MOST_SHRUNK = 30  # times. With a unit smaller still, a far target's loss would seem to diverge.
 

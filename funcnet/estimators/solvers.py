@@ -11,8 +11,8 @@ from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from funcnet.estimators.recipes import Rate, trainer_of
-from funcnet.fitting.arguments import importance_of
+from funcnet.estimators.recipes import InverseScaling, trainer_of
+from funcnet.fitting.arguments import normalized_weights
 from funcnet.fitting.batches import steps_per_epoch
 from funcnet.fitting.runs import Run, check_weighable
 from funcnet.fitting.states import Verdict
@@ -41,8 +41,8 @@ class Task(NamedTuple):
         return rows * (1 if self.weights is None else float(self.weights.mean()))
 
     def batch(self) -> list[Array]:
-        importance = [] if self.weights is None else [importance_of(self.weights, self.x)]
-        return [self.x, self.y, *importance]
+        sample_weight = [] if self.weights is None else [normalized_weights(self.weights, self.x)]
+        return [self.x, self.y, *sample_weight]
 
 
 def batch_size_of(e: Any, rows: int) -> int:
@@ -52,12 +52,12 @@ def batch_size_of(e: Any, rows: int) -> int:
 
 
 def by_lbfgs(e: Any, task: Task, weights: list[Array]) -> list[Array]:
-    recipe = trainer_of(e, task.loss, Rate(0), task.weight_of(len(task.x))).recipe
+    recipe = trainer_of(e, task.loss, InverseScaling(0), task.weight_of(len(task.x))).recipe
     if task.loss and task.weights is not None and np.ptp(task.weights):
         check_weighable(task.loss, recipe.model(weights), task.x, task.y)
     start, rebuild = flatten(weights)
     both = value_and_gradient(recipe.batch_loss)
-    quick = fastest(quoted(lambda w: both(w, *task.batch()), (weights,), blind=True), e.max_iter)
+    quick = fastest(quoted(lambda w: both(w, *task.batch()), (weights,), abstract=True), e.max_iter)
 
     def loss_and_slope(v: Array) -> tuple[float, Array]:
         loss, slopes = quick(rebuild(v))
@@ -74,7 +74,7 @@ def by_lbfgs(e: Any, task: Task, weights: list[Array]) -> list[Array]:
 
 def starting_point(e: Any, weights: list[Array], rng: Any) -> State:
     """The estimator's state at these weights. A change of solver starts its memory afresh."""
-    optimizer = trainer_of(e, None, Rate(0), math.inf).recipe.optimizer
+    optimizer = trainer_of(e, None, InverseScaling(0), math.inf).recipe.optimizer
     if structure_of([optimizer.init(np.zeros(0))] * len(weights)) == structure_of(e._state.memory):
         return changed(e._state, weights=weights)
     return starting_state(weights, optimizer, int(check_random_state(rng).randint(2**31)))
@@ -139,10 +139,12 @@ def _with_best(e: Any, state: State, weights: Any) -> State:
 
 
 def _run(e: Any, task: Task, state: State, held_out: Task | None, stopping: Stopping) -> Run:
-    rows, rate = len(task.x), Rate(_rate(e))
+    rows, rate = len(task.x), InverseScaling(_rate(e))
     size = batch_size_of(e, rows)
     if _schedule(e) == "invscaling":
-        rate = Rate(rate.first, e.power_t, e.t_, state.step, rows, steps_per_epoch(rows, size))
+        rate = InverseScaling(
+            rate.first, e.power_t, e.t_, state.step, rows, steps_per_epoch(rows, size)
+        )
     return trainer_of(e, task.loss, rate, task.weight_of(size)).run(
         state,
         task.x,

@@ -8,7 +8,7 @@ from hashlib import sha256
 from importlib.resources import files
 from textwrap import fill
 
-from funcnet.export.program import Program, check_known
+from funcnet.export.program import Exportable, check_known
 from funcnet.export.rewriting import rewritten
 from funcnet.symbolic.expression.nodes import Node
 from funcnet.symbolic.expression.special import SPECIAL, approximated
@@ -48,7 +48,7 @@ _FILE = """\
 """
 
 
-def source(program: Program) -> str:
+def source(program: Exportable) -> str:
     """The text of a file that defines `predict`. It is ASCII, so any Lisp reads it alike."""
     check_known(program.expression.outputs, NOTATIONS.keys() - {"call"}, "Common Lisp")
     forms = [_predict(program)]
@@ -73,7 +73,7 @@ def _top_level(form: Form) -> str:
     return _INTERPRETED.format(text) if len(list(_symbols(form))) > _MOST_COMPILED else text
 
 
-def _predict(program: Program) -> Form:
+def _predict(program: Exportable) -> Form:
     f = program.expression
     names = tuple(name if name.isascii() else "x" for name in f.names)
     outputs = rewritten(f.outputs, _simpler)

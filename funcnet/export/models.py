@@ -1,4 +1,4 @@
-"""Whatever `export` is given, as a `Program`."""
+"""Whatever `export` is given, as a `Exportable`."""
 
 import inspect
 import math
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from funcnet.checks.rounding import whole_numbers
-from funcnet.export.program import Program
-from funcnet.learn.results import Fit, is_predictor, quoted_predictor
+from funcnet.export.program import Exportable
+from funcnet.learn.results import Fit, Predictor
 from funcnet.native.compiled import Native
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.exact import exact_on
@@ -20,15 +20,15 @@ from funcnet.symbolic.quote import Expression, quote
 from funcnet.symbolic.trees import Path, Tree, leaves
 
 
-def program_of(f: Any, example_args: tuple[Tree, ...]) -> Program:
+def exportable(f: Any, example_args: tuple[Tree, ...]) -> Exportable:
     f = f.predict if isinstance(f, Fit) else f
-    if is_predictor(f) or _is_estimator(f):
+    if isinstance(f, Predictor) or _is_estimator(f):
         if example_args:
             raise TypeError(
                 "Expected no example arguments for a Fit or an estimator, which knows its "
                 f"inputs, but got {len(example_args)}. Leave them out."
             )
-        return _of_predictor(f) if is_predictor(f) else _of_estimator(f)
+        return _of_predictor(f) if isinstance(f, Predictor) else _of_estimator(f)
     if not callable(f):
         raise TypeError(
             "Expected a closure, a Fit, a NetClassifier or a NetRegressor, but got a "
@@ -36,13 +36,13 @@ def program_of(f: Any, example_args: tuple[Tree, ...]) -> Program:
         )
     f = f.expression if isinstance(f, Native) else f
     if isinstance(f, Expression) and not example_args:
-        return Program(_checking_ids(f))
+        return Exportable(_checking_ids(f))
     if not example_args and _needs_arguments(f):
         raise TypeError(
             "Expected an example of each of the closure's arguments, but got none. "
             "Give them after the path: export(f, path, example)."
         )
-    return Program(_checking_ids(quote(f, *example_args), example_args))
+    return Exportable(_checking_ids(quote(f, *example_args), example_args))
 
 
 def _needs_arguments(f: Any) -> bool:
@@ -53,14 +53,13 @@ def _needs_arguments(f: Any) -> bool:
     return any(each.default is each.empty for each in parameters)
 
 
-def _of_predictor(predict: Any) -> Program:
-    model, columns, _ = quoted_predictor(predict)
-    if model is None:
+def _of_predictor(predict: Predictor) -> Exportable:
+    if not isinstance(model := predict.model, Expression):
         raise TraceError(
             "Expected a Fit whose model can be quoted, but this one ran as plain Python. "
             "To see what stands in the way, call quote(model(weights), example)."
         )
-    return Program(_checking_ids(replace(model, names=("x",))), True, _frames(columns))
+    return Exportable(_checking_ids(replace(model, names=("x",))), True, _frames(predict.columns))
 
 
 def _frames(columns: Any, keys: Path = ()) -> dict[Path, tuple[Any, ...]]:
@@ -90,7 +89,7 @@ def _is_estimator(f: Any) -> bool:
     return base is not None and isinstance(f, base.NetEstimator)
 
 
-def _of_estimator(net: Any) -> Program:
+def _of_estimator(net: Any) -> Exportable:
     """The scaling comes along, for it is folded into `coefs_` and `intercepts_`."""
     from sklearn.utils.validation import check_is_fitted
 
@@ -110,7 +109,7 @@ def _of_estimator(net: Any) -> Program:
         return np.concatenate([1 - y, y]) if len(classes) > 1 else np.ones_like(y)
 
     columns = _frames(getattr(net, "feature_names_in_", None))
-    return Program(quote(predict, np.zeros(net.n_features_in_)), True, columns, classes)
+    return Exportable(quote(predict, np.zeros(net.n_features_in_)), True, columns, classes)
 
 
 def _labels(values: Iterable[Any] | None) -> tuple[Any, ...] | None:

@@ -140,8 +140,8 @@ def _searchsorted(node: Node) -> Node:
     return reshape(found, node.shape)
 
 
-SPELLINGS: dict[str, Callable[[Node], Node | None]] = {
-    **onnx_matrices.SPELLINGS,
+LOWERINGS: dict[str, Callable[[Node], Node | None]] = {
+    **onnx_matrices._OF_MATRICES,
     **dict.fromkeys(SPECIAL, approximated),
     "stop_gradient": lambda node: node.args[0],
     "contract": _contraction,
@@ -159,8 +159,8 @@ SPELLINGS: dict[str, Callable[[Node], Node | None]] = {
 }
 
 
-def spelt_out(node: Node) -> Node | None:
-    return SPELLINGS[node.op](node) if node.op in SPELLINGS else None
+def lowered(node: Node) -> Node | None:
+    return LOWERINGS[node.op](node) if node.op in LOWERINGS else None
 
 
 def without_empties(node: Node) -> Node | None:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from funcnet.checks.extras import optional
+from funcnet.checks.guards import import_extra
 from funcnet.export.rewriting import per_row
 from funcnet.symbolic.expression.nodes import INT, DType, Shape
 
-onnx = optional("onnx", "An .onnx file")
+onnx = import_extra("onnx", "An .onnx file")
 
 
 def type_of(dtype: DType) -> int:

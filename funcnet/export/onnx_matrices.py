@@ -87,7 +87,7 @@ def _cholesky(node: Node) -> Node:
     return cast(root * cast(require(definite, "indefinite"), DOUBLE), node.dtype)
 
 
-SPELLINGS: dict[str, Callable[[Node], Node]] = {
+_OF_MATRICES: dict[str, Callable[[Node], Node]] = {
     "solve": _solve,
     "det": _det,
     "slogdet": _slogdet,

@@ -6,20 +6,20 @@ from collections.abc import Mapping
 from funcnet.export import onnx_arrays, onnx_images, onnx_numbers
 from funcnet.export.onnx_graph import Graph, declared, onnx
 from funcnet.export.onnx_table import TABLE
-from funcnet.export.program import Program, check_known
+from funcnet.export.program import Exportable, check_known
 from funcnet.export.rewriting import namer, over_rows, rewritten, with_bias
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.loop import loop_of
 from funcnet.symbolic.expression.nodes import BOOL, INT, Array, Node, Nodes, walk
 from funcnet.symbolic.trees import Path, paths
 
-KNOWN = frozenset({*TABLE, *onnx_numbers.SPELT, *onnx_arrays.SPELLINGS, "loop", "last", "tape"})
+KNOWN = frozenset({*TABLE, *onnx_numbers.LOWERED, *onnx_arrays.LOWERINGS, "loop", "last", "tape"})
 
 OPSET, _IR_VERSION = 18, 8  # the first with bitwise operators, and the format that came with it
 _MOST_BYTES = 2**31 - 2**24  # of weights; a protocol buffer holds 2 GiB
 
 
-def source(program: Program) -> bytes:
+def source(program: Exportable) -> bytes:
     check_known(program.expression.outputs, KNOWN, "ONNX")
     f = over_rows(program)
     if not f.outputs:
@@ -44,7 +44,7 @@ def source(program: Program) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def _name(program: Program, whole: str, keys: Path | list[object]) -> str:
+def _name(program: Exportable, whole: str, keys: Path | list[object]) -> str:
     """`w.bias` for `w["bias"]`. The keys of a Fit's dicts stand alone."""
     is_bare = program.takes_rows and keys and isinstance(keys[0], str) and keys[0]
     name = ".".join(map(str, keys if is_bare else [whole, *keys]))
@@ -58,7 +58,7 @@ def _declared(names: list[str], nodes: Nodes) -> list[object]:
 def _lowered(outputs: Nodes) -> Nodes:
     """Layers are recognised first, while their structure can still be seen."""
     layers = rewritten(outputs, onnx_arrays.without_empties, with_bias, *onnx_images.RULES)
-    rules = onnx_numbers.counting_truths, onnx_numbers.spelt_out, onnx_arrays.spelt_out
+    rules = onnx_numbers.counting_truths, onnx_numbers.lowered, onnx_arrays.lowered
     return rewritten(layers, onnx_arrays.without_empties, *rules)
 
 

@@ -158,11 +158,11 @@ _WHOLES: dict[str, Callable[..., Node]] = {
     "power": _whole_power,
     "hash": _hash,
 }
-SPELT = frozenset({*_ANY_TYPE, *_DOUBLES, *_WHOLES})
+LOWERED = frozenset({*_ANY_TYPE, *_DOUBLES, *_WHOLES})
 _BY_TYPE = {DOUBLE: _ANY_TYPE | _DOUBLES, INT: _ANY_TYPE | _WHOLES}
 
 
-def spelt_out(node: Node) -> Node | None:
+def lowered(node: Node) -> Node | None:
     spelling = _BY_TYPE.get(node.dtype, _ANY_TYPE).get(node.op)
     return spelling and spelling(*node.args)
 

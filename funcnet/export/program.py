@@ -12,7 +12,7 @@ from funcnet.symbolic.trees import Path
 
 
 @dataclass(frozen=True)
-class Program:
+class Exportable:
     """`expression` is for one example. Its weights are in `captured`, and it draws nothing.
 
     `takes_rows`: it is a `Fit` or an estimator, so a file may take many examples at once.

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.export.program import Program, check_known
+from funcnet.export.program import Exportable, check_known
 from funcnet.export.python_table import (
     HELPERS,
     OPERATORS,
@@ -38,7 +38,7 @@ _MOST_DECIMALS = 20_000  # in one array; Python is slow to read more, so they ar
 Fresh = Callable[[str], str]
 
 
-def source(program: Program) -> str:
+def source(program: Exportable) -> str:
     check_known(program.expression.outputs, KNOWN, "a NumPy file")
     f = over_rows(program)
     outputs = rewritten(f.outputs, with_bias, _entry)
@@ -64,7 +64,7 @@ def source(program: Program) -> str:
     return "\n\n\n".join(sections) + "\n"
 
 
-def _summary(program: Program) -> str:
+def _summary(program: Exportable) -> str:
     if program.classes:
         return "For each row of x, the probability of each of CLASSES."
     return "The prediction for each row of x." if program.takes_rows else "The exported function."
@@ -98,7 +98,7 @@ def _key(key: Any) -> str:
 
 
 def _arguments(
-    program: Program, f: Expression, parameters: list[str], fresh: Fresh
+    program: Exportable, f: Expression, parameters: list[str], fresh: Fresh
 ) -> tuple[list[str], dict[Node, str]]:
     """The lines that make a checked array of each leaf of the arguments, and their names."""
     lines, names = list[str](), dict[Node, str]()

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from funcnet.export.program import Program
-from funcnet.symbolic.expression.derive import batch
+from funcnet.export.program import Exportable
+from funcnet.symbolic.expression.batch import batch
 from funcnet.symbolic.expression.loop import entries, entry, with_body
 from funcnet.symbolic.expression.nodes import Node, Nodes, literal, variable, walk, with_args
 from funcnet.symbolic.expression.reductions import contract
@@ -23,7 +23,7 @@ def per_row(length: int) -> int:
     return 0 if length % ROWS else length // ROWS
 
 
-def over_rows(program: Program) -> Expression:
+def over_rows(program: Exportable) -> Expression:
     """The program's expression, with a leading axis of `ROWS` if it takes rows."""
     f = program.expression
     if not program.takes_rows:

@@ -24,7 +24,7 @@ def export(f: Any, path: str | os.PathLike[str], *example_args: Tree) -> None:
     >>> print(run_path("line.py")["predict"](3, k=2))
     7.0
     """
-    from funcnet.export.models import program_of
+    from funcnet.export.models import exportable
     from funcnet.files import replacing
 
     if (suffix := os.path.splitext(path)[1].lower()) not in _LANGUAGES:
@@ -33,6 +33,6 @@ def export(f: Any, path: str | os.PathLike[str], *example_args: Tree) -> None:
             f"{os.fspath(path)!r}. To keep weights for funcnet itself, use save."
         )
     language = import_module(f"funcnet.export.{_LANGUAGES[suffix]}")
-    source = language.source(program_of(f, example_args))
+    source = language.source(exportable(f, example_args))
     with replacing(path) as file:
         file.write(source.encode() if isinstance(source, str) else source)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from funcnet.checks.data import check_counts, finite_rows
-from funcnet.checks.options import function, real_number, whole_number
+from funcnet.checks.guards import function, real_number, whole_number
 from funcnet.checks.parts import Dataset, Tables, dataset, matched, named, shapes_of
 from funcnet.fitting.recipe import Recipe
 from funcnet.fitting.stopping import Stopping
@@ -38,13 +38,13 @@ def check_options(recipe: Recipe, stopping: Stopping, validation: Any) -> None:
 
 def tables_of(data: Dataset, sample_weight: Any) -> Tables:
     if sample_weight is not None:
-        importance = importance_of(sample_weight, leaves(data.inputs)[0])
-        if importance.min() < importance.max():
-            return Tables(data.inputs, data.targets, importance)
+        weights = normalized_weights(sample_weight, leaves(data.inputs)[0])
+        if weights.min() < weights.max():
+            return Tables(data.inputs, data.targets, weights)
     return Tables(data.inputs, data.targets, None)
 
 
-def importance_of(sample_weight: Any, inputs: Array) -> Array:
+def normalized_weights(sample_weight: Any, inputs: Array) -> Array:
     """Sample weights with a mean of 1, so that a batch's weighted loss estimates the whole's."""
     given = finite_rows("sample_weight", sample_weight)
     check_counts(inputs, given, "sample_weight")
@@ -53,8 +53,8 @@ def importance_of(sample_weight: Any, inputs: Array) -> Array:
             f"Expected sample_weight as one number for each row, none negative and not all zero, "
             f"but got shape {given.shape}, from {given.min()} to {given.max()}."
         )
-    importance: Array = given.reshape(-1) / given.mean(dtype=float)
-    return importance
+    weights: Array = given.reshape(-1) / given.mean(dtype=float)
+    return weights
 
 
 def held_out_rows(validation: Any, data: Dataset, dtype: DType) -> Dataset:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.extras import optional
+from funcnet.checks.guards import import_extra
 from funcnet.checks.ids import check_ids
 from funcnet.checks.parts import Columns, checked_rows, matched
 from funcnet.fitting.bounds import among
 from funcnet.fitting.errors import in_a_row, rows_for
 from funcnet.fitting.residuals import Bounds, length, residuals_of
+from funcnet.pickles import stored_by_fields
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import as_floats, flatten
@@ -19,6 +20,7 @@ from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.trees import Tree, map_leaves
 
 
+@stored_by_fields
 @dataclass(frozen=True, eq=False)
 class Band:
     curve: Callable[[Tree, Tree], Any]  # of the weights and one input
@@ -48,5 +50,5 @@ class Band:
         size = length(middle) or 1
         flat = residuals_of(lambda v: in_a_row(outputs(v)), fitted, self.bounds, size, len(middle))
         spread = np.hypot.reduce(abs(flat.table(fitted)[0][1:].T @ self.root), axis=1)
-        student = optional("scipy.special", "A band").stdtrit(self.degrees_of_freedom, 0.975)
+        student = import_extra("scipy.special", "A band").stdtrit(self.degrees_of_freedom, 0.975)
         return shaped(middle - student * spread), shaped(middle + student * spread)

@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.convergence import warn_ran_out
 from funcnet.checks.data import checked_weights, columns_known_to
-from funcnet.checks.extras import optional
+from funcnet.checks.guards import import_extra
 from funcnet.checks.ids import check_ids, quoted_model
 from funcnet.checks.models import one_prediction
 from funcnet.checks.parts import Dataset, dataset, named, shapes_of
 from funcnet.fitting.band import Band
 from funcnet.fitting.bounds import among, checked_bounds
-from funcnet.fitting.errors import problem_of, residuals_for
+from funcnet.fitting.errors import observations_of, residuals_for
 from funcnet.fitting.residuals import Bounds, Residuals
 from funcnet.fitting.trust_region import Point, minimum
+from funcnet.learn.convergence import ConvergenceWarning
 from funcnet.learn.results import Fit, own_copy, predictor
 from funcnet.nets.neurons import Model
+from funcnet.pickles import stored_by_fields
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import flatten
@@ -27,6 +28,7 @@ from funcnet.symbolic.tracing.frames import check_aligned, reading_frames
 from funcnet.symbolic.trees import Tree, leaves
 
 
+@stored_by_fields
 @dataclass(frozen=True, eq=False, repr=False)
 class CurveFit(Fit):
     """A `Fit` with the `covariance` of its weights, in the order in which they were given."""
@@ -63,7 +65,7 @@ def least_squares(
     >>> round(result.weights["k"], 3), round(result.standard_errors["k"], 3)
     (0.701, 0.02)
     """
-    optional("scipy.optimize", "least_squares")
+    import_extra("scipy.optimize", "least_squares")
     data, weights = (
         dataset(inputs, targets, known=columns_known_to(weights)),
         checked_weights(weights),
@@ -80,7 +82,7 @@ def _fitted(
     free = (limits.low < limits.high).nonzero()[0]
     weights = rebuild(start)
     quoted = _quoted(model, weights, data)  # which pickles, as a closure would not
-    problem, unit = problem_of(model, quoted, weights, data, sigma)
+    problem, unit = observations_of(model, quoted, weights, data, sigma)
     count = sum(part.size for part in leaves(problem.targets))
     _check_counts(count, len(free))
     with np.errstate(all="ignore"):
@@ -124,12 +126,14 @@ def _solved(residuals: Residuals, start: Array, bounds: Bounds) -> tuple[Point, 
         )
     point, path = minimum(residuals, start, bounds)
     if np.isnan(point.step).any():
-        warn_ran_out(
+        ConvergenceWarning(
             "least_squares failed: where it ended, the data don't determine every weight. "
             "Start nearer to the answer, or remove a weight that does the job of another."
-        )
-    elif not point.unrest <= 1:
-        warn_ran_out("least_squares failed to reach six digits. Start nearer to the answer.")
+        ).warn()
+    elif not point.relative_step <= 1:
+        ConvergenceWarning(
+            "least_squares failed to reach six digits. Start nearer to the answer."
+        ).warn()
     return point, path
 
 

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funcnet.checks.convergence import divergence, is_bounded
 from funcnet.fitting.batches import batches, steps_per_epoch
 from funcnet.fitting.quoting import QuotedStep, carried_by
 from funcnet.fitting.states import Epochs
+from funcnet.learn.convergence import divergence, is_bounded
 from funcnet.learn.state import State, changed
 from funcnet.native.choice import is_worth_compiling, work_of
 from funcnet.native.machine import Options
-from funcnet.native.scan import Advance, evaluated_scan, native_scan
+from funcnet.native.scan import Advance, evaluated_steps_of, native_steps
 from funcnet.native.snapshots import Snapshots
 from funcnet.symbolic.expression.nodes import Array, Nodes, walk
 from funcnet.symbolic.trees import leaves
@@ -27,7 +27,7 @@ _FIRST_STEPS, _FIRST_WORK = 256, 1 << 25  # at most, in the first call; work is 
 _USUAL_RUN = 1_000_000  # operations: people give a small step many turns, and a large one few
 
 
-class Loop(NamedTuple):
+class TrainingLoop(NamedTuple):
     step: QuotedStep
     start: State
     tables: list[Array]  # inputs, targets and perhaps sample weights
@@ -38,19 +38,19 @@ class Loop(NamedTuple):
         return steps_per_epoch(len(self.tables[0]), self.batch_size)
 
 
-def epochs_of(loop: Loop, epochs: int | None, *, every_state: bool) -> Iterator[Epochs]:
+def epochs_of(loop: TrainingLoop, epochs: int | None, *, every_state: bool) -> Iterator[Epochs]:
     """A step's number alone says whether the evaluator takes it, so resuming changes no bit."""
     remaining = epochs or math.inf
     due = evaluated_steps(loop.step.outputs()) - loop.start.step
     if (early := min(remaining, due // loop.steps_per_epoch())) > 0:
-        advance = evaluated_scan(loop.step.scan(loop.start, loop.tables))
+        advance = evaluated_steps_of(loop.step.scan(loop.start, loop.tables))
         for block in _blocks(loop, advance, early, every_state):
             yield block
         loop = loop._replace(start=block.last_state())
         remaining -= early
     if remaining:
         scan = loop.step.scan(loop.start, loop.tables)
-        with native_scan(scan, Options(), flush_denormals=True) as advance:
+        with native_steps(scan, Options(), flush_denormals=True) as advance:
             yield from _blocks(loop, advance, remaining, every_state)
 
 
@@ -69,7 +69,9 @@ def _operations(step: Nodes) -> int:
     return len(walk(step))
 
 
-def _blocks(loop: Loop, advance: Advance, epochs: float, every_state: bool) -> Iterator[Epochs]:
+def _blocks(
+    loop: TrainingLoop, advance: Advance, epochs: float, every_state: bool
+) -> Iterator[Epochs]:
     """The epochs that each call finishes, up to the step that diverges."""
     start, per_epoch = loop.start, loop.steps_per_epoch()
     period = per_epoch if every_state else int(per_epoch * epochs)
@@ -90,7 +92,7 @@ def _blocks(loop: Loop, advance: Advance, epochs: float, every_state: bool) -> I
 
 
 def _calls(
-    loop: Loop, advance: Advance, total: float, period: int
+    loop: TrainingLoop, advance: Advance, total: float, period: int
 ) -> Iterator[tuple[int, Array, Snapshots]]:
     """For each call: the steps before it, its steps' losses, and what each period ended with."""
     seed = loop.start.seed if loop.shuffle else None
@@ -110,7 +112,7 @@ def _first_steps(step: Nodes) -> int:
     return min(_FIRST_STEPS, 1 + _FIRST_WORK // (work_of(step) + 1000 * _operations(step)))
 
 
-def _most_steps(loop: Loop, period: int) -> int:
+def _most_steps(loop: TrainingLoop, period: int) -> int:
     """As many as keep one call's row numbers, and its snapshots, within `_MOST_BYTES`."""
     gathered = loop.batch_size if loop.batch_size < len(loop.tables[0]) else 0
     snapshot = sum(np.asarray(leaf).nbytes + 64 for leaf in leaves(carried_by(loop.start)))

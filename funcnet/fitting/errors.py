@@ -38,7 +38,7 @@ from funcnet.symbolic.tracing.rows import parts_of
 from funcnet.symbolic.trees import Tree, leaves
 
 
-class Problem(NamedTuple):
+class Observations(NamedTuple):
     """The numbers that the errors depend on, besides the weights."""
 
     inputs: Rows
@@ -46,9 +46,9 @@ class Problem(NamedTuple):
     scale: Rows  # what each error is divided by
 
 
-def problem_of(
+def observations_of(
     model: Model, quoted: Expression | None, weights: Tree, data: Dataset, sigma: Any
-) -> tuple[Problem, float]:
+) -> tuple[Observations, float]:
     """And the errors' unit, the largest target: so their squares neither overflow nor vanish."""
     x, y = rows_for(quoted, data.inputs), each_part(partial(as_floats, dtype=DOUBLE), data.targets)
     if y is None:
@@ -56,10 +56,10 @@ def problem_of(
         y = each_part(lambda part: np.zeros((count_of(x), *part.shape)), as_prediction(output))
     sigmas = _sigmas("sigma", sigma, y, data.columns[1])
     unit = math.ldexp(0.5, math.frexp(abs(in_a_row(y) / in_a_row(sigmas)).max())[1])
-    return Problem(x, y, each_part(lambda part: part * unit, sigmas)), unit
+    return Observations(x, y, each_part(lambda part: part * unit, sigmas)), unit
 
 
-def _padded(problem: Problem) -> Problem:
+def _padded(problem: Observations) -> Observations:
     """With a round number of rows, so that curves of like lengths share their machine code.
 
     The rows that are added repeat the last, and count for nothing.
@@ -73,7 +73,7 @@ def _padded(problem: Problem) -> Problem:
         return rows
 
     x, y, scale = problem
-    return Problem(
+    return Observations(
         each_part(longer, x), each_part(longer, y), each_part(partial(longer, filler=np.inf), scale)
     )
 
@@ -92,7 +92,7 @@ def residuals_for(
     model: Model,
     quoted: Expression | None,
     weights: Tree,
-    problem: Problem,
+    problem: Observations,
     free: Array,
     bounds: Bounds,
 ) -> Iterator[Residuals]:
@@ -101,7 +101,7 @@ def residuals_for(
     targets = in_a_row(problem.targets) / in_a_row(problem.scale)
     start, size = whole[free], length(targets) or 1
 
-    def errors(model: Model, given: Problem, whole: Array, v: Array) -> Array:
+    def errors(model: Model, given: Observations, whole: Array, v: Array) -> Array:
         closure = closure_of(model, rebuild(among(whole, free)(v)), at(given.inputs, 0))
         outputs = matched("the outputs", mapcar(closure, given.inputs), given.targets)
         pairs = map(alike, parts_of([outputs]), leaves(given.targets))
@@ -109,11 +109,11 @@ def residuals_for(
         return scaled
 
     def general(f: Expression) -> Expression | None:
-        def table(given: Problem, whole: Array, v: Array) -> tuple[Array, Array]:
+        def table(given: Observations, whole: Array, v: Array) -> tuple[Array, Array]:
             return exact_table(partial(errors, partial(partial, f), given, whole), v)
 
         with suppress(TraceError):
-            return simplified(record(table, (padded, whole, start), DOUBLE, blind=True))
+            return simplified(record(table, (padded, whole, start), DOUBLE, abstract=True))
         return None
 
     padded = _padded(problem)

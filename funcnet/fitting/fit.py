@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.keywords import guard_keywords
-from funcnet.checks.options import whole_number
+from funcnet.checks.guards import guard_keywords, whole_number
 from funcnet.fitting.arguments import SLIPS
 from funcnet.fitting.progress import progress_bar
 from funcnet.fitting.recipe import Recipe

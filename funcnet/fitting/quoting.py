@@ -1,6 +1,6 @@
 """The training step as an expression, with a name for each of its variables."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,11 +11,12 @@ from funcnet.checks.ids import quoted_model, types_in, weights_in
 from funcnet.checks.models import check_learns
 from funcnet.checks.parts import Tables, at, count_of, each_part, types_of
 from funcnet.checks.targets import as_vector
-from funcnet.fitting.keys import function_key, loss_key, options_key
+from funcnet.fitting.keys import function_key, loss_key
 from funcnet.fitting.recipe import Recipe
+from funcnet.learn.optimizers import BuiltIn, Optimizer
 from funcnet.learn.state import State
 from funcnet.learn.step import StepState
-from funcnet.native.scan import Scan
+from funcnet.native.scan import StepLoop
 from funcnet.nets.losses import Loss
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.nodes import (
@@ -33,7 +34,7 @@ from funcnet.symbolic.tracing.trace import blank
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves
 
 
-class Carried(NamedTuple):
+class Trained(NamedTuple):
     """The parts of a step's state that change, and that a `State` keeps."""
 
     weights: Tree
@@ -62,18 +63,18 @@ class QuotedStep(NamedTuple):
         batch = {x: table[: x.shape[0]].astype(x.dtype) for x, table in pairs}
         return float(evaluate((self.loss,), self.values(state) | batch)[0])
 
-    def scan(self, start: State, tables: Sequence[Array]) -> Scan:
+    def scan(self, start: State, tables: Sequence[Array]) -> StepLoop:
         """The loop from `start` on. A batch of all the rows needs no gathering."""
         values = self.values(start)
         rows = dict(zip(self.batch, tables, strict=True))
         if self.batch[0].shape[0] < len(tables[0]):
-            return Scan((self.loss,), self.updates, rows, values)
+            return StepLoop((self.loss,), self.updates, rows, values)
         whole = {x: table.astype(x.dtype) for x, table in rows.items()}
-        return Scan((self.loss,), self.updates, {}, values | whole)
+        return StepLoop((self.loss,), self.updates, {}, values | whole)
 
 
-def carried_by(state: State) -> Carried:
-    return Carried(state.weights, state.memory, np.array(state.step, INT))
+def carried_by(state: State) -> Trained:
+    return Trained(state.weights, state.memory, np.array(state.step, INT))
 
 
 def blank_batch(prediction: Expression, tables: Tables, size: int) -> Any:
@@ -87,7 +88,7 @@ def key_of_loss(loss: Loss, prediction: Expression, batch: Tables) -> Hashable:
     """The loss is traced on what it will get: the batch, or one row if rows are weighed."""
 
     def examples() -> tuple[Any, Any]:
-        rows = 1 if batch.importance is not None else count_of(batch.inputs)
+        rows = 1 if batch.sample_weight is not None else count_of(batch.inputs)
         kinds = [x.dtype if x.dtype.kind == "f" else dtype for x in prediction.outputs]
         heads = map(blank, ((rows, *x.shape) for x in prediction.outputs), kinds)
         given = assemble_tree(prediction.result, heads), at(batch.targets, slice(rows))
@@ -114,7 +115,7 @@ def quoted_recipe(
         UNKNOWN if prediction.draws else prediction.key(),
         key_of_loss(recipe.loss, prediction, batch),
         recipe.penalty and function_key(recipe.penalty, (state.weights,), dtype),
-        _key_of_update(recipe.optimizer.update, state, dtype),
+        _optimizer_key(recipe.optimizer, state, dtype),
         repr(recipe.clip),
         kinds_of((state.memory, batch)),
     )
@@ -122,27 +123,27 @@ def quoted_recipe(
     return prediction, step
 
 
-def _key_of_update(update: Callable[..., Any], state: State, dtype: DType) -> Hashable:
+def _optimizer_key(optimizer: Optimizer, state: State, dtype: DType) -> Hashable:
     def on_all(arrays: list[Array], slopes: list[Array], memory: list[Tree], step: Array) -> Any:
-        return [update(*each, step) for each in zip(arrays, slopes, memory, strict=True)]
+        return [optimizer.update(*each, step) for each in zip(arrays, slopes, memory, strict=True)]
 
-    if (key := options_key(update)) is not UNKNOWN:
-        return key
+    if isinstance(optimizer, BuiltIn) and optimizer.call and not callable(optimizer.call[1]):
+        return repr(optimizer.call)
     arrays = leaves(state.weights)
     return function_key(on_all, (arrays, arrays, state.memory, np.array(1, INT)), dtype)
 
 
 def _quoted_step(recipe: Recipe, state: State, batch: Tables) -> QuotedStep:
-    def step(carried: Carried, seed: Array, batch: Tables) -> tuple[Array, Carried]:
+    def step(carried: Trained, seed: Array, batch: Tables) -> tuple[Array, Trained]:
         # The batch is closed over, since a step would narrow ids that have to stay in float64.
         take_step = recipe.stepper(
             lambda weights: recipe.batch_loss(weights, *(each_part(np.copy, x) for x in batch))
         )
         new = take_step(StepState(carried.weights, np.nan, carried.memory, carried.steps, seed))
-        return new.loss, Carried(new.weights, new.memory, new.steps)
+        return new.loss, Trained(new.weights, new.memory, new.steps)
 
     examples = carried_by(state), np.array(0, INT), batch
-    expression = record(step, examples, precision_of(state.weights), blind=True)
+    expression = record(step, examples, precision_of(state.weights), abstract=True)
     variables = iter(expression.variables)
     carried, (seed,), rows = ([next(variables) for _ in leaves(each)] for each in examples)
     loss, *moved = expression.outputs

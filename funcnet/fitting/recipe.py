@@ -24,9 +24,9 @@ class Recipe:
     clip: float | None = None
 
     def batch_loss(
-        self, weights: Tree, x: Rows, y: "Rows | None", importance: Array | None = None
+        self, weights: Tree, x: Rows, y: "Rows | None", sample_weight: Array | None = None
     ) -> Array:
-        value = error_of(self.model, self.loss, weights, x, y, importance=importance)
+        value = error_of(self.model, self.loss, weights, x, y, sample_weight=sample_weight)
         return value + self.penalty(weights) if self.penalty else value
 
     def stepper(self, f: Callable[..., Any]) -> Stepper:

@@ -10,6 +10,7 @@ import numpy as np
 from toolz import compose_left
 
 from funcnet.native.compiled import fastest
+from funcnet.pickles import stored_by_fields
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.gradient import cheap_jacobian
@@ -23,6 +24,7 @@ OfVector = Callable[[Array], Array]
 T = TypeVar("T")
 
 
+@stored_by_fields
 class Bounds(NamedTuple):
     low: Array
     high: Array
@@ -72,7 +74,7 @@ def residuals_of(
 ) -> Residuals:
     exact = partial(exact_table, errors)
     with suppress(TraceError):
-        return tabled(fastest(quoted(exact, (start,), blind=True), CALLS_IN_A_FIT), size, count)
+        return tabled(fastest(quoted(exact, (start,), abstract=True), CALLS_IN_A_FIT), size, count)
     if not np.array_equal(errors(start), errors(start), equal_nan=True):
         raise ValueError(
             "Expected a model that gives the same result each time, but this one draws random "

@@ -14,20 +14,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.checks.convergence import ENDED_BADLY, divergence, is_bounded
 from funcnet.checks.data import columns_known_to
+from funcnet.checks.guards import whole_number
 from funcnet.checks.ids import check_ids
 from funcnet.checks.losses import check_has_targets, check_mean_over_rows, check_values
-from funcnet.checks.options import whole_number
 from funcnet.checks.parts import Dataset, Rows, Tables, count_of, dataset, each_part, named
 from funcnet.fitting import sample
 from funcnet.fitting.arguments import check_options, held_out_rows, tables_of
-from funcnet.fitting.epochs import Loop, epochs_of
+from funcnet.fitting.epochs import TrainingLoop, epochs_of
 from funcnet.fitting.quoting import QuotedStep, quoted_recipe
 from funcnet.fitting.recipe import Recipe
 from funcnet.fitting.states import Epochs
 from funcnet.fitting.stopping import Stopping, judged
 from funcnet.fitting.validation import Validator, validator
+from funcnet.learn.convergence import ENDED_BADLY, divergence, is_bounded
 from funcnet.learn.objective import is_built_in, loss_of, row_losses
 from funcnet.learn.state import State, starting_state, trained_on
 from funcnet.nets.losses import Loss, mean_squared_error
@@ -42,7 +42,7 @@ _NEVER = Stopping()
 
 class Run(NamedTuple):
     recipe: Recipe
-    loop: Loop
+    loop: TrainingLoop
     data: Dataset
     held_out: Dataset | None
     prediction: Expression  # the model, as `(weights, example) -> prediction`
@@ -126,7 +126,7 @@ class Trainer:
             others = tables_of(held_out, validation_weight)
             self._check_rows(prediction, start, others, "validation inputs")
             validate = validator(prediction, recipe.loss, others, predictions=bool(stopping.score))
-        loop = Loop(step, trained_on(start, data), leaves(tables), size, shuffle)
+        loop = TrainingLoop(step, trained_on(start, data), leaves(tables), size, shuffle)
         return Run(recipe, loop, data, held_out, prediction, validate, stopping)
 
     def _quoted(self, start: State, tables: Tables, size: int) -> tuple[Expression, QuotedStep]:
@@ -136,9 +136,9 @@ class Trainer:
         return self.quotes[kinds]
 
     def _check_rows(self, prediction: Expression, start: State, tables: Tables, name: str) -> None:
-        inputs, targets, importance = tables
+        inputs, targets, sample_weight = tables
         check_ids(prediction, inputs, name)
-        if importance is not None and targets is not None and prediction not in self.weighable:
+        if sample_weight is not None and targets is not None and prediction not in self.weighable:
             predict = partial(sample.predicted, prediction, start.weights)
             check_weighable(self.recipe.loss, predict, inputs, targets)
             self.weighable.add(prediction)

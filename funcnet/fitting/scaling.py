@@ -5,9 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.checks.parts import are_rows, as_numbers, checked_rows, matched, named, shapes_of
+from funcnet.checks.parts import (
+    Columns,
+    are_rows,
+    as_numbers,
+    checked_rows,
+    matched,
+    named,
+    shapes_of,
+)
 from funcnet.checks.rounding import FAR_FROM_ZERO
-from funcnet.symbolic.expression.nodes import Array
+from funcnet.pickles import stored_by_fields
+from funcnet.symbolic.closures import closure_maker
+from funcnet.symbolic.expression.nodes import DOUBLE, Array
 from funcnet.symbolic.numbers import as_floats
 from funcnet.symbolic.trees import assemble_tree, leaves, structure_of
 
@@ -16,6 +26,7 @@ _RARELY = 1 / 64  # of the rows. The few values of a column used so rarely lie 8
 _SAMPLE = 255  # rows, in which a column's usual value is sought
 
 
+@stored_by_fields
 class Moments(NamedTuple):
     """Of each column, over all the rows seen so far."""
 
@@ -28,6 +39,7 @@ class Moments(NamedTuple):
     ties: Array | float = 0.0  # the weight of the rows that have it
 
 
+@stored_by_fields
 class Scale(NamedTuple):
     """A standard value is `(value - shift) / unit`. A constant column's unit is infinite."""
 
@@ -52,24 +64,29 @@ def make_scaler(inputs: Any) -> Callable[[Any], Any]:
     array([ 1. , -0.5])
     """
     rows, columns = checked_rows("inputs", inputs)
-    shapes, scalers = shapes_of(rows), [_scaler(*each) for each in named("inputs", rows).items()]
+    return scaler(shapes_of(rows), columns, [_scale(*x) for x in named("inputs", rows).items()])
+
+
+def _scale(name: str, rows: Array) -> Scale:
+    check_size(name, table := rows.reshape(len(rows), -1))
+    return Scale(*(part.reshape(rows.shape[1:]) for part in scale_of(moments_of(table, None))))
+
+
+@closure_maker()
+def scaler(shapes: Any, columns: Columns, scales: list[Scale]) -> Callable[[Any], Any]:
+    """Return the closure that standardises each part of an example by its scale."""
+    factors = [1 / unit for _, unit in scales]
+    types = [
+        DOUBLE if (abs(shift) / unit > FAR_FROM_ZERO).any() else None for shift, unit in scales
+    ]
 
     def scale(example: Any) -> Any:
         x = as_numbers("inputs", matched("inputs", example, shapes), columns)
         are_rows(x, shapes)
-        standard = (f(part) for f, part in zip(scalers, leaves(x), strict=True))
-        return assemble_tree(structure_of(x), standard)
+        each = zip(map(as_floats, leaves(x), types), scales, factors, strict=True)
+        return assemble_tree(structure_of(x), ((part - by.shift) * k for part, by, k in each))
 
     return scale
-
-
-def _scaler(name: str, rows: Array) -> Callable[[Array], Array]:
-    check_size(name, table := rows.reshape(len(rows), -1))
-    shift, unit = (part.reshape(rows.shape[1:]) for part in scale_of(moments_of(table, None)))
-    factor = 1 / unit
-    if (abs(shift) * factor > FAR_FROM_ZERO).any():
-        return lambda x: (as_floats(x).astype(float) - shift) * factor
-    return lambda x: (as_floats(x) - shift) * factor
 
 
 def check_size(name: str, rows: Array) -> None:

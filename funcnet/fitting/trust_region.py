@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.checks.extras import optional
+from funcnet.checks.guards import import_extra
 from funcnet.fitting.residuals import Bounds, Residuals, remembering
 from funcnet.symbolic.expression.nodes import Array
 
@@ -26,7 +26,7 @@ class Point(NamedTuple):
     error: float  # the length of the errors
     step: Array  # to the model's minimum; NaN if it has no single one
     root: Array  # `root @ root.T` is the covariance, for errors of variance 1
-    unrest: float  # the step, in units of the longest that would count as none
+    relative_step: float  # the step, in units of the longest that would count as none
 
 
 def minimum(residuals: Residuals, start: Array, bounds: Bounds) -> tuple[Point, list[float]]:
@@ -42,7 +42,9 @@ def minimum(residuals: Residuals, start: Array, bounds: Bounds) -> tuple[Point, 
             point = _polished(residuals, bounds, solver(*problem, leap, bounds))
         if point.error < path[-1]:
             path.append(point.error)
-        if point.unrest <= 1 and all(point.error <= _as_good(residuals, x) for x, _ in tried):
+        if point.relative_step <= 1 and all(
+            point.error <= _as_good(residuals, x) for x, _ in tried
+        ):
             return point, path
         tried.append((point, path))
     return min(tried, key=lambda each: each[0].error)
@@ -111,7 +113,7 @@ def _leap(residuals: Residuals, bounds: Bounds, point: Point) -> Array | None:
 
     From a start of the wrong magnitude, a trust region's cautious steps are lost in rounding.
     """
-    if point.unrest <= 1:
+    if point.relative_step <= 1:
         return None
     triangle = _triangle(*residuals.table(point.v))
     lengths = np.hypot.reduce(triangle[:, 1:])
@@ -131,10 +133,12 @@ def _polished(residuals: Residuals, bounds: Bounds, v: Array) -> Point:
     """
     point = _point(residuals, bounds, v)
     for _ in range(100):
-        if not 1e-3 < point.unrest < 1e7:
+        if not 1e-3 < point.relative_step < 1e7:
             break
         following = _point(residuals, bounds, bounds.clip(point.v + point.step))
-        if not following.unrest < point.unrest or following.error > _as_good(residuals, point):
+        if not following.relative_step < point.relative_step or following.error > _as_good(
+            residuals, point
+        ):
             break
         point = following
     return point
@@ -173,4 +177,4 @@ def _bounded_step(slopes: Array, errors: Array, room: Bounds) -> Array:
 @cache
 def _scipy() -> Any:
     """Its LAPACK is called directly, since NumPy's checks take longer than a small matrix does."""
-    return optional("scipy", "least_squares")
+    return import_extra("scipy", "least_squares")

@@ -147,7 +147,7 @@ def _closure(
 ) -> Callable[..., Any]:
     """A run may go on for any number of epochs, and must give the same bits however it is cut."""
     quoted = reused(
-        lambda: simplified(record(f, examples, dtype, blind=True)), *keys, kinds_of(examples)
+        lambda: simplified(record(f, examples, dtype, abstract=True)), *keys, kinds_of(examples)
     )
     return fastest(quoted, math.inf)
 

@@ -9,19 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.backprop import guard_backprop
+from funcnet.checks.guards import guard, real_number
+from funcnet.checks.learning import layers_and_rows
 from funcnet.learn.descent import update_parameters
-from funcnet.learn.objective import loss_of, objective
+from funcnet.learn.objective import loss_of
 from funcnet.nets.activations import Activation, softmax, tanh
 from funcnet.nets.losses import Loss, cross_entropy
-from funcnet.nets.neurons import network, with_ones
+from funcnet.nets.neurons import with_ones
+from funcnet.pickles import stored_by_fields
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.gradient import gradient
+from funcnet.symbolic.gradient import gradient, value_and_gradient
 from funcnet.symbolic.mapcar import mapcar
+from funcnet.symbolic.numbers import as_floats, as_number
 
 Arrays = tuple[Array, ...]
 
 
+@stored_by_fields
 @dataclass(frozen=True, repr=False)
 class Step:
     """What `backprop_step` gives. Each tuple has one entry for each layer, first layer first.
@@ -54,7 +58,7 @@ class Step:
         return f"<Step of a {sizes} network on {len(self.inputs[0]):,} rows: {change}>"
 
 
-@guard_backprop
+@guard(layers_and_rows, learning_rate=real_number)
 def backprop_step(
     weights: Sequence[Array],
     inputs: Any,
@@ -76,34 +80,28 @@ def backprop_step(
     ([(3, 4), (5, 3)], True)
     """
     W, layers = weights, range(len(weights))
-    error = objective(network(*activations), inputs, targets, loss)
-    before = float(error(W))
 
-    def forward(A: Array, k: int) -> Any:
-        return mapcar(activations[k], with_ones(A) @ W[k])
+    def forward(W: Sequence[Array]) -> Arrays:
+        def layer(A: Array, k: int) -> Any:
+            return mapcar(activations[k], with_ones(A) @ W[k])
 
-    def loss_of_scores(scores: Array) -> Any:
-        return loss_of(loss, mapcar(activations[-1], scores), targets)
+        return tuple(accumulate(layers, layer, initial=inputs))
+
+    @value_and_gradient
+    def loss_and_blame(scores: Array) -> Any:
+        return loss_of(loss, mapcar(activations[-1], scores), as_floats(targets))
 
     def backward(D: Array, k: int) -> Any:
-        return through(activations[k], Z[k], D @ W[k + 1][:-1].T)
+        return through(activations[k], Z[k], D @ np.transpose(W[k + 1][:-1]))
 
-    A = tuple(accumulate(layers, forward, initial=inputs))
+    A = forward(W)
     Z = tuple(with_ones(A[k]) @ W[k] for k in layers)
-    last = gradient(loss_of_scores)(Z[-1])
+    before, last = loss_and_blame(Z[-1])
     D = tuple(accumulate(reversed(layers[:-1]), backward, initial=last))[::-1]
     G = tuple(with_ones(A[k]).T @ D[k] for k in layers)
     V = update_parameters(tuple(W), G, learning_rate)
-    return Step(
-        inputs=A[:-1],
-        scores=Z,
-        outputs=A[1:],
-        loss=before,
-        deltas=D,
-        gradients=G,
-        new_weights=V,
-        new_loss=float(error(V)),
-    )
+    after, _ = loss_and_blame(with_ones(forward(V)[-2]) @ V[-1])
+    return Step(A[:-1], Z, A[1:], as_number(before), D, G, V, as_number(after))
 
 
 def through(activation: Activation, scores: Array, blame: Array) -> Any:

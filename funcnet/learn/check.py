@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from toolz import compose_left
-
 from funcnet.checks.gradients import GradientCheck, verdict
-from funcnet.checks.secants import best_secant
-from funcnet.learn.slopes import Function, along, approx_derivative, secant_slope
+from funcnet.checks.guards import Function
+from funcnet.learn.secants import best_secant
+from funcnet.learn.slopes import approx_derivative, secant_slope, section
 from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.trees import Tree
@@ -27,11 +26,9 @@ def check_gradient(
     (False, 1, 1.0)
     """
     point, rebuild = flatten(v)
-    sections = [
-        (along(compose_left(rebuild, f), point, i), x) for i, x in enumerate(point.tolist())
-    ]
-    best = [best_secant(secant_slope, section, x) for section, x in sections]
+    sections = [(section(f, rebuild, point, i), x) for i, x in enumerate(point.tolist())]
+    best = [best_secant(secant_slope, f_of_x, x) for f_of_x, x in sections]
     if dx is None:
         return verdict(v, claimed, [secant.slope for secant in best], best, tolerance)
-    slopes = [approx_derivative(section, x, dx) for section, x in sections]
+    slopes = [approx_derivative(f_of_x, x, dx) for f_of_x, x in sections]
     return verdict(v, claimed, slopes, best, tolerance)

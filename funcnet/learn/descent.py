@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+import numpy as np
 from toolz import iterate
 
-from funcnet.checks.descent import guard_descent, guard_length, guard_stream, guard_update
-from funcnet.learn.slopes import Function, approx_gradient
-from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.trees import Nest
+from funcnet.checks.guards import Function, guard
+from funcnet.checks.learning import DESCENDING, STEPPING, float64_copy, same_shapes
+from funcnet.learn.convergence import DivergenceError, ran_out
+from funcnet.learn.slopes import approx_gradient
+from funcnet.symbolic.numbers import as_number, flatten, tree_map
+from funcnet.symbolic.trees import Nest, Tree
+
+STILL_STEEP = "Still not flat. Raise max_steps, or change the rate."
 
 
-@guard_length
-def vector_length(v: Sequence[float]) -> float:
+def vector_length(v: Tree) -> float:
     """The square root of the sum of the squares of all the numbers in `v`, however nested.
 
     >>> vector_length([3, 4])
     5.0
     """
-    return math.hypot(*v)
+    length: float = as_number(np.hypot.reduce(abs(flatten(v)[0])))
+    return length
 
 
-@guard_update
-def update_parameters(v: Array, grad: Array, learning_rate: float = 0.1) -> Array:
+@guard(same_shapes)
+def update_parameters(v: Any, grad: Tree, learning_rate: float = 0.1) -> Any:
     """One step downhill from `v`: `learning_rate` times as long as `grad`, and against it.
 
     `v` is a number, an array, or tuples, lists and dicts of them. `grad` has the same structure.
@@ -34,10 +38,10 @@ def update_parameters(v: Array, grad: Array, learning_rate: float = 0.1) -> Arra
     >>> update_parameters([1.0, 2.0], [10.0, -10.0], learning_rate=0.1)
     [0.0, 3.0]
     """
-    return v - learning_rate * grad
+    return tree_map(lambda w, g: w - learning_rate * g, v, grad)
 
 
-@guard_descent(approx_gradient, vector_length)
+@guard(start=float64_copy, **DESCENDING)
 def gradient_descent(
     f: Function,
     start: Nest,
@@ -60,14 +64,25 @@ def gradient_descent(
     """
     slope = gradient or partial(approx_gradient, f, dx=dx)
 
-    def descend(v: Nest, steps: int) -> Nest | Callable[[], Any]:
-        grad = slope(v)
-        if vector_length(grad) <= tolerance or steps >= max_steps:
+    def descend(v: Nest, best: dict[str, Any]) -> Any:
+        best, grad = lowest(best, v, f(v)), slope(v)
+        if vector_length(grad) <= tolerance:
             return v
+        if best["step"] == max_steps:
+            return ran_out(best["point"], best["value"], STILL_STEEP)
         downhill = update_parameters(v, grad, learning_rate)
-        return lambda: descend(downhill, steps + 1)
+        return lambda: descend(downhill, best)
 
-    return trampoline(descend(start, 0))  # type: ignore[no-any-return]
+    return trampoline(descend(start, {}))  # type: ignore[no-any-return]
+
+
+def lowest(best: dict[str, Any], float64_copy: Tree, value: float) -> dict[str, Any]:
+    """Return the record of the lowest point so far, after one more `float64_copy`."""
+    first, step = best.get("first", value), best.get("step", -1) + 1
+    DivergenceError.check(step, first, value)
+    if best and best["value"] <= value:
+        return best | {"step": step}
+    return {"point": float64_copy, "value": value, "first": first, "step": step}
 
 
 def trampoline(result: Any) -> Any:
@@ -77,7 +92,7 @@ def trampoline(result: Any) -> Any:
     return result
 
 
-@guard_stream
+@guard(start=float64_copy, **STEPPING)
 def descent(
     f: Function,
     start: Nest,
@@ -95,4 +110,10 @@ def descent(
     [8.0, 4.0, 2.0]
     """
     slope = gradient or partial(approx_gradient, f, dx=dx)
-    yield from iterate(lambda v: update_parameters(v, slope(v), learning_rate), start)
+    points = iterate(lambda v: update_parameters(v, slope(v), learning_rate), start)
+    for step, v in enumerate(points):
+        value = as_number(f(v))
+        if step == 0:
+            first = value
+        DivergenceError.check(step, first, value)
+        yield v

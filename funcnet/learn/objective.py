@@ -8,11 +8,12 @@ import numpy as np
 
 from funcnet.checks.losses import check_has_targets, own_losses, paired
 from funcnet.checks.models import as_prediction, closure_of
-from funcnet.checks.objective import on_all_rows
-from funcnet.checks.parts import Rows, at, dataset, each_part
+from funcnet.checks.objective import frozen_copy, on_all_rows
+from funcnet.checks.parts import Dataset, Rows, at, dataset, each_part
 from funcnet.nets import losses
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.nets.neurons import Model
+from funcnet.symbolic.closures import NamedClosure
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.mapcar import all_rows
 from funcnet.symbolic.tracing.tracer import example_of, times
@@ -34,7 +35,10 @@ def objective(
     (0.0, 10.0)
     """
     check_has_targets(targets, loss is not mean_squared_error)
-    return on_all_rows(partial(error_of, model, loss), model, dataset(inputs, targets))
+    data = dataset(inputs, targets)
+    x, y = frozen_copy(data.inputs), frozen_copy(data.targets)
+    error = on_all_rows(partial(error_of, model, loss), model, Dataset(x, y, data.columns))
+    return NamedClosure(error, error, "objective", (model, x, y, loss))
 
 
 def error_of(
@@ -44,18 +48,20 @@ def error_of(
     x: Rows,
     y: "Rows | None",
     over: Callable[..., Any] = all_rows,
-    importance: Array | None = None,
+    sample_weight: Array | None = None,
 ) -> Array:
     closure = closure_of(model, weights, at(each_part(example_of, x), 0))
     predicted = over(lambda row: as_prediction(closure(row)), x)
-    error: Array = loss_of(loss, predicted, y, importance)
+    error: Array = loss_of(loss, predicted, y, sample_weight)
     return error
 
 
-def loss_of(loss: Loss, predicted: Any, y: "Rows | None", importance: Array | None = None) -> Any:
+def loss_of(
+    loss: Loss, predicted: Any, y: "Rows | None", sample_weight: Array | None = None
+) -> Any:
     """The loss of all the rows; or the mean of each row's loss, times its importance."""
-    if importance is not None:
-        return np.mean(times(importance, row_losses(loss, predicted, y)))
+    if sample_weight is not None:
+        return np.mean(times(sample_weight, row_losses(loss, predicted, y)))
     if y is None:
         return np.mean(own_losses(predicted))
     return paired(loss, predicted, y, trusted=is_built_in(loss))
@@ -69,4 +75,4 @@ def row_losses(loss: Loss, predicted: Any, y: "Rows | None") -> Any:
 
 
 def is_built_in(loss: Loss) -> bool:
-    return loss in vars(losses).values()
+    return getattr(loss, "__module__", None) == losses.__name__

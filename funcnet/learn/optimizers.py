@@ -1,14 +1,15 @@
 """Optimizers: how one array of weights moves, given its gradient. They are plain NumPy."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from functools import partial, wraps
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from funcnet.checks.options import real_number
-from funcnet.checks.steps import squarable
+from funcnet.checks.guards import Formula, guard, positive, real_number
+from funcnet.pickles import stored_by_fields, stored_call
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.numbers import as_floats
+from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.tracing.trace import current
 from funcnet.symbolic.tracing.tracer import is_traced
 from funcnet.symbolic.trees import Tree
@@ -18,6 +19,7 @@ Memory: TypeAlias = dict[str, Array]
 Rate: TypeAlias = float | Schedule
 
 
+@stored_by_fields
 class Optimizer(NamedTuple):
     """`init(weight) -> memory`, and `update(weight, gradient, memory, step) -> (weight, memory)`.
 
@@ -33,6 +35,37 @@ class Optimizer(NamedTuple):
     update: Callable[[Array, Array, Any, Array], tuple[Array, Tree]]
 
 
+class BuiltIn(Optimizer):
+    """What `sgd` and `adam` return. It pickles as that call, unless a part has been replaced."""
+
+    call: tuple[str, Rate, dict[str, float]] | None = None
+
+    def __reduce__(self) -> Any:
+        if self.call is None:
+            return stored_call("Optimizer", *self)
+        name, learning_rate, options = self.call
+        return stored_call(name, learning_rate, **options)
+
+
+def _built_in(maker: Formula) -> Formula:
+    @wraps(maker)
+    def make(learning_rate: Rate, **options: float) -> Optimizer:
+        optimizer = BuiltIn(*maker(learning_rate, **options))
+        optimizer.call = maker.__name__, learning_rate, options
+        return optimizer
+
+    return cast(Formula, make)
+
+
+def _rate(name: str, value: Rate) -> Rate:
+    return value if callable(value) else real_number(name, value)
+
+
+_share = partial(real_number, below=1)
+
+
+@guard(learning_rate=_rate, momentum=_share)
+@_built_in
 def sgd(learning_rate: Rate = 0.1, *, momentum: float = 0.0) -> Optimizer:
     """Step against the gradient; with `momentum`, against a fading sum of past gradients.
 
@@ -42,7 +75,7 @@ def sgd(learning_rate: Rate = 0.1, *, momentum: float = 0.0) -> Optimizer:
     >>> sgd(0.5).update(3.0, 2.0, {}, 1)
     (2.0, {})
     """
-    rate, momentum = _schedule(learning_rate), real_number("momentum", momentum, below=1)
+    rate = _schedule(learning_rate)
 
     def update(weight: Array, gradient: Array, memory: Memory, step: Array) -> tuple[Array, Memory]:
         if not momentum:
@@ -53,6 +86,8 @@ def sgd(learning_rate: Rate = 0.1, *, momentum: float = 0.0) -> Optimizer:
     return Optimizer(lambda w: {"velocity": np.zeros_like(w)} if momentum else {}, update)
 
 
+@guard(learning_rate=_rate, beta1=_share, beta2=_share, epsilon=positive, weight_decay=real_number)
+@_built_in
 def adam(
     learning_rate: Rate = 0.001,
     *,
@@ -72,9 +107,7 @@ def adam(
     >>> print(optimizer.update(3.0, 100.0, optimizer.init(3.0), 1)[0].round(6))
     2.5
     """
-    rate, epsilon = _schedule(learning_rate), real_number("epsilon", epsilon, strict=True)
-    beta1, beta2 = real_number("beta1", beta1, below=1), real_number("beta2", beta2, below=1)
-    weight_decay = real_number("weight_decay", weight_decay)
+    rate = _schedule(learning_rate)
 
     def update(weight: Array, gradient: Array, memory: Memory, step: Array) -> tuple[Array, Memory]:
         gradient = squarable(gradient)
@@ -96,5 +129,14 @@ def _schedule(learning_rate: Rate) -> Schedule:
         return learning_rate
     if is_traced(learning_rate):
         return lambda step: as_floats(learning_rate, current().precision)
-    rate = real_number("learning_rate", learning_rate)
-    return lambda step: rate
+    return lambda step: learning_rate
+
+
+def squarable(gradient: Array) -> Array:
+    """A square that overflowed would stop its weight for good. Infinity stays, to be noticed.
+
+    Adam's step doesn't depend on the slopes' scale, so a huge one is scaled down. That takes half
+    the instructions of clipping it.
+    """
+    shrink = 2.0 ** -(np.finfo(precision_of(gradient)).maxexp // 2 + 1)
+    return np.where(abs(gradient) > 1 / (4 * shrink), shrink * gradient, gradient)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -23,20 +23,19 @@ from funcnet.checks.parts import (
     are_rows,
     as_numbers,
     at,
-    count_of,
-    each_part,
     matched,
     shapes_of,
     typed,
-    types_of,
 )
 from funcnet.learn.state import State
 from funcnet.native.choice import usual_calls
 from funcnet.native.compiled import fastest
 from funcnet.native.rows import map_rows
 from funcnet.nets.neurons import Closure, Model
+from funcnet.pickles import stored_by_fields
+from funcnet.released import migrate, migrated_predict
 from funcnet.symbolic.errors import TraceError
-from funcnet.symbolic.expression.nodes import DOUBLE, Array
+from funcnet.symbolic.expression.nodes import DOUBLE, Array, DType
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression
@@ -47,6 +46,7 @@ from funcnet.symbolic.trees import Tree, leaves, map_leaves
 _MOST_SHOWN = 8  # weights
 
 
+@stored_by_fields
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """What a trainer returns. Any trainer takes it in place of starting weights.
@@ -79,8 +79,12 @@ class Fit:
     @property
     def columns(self) -> Names:
         """Of the inputs and of the targets, where those came as frames."""
-        inputs = quoted_predictor(self.predict).columns if is_predictor(self.predict) else None
+        inputs = getattr(self.predict, "columns", None)
         return inputs, self.state.columns[1] if self.state else self.target_columns
+
+    def __setstate__(self, fields: dict[str, Any]) -> None:
+        """Only older pickles come this way."""
+        vars(self).update(fields, predict=migrated_predict(fields["predict"]))
 
     def __repr__(self) -> str:
         facts = [f"weights={_summary(self.weights)}"]
@@ -105,89 +109,57 @@ def _summary(weights: Tree) -> str:
     return repr(map_leaves(_Digits, map_leaves(lambda leaf: np.asarray(leaf).tolist(), weights)))
 
 
-class Found(NamedTuple):
-    weights: Tree
-    losses: list[float]
-    steps: int
-
-
-def as_fit(model: Model, data: Dataset, found: Found) -> Fit:
-    predict = predictor(model, found.weights, data)
-    losses = np.array(found.losses)
-    return Fit(found.weights, predict, losses, found.steps, target_columns=data.columns[1])
-
-
 def own_copy(weights: Tree) -> Tree:
     return map_leaves(lambda leaf: leaf.copy() if isinstance(leaf, np.ndarray) else leaf, weights)
 
 
 def predictor(
     model: Model, weights: Tree, data: Dataset, quoted: Expression | None = None
-) -> Callable[[Any], Any]:
-    """Fixed now: no later change to the weights, or to what the model captured, reaches it.
-
-    That of a quoted model holds no closure, and so pickles.
-    """
-    predict = partial(_predict, shapes_of(data.inputs), data.columns[0])
+) -> "Predictor":
+    """Return a `predict` that no later change to the weights or the model's arrays can reach."""
+    shape, columns = shapes_of(data.inputs), data.columns[0]
     try:
         f = (quoted or quoted_model(model, weights, data.inputs)).given(weights)
     except TraceError:
-        closure, dtype = closure_of(model, own_copy(weights)), precision_of(weights)
-
-        def taken(x: Any) -> Any:
-            return at(typed(x, unquoted_types(x, dtype)), ())
-
-        return partial(predict, lambda x: closure(taken(x)), lambda x: mapcar(closure, taken(x)))
-    one = fastest(f, usual_calls(f.outputs))
-    predict = partial(predict, one, partial(_on_rows, f, 0))
-    return partial(predict, exact=f) if takes_whole_numbers(f) else predict
+        closure = closure_of(model, own_copy(weights))
+        return Predictor(closure, shape, columns, precision_of(weights))
+    return Predictor(f, shape, columns)
 
 
-def is_predictor(f: Any) -> bool:
-    return getattr(f, "func", None) is _predict
+@stored_by_fields
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictor:
+    """A `Fit`'s `predict`. For inputs that are a dict, `shape` and `columns` are dicts too."""
 
-
-class QuotedPredictor(NamedTuple):
-    """For inputs that are a dict, `columns` and `shape` are dicts with its keys."""
-
-    model: Expression | None  # from one example to its prediction; None if it can't be quoted
-    columns: Any  # the names, or None for what didn't come as a frame
+    model: Closure  # of one example. It is an `Expression`, unless the model can't be quoted.
     shape: Any  # of one example
+    columns: Columns
+    dtype: DType = DOUBLE  # of the floats that a model which isn't quoted is given
+
+    @cached_property
+    def _quick(self) -> Closure:
+        f = self.model
+        return fastest(f, usual_calls(f.outputs)) if isinstance(f, Expression) else f
+
+    @cached_property
+    def _takes_floats(self) -> bool:
+        return isinstance(self.model, Expression) and not takes_whole_numbers(self.model)
+
+    def __call__(self, inputs: Any) -> Any:
+        is_plain = type(inputs) is np.ndarray and inputs.dtype.kind == "f" and self._takes_floats
+        if is_plain and inputs.shape == self.shape and not frames_in_use.get():
+            return self._quick(inputs)
+        f, x = self.model, as_numbers("inputs", matched("inputs", inputs, self.shape), self.columns)
+        has_rows = are_rows(x, self.shape)
+        if not isinstance(f, Expression):
+            x = at(typed(x, unquoted_types(x, self.dtype)), ())
+            return mapcar(f, x) if has_rows else f(x)
+        if any(map(is_traced, leaves(x))):
+            x = map_leaves(checked_whole, x, types_in(f))
+            return mapcar(f, x) if has_rows else f(x)
+        if not self._takes_floats:
+            check_ids(f, x if has_rows else at(x, None))
+        return map_rows(f, *leaves(x)) if has_rows else self._quick(typed(x, types_in(f)))
 
 
-def quoted_predictor(predict: Any) -> QuotedPredictor:
-    """What a `Fit`'s `predict` holds. The model has the trained weights among its captured."""
-    shape, columns, _, many = predict.args
-    is_quoted = getattr(many, "func", None) is _on_rows
-    return QuotedPredictor(many.args[0] if is_quoted else None, columns, shape)
-
-
-def _predict(
-    shape: Any,
-    columns: Columns,
-    one: Closure,
-    many: Closure,
-    inputs: Any,
-    exact: Expression | None = None,
-) -> Any:
-    """`exact` is the model, if it treats some of the inputs as whole numbers."""
-    is_plain = type(inputs) is np.ndarray and inputs.dtype.kind == "f"
-    if is_plain and inputs.shape == shape and exact is None and not frames_in_use.get():
-        return one(inputs)
-    x = as_numbers("inputs", matched("inputs", inputs, shape), columns)
-    has_rows = are_rows(x, shape)
-    if any(map(is_traced, leaves(x))):
-        x = x if exact is None else map_leaves(checked_whole, x, types_in(exact))
-        return mapcar(one, x) if has_rows else one(x)
-    if exact is not None:
-        check_ids(exact, x if has_rows else at(x, None))
-    if not has_rows:
-        return one(typed(x, types_of(x, DOUBLE) if exact is None else types_in(exact)))
-    if count_of(x):
-        return many(x)
-    return at(many(each_part(lambda part: np.zeros((1, *part.shape[1:]), part.dtype), x)), slice(0))
-
-
-def _on_rows(f: Expression, work: int, rows: Any) -> Any:
-    """`work` is unused, but pickles hold it."""
-    return map_rows(f, *leaves(rows))
+migrate(__name__)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
+from toolz import identity, juxt
 
-from funcnet.checks.search import guard_search
-from funcnet.learn.slopes import Function
+from funcnet.checks.guards import Function, function, guard
+from funcnet.checks.learning import SEARCHING, Map, in_flight
+from funcnet.learn.convergence import ran_out
 
 
-@guard_search
+@guard(in_flight, sample=partial(function, example="lambda rng: rng.random()"), **SEARCHING)
 def random_search(
     f: Function,
     sample: Callable[[np.random.Generator], Any],
@@ -19,7 +22,7 @@ def random_search(
     threshold: float = 5e-5,
     max_tries: int = 50_000_000,
     seed: int = 0,
-    map: Callable[..., Iterable[Any]] = map,
+    map: Map = map,
 ) -> Any:
     """The first guess of `sample(rng)` for which `f` is within `threshold`.
 
@@ -31,7 +34,12 @@ def random_search(
     7
     """
     rng = np.random.default_rng(seed)
-    for _ in range(max_tries):
-        guess = sample(rng)
-        if f(guess) <= threshold:
+    guesses = (sample(rng) for _ in range(max_tries))
+    best, least = None, np.inf
+    for guess, value in map(juxt(identity, f), guesses):
+        if value <= threshold:
             return guess
+        if value < least:
+            best, least = guess, value
+    why = f"No draw got within {threshold:g}, only {least:g}."
+    return ran_out(best, least, f"{why} Raise max_tries or threshold.")

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from funcnet.checks.secants import best_secant
-from funcnet.checks.slopes import guard_derivative, guard_gradient, guard_secant
+from funcnet.checks.guards import Function, guard, or_none, positive
+from funcnet.checks.learning import apart, of_one_number, one_number
+from funcnet.learn.secants import best_secant
 from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.numbers import flatten
+from funcnet.symbolic.trees import Nest
 
-Function: TypeAlias = Callable[[Any], Any]
 
-
-@guard_secant
+@guard(apart, f=of_one_number, xmin=one_number, xmax=one_number)
 def secant_slope(f: Callable[[float], float], xmin: float, xmax: float) -> float:
     """Rise over run: the slope of the line through `f` at `xmin` and at `xmax`, which must differ.
 
@@ -24,7 +25,7 @@ def secant_slope(f: Callable[[float], float], xmin: float, xmax: float) -> float
     return (f(xmax) - f(xmin)) / (xmax - xmin)
 
 
-@guard_derivative
+@guard(x=one_number, dx=or_none(positive))
 def approx_derivative(f: Function, x: float, dx: float | None = None) -> float:
     """The secant slope of `f` from `x - dx` to `x + dx`. Without `dx`, a good one is searched for.
 
@@ -38,8 +39,7 @@ def approx_derivative(f: Function, x: float, dx: float | None = None) -> float:
     return secant_slope(f, x - dx, x + dx)
 
 
-@guard_gradient
-def approx_gradient(f: Function, v: Array, dx: float | None = None) -> Array:
+def approx_gradient(f: Function, v: Nest, dx: float | None = None) -> Nest:
     """`approx_derivative` of `f`, with this `dx`, along every coordinate of `v`.
 
     `v` is a number, an array, or tuples, lists and dicts of them. The result has its structure.
@@ -47,15 +47,14 @@ def approx_gradient(f: Function, v: Array, dx: float | None = None) -> Array:
     >>> approx_gradient(lambda v: v[0] * v[1], [3, 7], dx=0.5)
     [7.0, 3.0]
     """
-    return np.array([approx_derivative(along(f, v, i), x, dx) for i, x in enumerate(v)])
+    point, rebuild = flatten(v)
+    slopes: Any = [
+        approx_derivative(section(f, rebuild, point, i), x, dx) for i, x in enumerate(point)
+    ]
+    return rebuild(slopes)
 
 
-def along(f: Function, v: Array, i: int) -> Function:
-    """`f` as a function of coordinate `i` alone, with the others as they are in `v`."""
-
-    def section(x: float) -> Any:
-        moved = v.copy()
-        moved[i] = x
-        return f(moved)
-
-    return section
+def section(f: Function, rebuild: Function, point: Array, i: int) -> Function:
+    """Return `f` as a function of coordinate `i` alone, with the others as they are in `point`."""
+    is_moved = np.arange(len(point)) == i
+    return lambda x: f(rebuild(np.where(is_moved, x, point)))

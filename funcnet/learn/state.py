@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from funcnet.checks.data import checked_weights
+from funcnet.checks.learning import optimizer_record
 from funcnet.checks.models import same_kind
 from funcnet.checks.parts import Dataset, Names
-from funcnet.checks.steps import check_optimizer
 from funcnet.learn.optimizers import Optimizer
+from funcnet.pickles import stored_by_fields
 from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
 
 
+@stored_by_fields
 @dataclass(frozen=True, eq=False, repr=False)
 class State:
     """One item of `training`. `fit` and `training` take it in place of weights, and go on.
@@ -64,7 +66,7 @@ def changed(state: State, **values: Any) -> State:
 
 def starting_state(given: Any, optimizer: Optimizer, seed: int | None) -> State:
     """A state of arrays, all of one type, that shares no memory with what was given."""
-    check_optimizer(optimizer)
+    optimizer_record("optimizer", optimizer)
     weights = checked_weights(given)
     dtype = precision_of(weights)
 

@@ -1,19 +1,25 @@
 """One training step, in plain NumPy: the loss, its gradient, and the optimizer's move."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from toolz import identity
 
-from funcnet.checks.steps import guard_make_step, guard_stepper
+from funcnet.checks.guards import function, guard
+from funcnet.checks.learning import checked_update, optimizer_record, seed_value, starting_weights
 from funcnet.learn.optimizers import Optimizer, adam
+from funcnet.learn.stepping import training_step
+from funcnet.pickles import stored_by_fields
+from funcnet.symbolic.closures import closure_maker
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.gradient import value_and_gradient
+from funcnet.symbolic.numbers import as_floats, precision_of, tree_map
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, structure_of
 
 
+@stored_by_fields
 class StepState(NamedTuple):
     """What each step hands to the next."""
 
@@ -27,9 +33,10 @@ class StepState(NamedTuple):
 Stepper: TypeAlias = Callable[..., StepState]
 
 _ADAM = adam()
+_OBJECTIVE = partial(function, example="lambda weights, x, y: ..., which gives one number")
 
 
-@guard_make_step
+@guard(f=_OBJECTIVE, weights=starting_weights, optimizer=optimizer_record, seed=seed_value)
 def make_step(
     f: Callable[..., Any], weights: Tree, optimizer: Optimizer = _ADAM, *, seed: int = 0
 ) -> tuple[Stepper, StepState]:
@@ -45,11 +52,12 @@ def make_step(
     >>> step(start, 8).weights, fn.fold(step, start, [8, 8, 8]).weights
     (4.0, 7.0)
     """
-    memory = [optimizer.init(weight) for weight in leaves(weights)]
-    return stepper(f, optimizer), StepState(weights, np.nan, memory, 0, seed)
+    floats = partial(as_floats, dtype=precision_of(weights))
+    memory = [tree_map(floats, optimizer.init(weight)) for weight in leaves(weights)]
+    return stepper(f, optimizer), StepState(weights, floats(np.nan), memory, 0, seed)
 
 
-@guard_stepper
+@closure_maker()
 def stepper(f: Callable[..., Any], optimizer: Optimizer, adjust: Any = identity) -> Stepper:
     """The step of `make_step` and of `fit`, which may `adjust` the slopes."""
 
@@ -57,11 +65,11 @@ def stepper(f: Callable[..., Any], optimizer: Optimizer, adjust: Any = identity)
         loss, gradient = value_and_gradient(f)(state.weights, *args)
         steps = state.steps + 1
         each = zip(leaves(state.weights), adjust(leaves(gradient)), state.memory, strict=True)
-        arrays, memory = zip(*(optimizer.update(w, g, m, steps) for w, g, m in each), strict=True)
+        arrays, memory = zip(*(checked_update(optimizer, *x, steps) for x in each), strict=True)
         weights = assemble_tree(structure_of(state.weights), arrays)
         return StepState(weights, loss, list(memory), steps, state.seed)
 
-    return step
+    return partial(training_step, step)
 
 
 def clipped(limit: float, slopes: list[Array]) -> list[Array]:

@@ -9,31 +9,27 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from toolz import compose_left, pipe
 
 from funcnet.checks.data import checked_weights
+from funcnet.checks.guards import Function, guard
+from funcnet.checks.learning import DESCENDING, SEARCHING, flat_slopes, low_and_high, trainable
 from funcnet.checks.parts import dataset
-from funcnet.checks.trainers import (
-    descent_options,
-    guard_trainer,
-    on_vectors,
-    search_options,
-    with_history,
-)
 from funcnet.learn.descent import gradient_descent
 from funcnet.learn.objective import objective
-from funcnet.learn.results import Fit, Found, as_fit
+from funcnet.learn.results import Fit, predictor
 from funcnet.learn.search import random_search
-from funcnet.learn.slopes import Function
+from funcnet.learn.slopes import approx_gradient
 from funcnet.native.objectives import History, in_blocks, sped_up
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.numbers import flatten
+from funcnet.symbolic.numbers import as_number, flatten
 from funcnet.symbolic.trees import Tree
 
 
-@guard_trainer(search_options)
+@guard(trainable, bounds=low_and_high, **SEARCHING)
 def randomised_train(
     model: Model,
     weights: Tree | Fit,
@@ -74,7 +70,7 @@ def randomised_train(
     return result
 
 
-@guard_trainer(descent_options)
+@guard(trainable, **DESCENDING)
 def gradient_train(
     model: Model,
     weights: Tree | Fit,
@@ -101,15 +97,24 @@ def gradient_train(
     [0.25, 0.25, 0.25, 0.25]
     """
     start, rebuild = flatten(checked_weights(weights))
-    descend = partial(
-        with_history(gradient_descent),
-        start=start,
-        learning_rate=learning_rate,
-        tolerance=tolerance,
-        max_steps=max_steps,
-        dx=dx,
-        gradient=on_vectors(gradient, rebuild),
-    )
+
+    def descend(f: Function) -> History:
+        def slope(v: Array) -> Array:
+            if gradient is None:
+                return approx_gradient(f, v, dx)
+            return flat_slopes(rebuild(v), gradient(rebuild(v)))
+
+        def logged(v: Array) -> Any:
+            losses.append(as_number(f(v)))
+            return losses[-1]
+
+        losses: list[float] = []
+        limits: dict[str, Any] = {"tolerance": tolerance, "max_steps": max_steps}
+        best = gradient_descent(
+            logged, start, learning_rate=learning_rate, gradient=slope, **limits
+        )
+        return History(best, losses, len(losses) - 1)
+
     result: Fit = pipe(
         compose_left(rebuild, objective(model, inputs, targets, loss)),
         partial(sped_up, example=start, calls=2 * len(start) * max_steps),
@@ -122,5 +127,6 @@ def gradient_train(
 def to_fit(
     model: Model, inputs: Any, targets: Any, rebuild: Callable[[Array], Tree], history: History
 ) -> Fit:
-    found = Found(rebuild(history.best), history.losses, history.steps)
-    return as_fit(model, dataset(inputs, targets), found)
+    weights, data = rebuild(history.best), dataset(inputs, targets)
+    predict, losses = predictor(model, weights, data), np.array(history.losses)
+    return Fit(weights, predict, losses, history.steps, target_columns=data.columns[1])

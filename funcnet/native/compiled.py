@@ -11,6 +11,7 @@ import numpy as np
 from funcnet.native.choice import is_worth_compiling
 from funcnet.native.machine import Options, build
 from funcnet.native.runner import Runner, borrowed
+from funcnet.pickles import stored_call
 from funcnet.symbolic.expression.evaluate import as_result, evaluate
 from funcnet.symbolic.expression.nodes import Array, Nodes
 from funcnet.symbolic.quote import Expression, quote
@@ -98,7 +99,7 @@ class Native:
             self.idle.append(call)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Native, (self.expression,)
+        return stored_call("Native", self.expression)
 
 
 def caller(expression: Expression, runner: Runner) -> Caller:

@@ -32,17 +32,17 @@ _MANY_ROWS, _MOST_TESTS = 128, 8
 _MOST_STEPS = 64  # that edit one state in a turn. Each row that is read goes through them all.
 
 
-class _Edited(NamedTuple):
+class _Updated(NamedTuple):
     """An array that is the state, or else all zeros, but for the rows at some positions."""
 
     copies: Array  # 1 for the state, 0 for zeros; with an axis for each `if` on which that depends
     positions: Nodes = ()
 
 
-_ZEROS = _Edited(np.array(0))
+_ZEROS = _Updated(np.array(0))
 
 
-def editing_in_place(outputs: Nodes) -> Nodes:
+def updating_in_place(outputs: Nodes) -> Nodes:
     def rule(node: Node) -> Node:
         if node.op == "last":  # its state may have taken another shape
             return reshape(last(node.args[0], node.params[0]), node.shape)
@@ -63,25 +63,25 @@ def _in_place(loop: Loop, i: int) -> Loop:
     tables = (x.shape for x in walk([update]) if x.size == old.size and _position_in(x, loop))
     if (table := next(tables, (0,)))[0] < _MANY_ROWS:
         return loop
-    edited = _edited(loop, old, table)
-    copies, positions = edited.get(update, _ZEROS)
-    if not (copies.all() and positions) or len(edited) > _MOST_STEPS:
+    updated = _updated(loop, old, table)
+    copies, positions = updated.get(update, _ZEROS)
+    if not (copies.all() and positions) or len(updated) > _MOST_STEPS:
         return loop
     state = loop.fresh()(reshape(old, table))
     new = {old: reshape(state, old.shape)}
-    row_of = _row_reader(loop, state, edited, new)
+    row_of = _row_reader(loop, state, updated, new)
 
     def within(at: Node) -> Node:
         return apply("minimum", apply("maximum", reshape(new[at], (1,)), 0), table[0] - 1)
 
     for node in walk(loop.updates, new.__contains__):
         new[node] = with_args(node, tuple([new[arg] for arg in node.args]))
-        if node.args and (x := node.args[0]) in edited and x.shape == table:
-            is_one_row = not edited[x].copies.any() and len(edited[x].positions) == 1
+        if node.args and (x := node.args[0]) in updated and x.shape == table:
+            is_one_row = not updated[x].copies.any() and len(updated[x].positions) == 1
             if node.op == "take" and node.args[1].size == 1:
                 new[node] = reshape(row_of(x, reshape(new[node.args[1]], (1,))), node.shape)
             elif node.op == "sum" and 0 in node.params and is_one_row:
-                new[node] = reduce("sum", row_of(x, within(*edited[x].positions)), node.params)
+                new[node] = reduce("sum", row_of(x, within(*updated[x].positions)), node.params)
     places = list(map(within, positions))
     rows = concatenate([row_of(update, at) for at in places], 0)
     written = make("rows_set", (rows, concatenate(places, 0), state), (), table, state.dtype)
@@ -104,13 +104,13 @@ def _position_in(node: Node, loop: Loop) -> Node | None:
     return at if at.size == 1 else None
 
 
-def _edited(loop: Loop, state: Node, table: Shape) -> dict[Node, _Edited]:
-    found, tests = {state: _Edited(np.array(1))}, dict[Node, int]()
+def _updated(loop: Loop, state: Node, table: Shape) -> dict[Node, _Updated]:
+    found, tests = {state: _Updated(np.array(1))}, dict[Node, int]()
 
-    def of(x: Node) -> _Edited | None:
+    def of(x: Node) -> _Updated | None:
         return _ZEROS if unbroadcast(x) is literal(0, x.dtype) else found.get(x)
 
-    def operands(node: Node) -> Sequence[_Edited | None]:
+    def operands(node: Node) -> Sequence[_Updated | None]:
         if node.shape == table and (at := _position_in(node, loop)):
             rest = _ZEROS if node.op == "scatter" else of(node.args[2])
             return rest, _ZEROS._replace(positions=(at,))
@@ -128,7 +128,7 @@ def _edited(loop: Loop, state: Node, table: Shape) -> dict[Node, _Edited]:
         else:
             copies = a.copies + (2 if node.op == "subtract" else 1) * b.copies
         if (copies <= 1).all():
-            found[node] = _Edited(copies, tuple(dict.fromkeys(a.positions + b.positions)))
+            found[node] = _Updated(copies, tuple(dict.fromkeys(a.positions + b.positions)))
     return found
 
 
@@ -138,16 +138,16 @@ def _is_choice(node: Node) -> bool:
 
 
 def _row_reader(
-    loop: Loop, state: Node, edited: dict[Node, _Edited], new: dict[Node, Node]
+    loop: Loop, state: Node, updated: dict[Node, _Updated], new: dict[Node, Node]
 ) -> Callable[[Node, Node], Node]:
     """A closure from an operand of an edit, and a position, to that row. It reads `new` nodes."""
     row = 1, *state.shape[1:]
 
     @cache
     def row_of(x: Node, at: Node) -> Node:
-        if x not in edited and x.size < state.size and (x.ndim < state.ndim or x.shape[0] == 1):
+        if x not in updated and x.size < state.size and (x.ndim < state.ndim or x.shape[0] == 1):
             return broadcast(new[x], row)
-        if x not in edited or not x.args:
+        if x not in updated or not x.args:
             whole = new[x] if x.size == state.size else broadcast(new[x], state.shape)
             return take(reshape(whole, state.shape), at)
         if x.op == "reshape":

@@ -9,24 +9,24 @@ from typing import NamedTuple
 
 from funcnet.native import compounds, strides, windows, writes
 from funcnet.native.emit import lookups, packed
-from funcnet.native.emit.access import kind_of
-from funcnet.native.emit.functions import FUNCTIONS, IN_C, convert
+from funcnet.native.emit.access import llvm_type
+from funcnet.native.emit.functions import IN_C, VECTOR_FUNCTIONS, convert
 from funcnet.native.emit.ir import Value
 from funcnet.native.emit.packed import Packed
 from funcnet.native.strides import View
 from funcnet.native.writes import Write
 from funcnet.symbolic.expression.elimination import ELIMINATIONS
 from funcnet.symbolic.expression.nodes import Node
-from funcnet.symbolic.expression.spelling import SPELT, spelt_out
+from funcnet.symbolic.expression.spelling import LOWERED, lowered_scientific
 
 
-class Form(NamedTuple):
+class NativeForm(NamedTuple):
     """A primitive is spelt out by `expand`, or has one of the five fields after that."""
 
     expand: Callable[[Node], Node] = lambda node: node
     view: Callable[[View, Node], View | None] | None = None  # it computes nothing
     vector: Callable[..., Value] | None = None  # (lanes, node, *operands), number by number
-    gather: Callable[..., Value] | None = None  # (body, node, position): it reads for itself
+    gather: bool = False  # it reads the rows of a table, at positions that it is given
     writes: Callable[[Node], list[Write]] | None = None  # it fills its buffer by these
     tiled: bool = False
     packed: Callable[..., Packed] | None = None  # (node, *operands), on arrays held in registers
@@ -38,69 +38,71 @@ def _told(position: int) -> Callable[[Node], int | None]:
     return lambda node: node.params[position] if len(node.params) > position else None
 
 
-def _elementwise(f: Callable[..., Value], cycles: float) -> Form:
-    return Form(vector=lambda lanes, node, *operands: f(*operands), cycles=cycles)
+def _elementwise(f: Callable[..., Value], cycles: float) -> NativeForm:
+    return NativeForm(vector=lambda lanes, node, *operands: f(*operands), cycles=cycles)
 
 
-def _reduction(combine: str) -> Form:
-    return Form(
+def _reduction(combine: str) -> NativeForm:
+    return NativeForm(
         compounds.reduction,
         writes=partial(writes.reducing, combine),
-        packed=partial(packed.reduced, FUNCTIONS[combine]),
+        packed=partial(packed.reduced, VECTOR_FUNCTIONS[combine]),
     )
 
 
-def _view(view: Callable[[View, Node], View | None]) -> Form:
-    return Form(view=view, packed=packed.rearranged)
+def _view(view: Callable[[View, Node], View | None]) -> NativeForm:
+    return NativeForm(view=view, packed=packed.rearranged)
 
 
 def _elimination(node: Node) -> Node:
     """Inline code grows as the cube of a matrix's rows. From 9 on, NumPy's LAPACK is called."""
-    return spelt_out(node) if node.args[0].shape[-1] <= 8 else node
+    return lowered_scientific(node) if node.args[0].shape[-1] <= 8 else node
 
 
 _CYCLES = {"exp": 8, "expm1": 14, "tanh": 10, "log": 12, "log1p": 16, "sqrt": 5, "divide": 4}
 _CYCLES |= {"sin": 16, "cos": 16, "hash": 8, "floor_divide": 100}
 _CYCLES |= dict.fromkeys(IN_C, 300)  # a call in each lane
 
-_ELEMENTWISE = {op: _elementwise(f, _CYCLES.get(op, 0.5)) for op, f in FUNCTIONS.items()}
+_ELEMENTWISE = {op: _elementwise(f, _CYCLES.get(op, 0.5)) for op, f in VECTOR_FUNCTIONS.items()}
 
-FORMS: dict[str, Form] = {
+FORMS: dict[str, NativeForm] = {
     **_ELEMENTWISE,
     "power": _ELEMENTWISE["power"]._replace(expand=compounds.power),
-    "cast": Form(vector=lambda lanes, node, x: convert(x, kind_of(node.dtype))),
-    "position": Form(vector=lookups.position),
-    "require": Form(vector=lookups.require),
-    **dict.fromkeys(SPELT, Form(spelt_out)),
-    **dict.fromkeys(ELIMINATIONS, Form(_elimination)),
-    "sigmoid": Form(compounds.sigmoid),
-    "logaddexp": Form(compounds.logaddexp),
-    "softmax": Form(compounds.softmax),
-    "log_softmax": Form(compounds.log_softmax),
+    "cast": NativeForm(vector=lambda lanes, node, x: convert(x, llvm_type(node.dtype))),
+    "position": NativeForm(vector=lookups.checked_position),
+    "require": NativeForm(vector=lookups.checked_truth),
+    **dict.fromkeys(LOWERED, NativeForm(lowered_scientific)),
+    **dict.fromkeys(ELIMINATIONS, NativeForm(_elimination)),
+    "sigmoid": NativeForm(compounds.sigmoid),
+    "logaddexp": NativeForm(compounds.logaddexp),
+    "softmax": NativeForm(compounds.softmax),
+    "log_softmax": NativeForm(compounds.log_softmax),
     "reshape": _view(strides.reshaped),
     "transpose": _view(strides.transposed),
     "broadcast": _view(strides.repeated),
     "slice": _view(strides.sliced),
-    "assemble": Form(compounds.assembly, writes=writes.assembling, packed=packed.assembled),
+    "assemble": NativeForm(compounds.assembly, writes=writes.assembling, packed=packed.assembled),
     "sum": _reduction("add"),
     "max": _reduction("maximum"),
     "min": _reduction("minimum"),
-    "cumsum": Form(writes=writes.accumulating),
-    "contract": Form(compounds.contraction, packed=packed.contracted),  # laid out as a `product`
-    "take": Form(gather=lookups.take, packed=packed.taken, cycles=8),
-    "scatter": Form(compounds.scatter, writes=writes.scattering, packed=packed.scattered),
+    "cumsum": NativeForm(writes=writes.accumulating),
+    "contract": NativeForm(
+        compounds.contraction, packed=packed.contracted
+    ),  # laid out as a `product`
+    "take": NativeForm(gather=True, packed=packed.taken, cycles=8),
+    "scatter": NativeForm(compounds.scatter, writes=writes.scattering, packed=packed.scattered),
     # The compiler's own nodes, and those that it tells where to lie.
-    "product": Form(tiled=True, axis=_told(4)),
+    "product": NativeForm(tiled=True, axis=_told(4)),
     "copy": _elementwise(lambda x: x, 8)._replace(axis=_told(0)),
-    "rows_set": Form(writes=writes.setting_rows),
-    "strided": Form(view=strides.strided),
-    "windows": Form(view=windows.windowed),
-    "constant": Form(axis=_told(1)),
-    "state": Form(axis=_told(1)),
+    "rows_set": NativeForm(writes=writes.setting_rows),
+    "strided": NativeForm(view=strides.strided),
+    "windows": NativeForm(view=windows.windowed),
+    "constant": NativeForm(axis=_told(1)),
+    "state": NativeForm(axis=_told(1)),
 }
 
-_NO_FORM = Form()
+_NO_FORM = NativeForm()
 
 
-def form_of(node: Node) -> Form:
+def native_form(node: Node) -> NativeForm:
     return FORMS.get(node.op, _NO_FORM)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass, field
 
-from funcnet.native.forms import Form, form_of
+from funcnet.native.forms import NativeForm, native_form
 from funcnet.native.layout import DENSE, buffer_of, fast_axis, natural_axis, squeezed
 from funcnet.native.writes import Write
 from funcnet.symbolic.expression.nodes import Node, Nodes, Shape, walk
@@ -58,7 +58,7 @@ def fuse(outputs: Nodes, lanes: int, outside: Container[Node] = ()) -> list[Kern
             if write.how == "scatter":
                 read(len(kernels) - 1, node.args[1], False)
 
-    def add_node(node: Node, form: Form) -> None:
+    def add_node(node: Node, form: NativeForm) -> None:
         at = max(readers[node], default=-1)
         if at < 0 or not _fits(node, kernels[at], lanes):
             at = len(kernels)
@@ -73,7 +73,7 @@ def fuse(outputs: Nodes, lanes: int, outside: Container[Node] = ()) -> list[Kern
             read(at, arg, usual and arg.size == node.size)
 
     for node in reversed(_in_order(outputs, outside)):
-        if (form := form_of(node)).writes:
+        if (form := native_form(node)).writes:
             add_writes(node, form.writes(node))
         elif form.vector or form.gather or form.tiled:
             add_node(node, form)
@@ -86,7 +86,7 @@ def fuse(outputs: Nodes, lanes: int, outside: Container[Node] = ()) -> list[Kern
 
 def _in_order(outputs: Nodes, outside: Container[Node]) -> list[Node]:
     """Final results come last, so that they may overwrite what the others have read."""
-    order = [x for x in walk(outputs, outside.__contains__) if x.args and not form_of(x).view]
+    order = [x for x in walk(outputs, outside.__contains__) if x.args and not native_form(x).view]
     used = {buffer_of(arg) for node in order for arg in node.args}
     return sorted(order, key=lambda node: (node not in used, node.op == "rows_set"))
 
@@ -99,4 +99,6 @@ def _fits(node: Node, kernel: Kernel, lanes: int) -> bool:
     if not kernel.reads[node] or len(kernel.nodes) >= _MOST_NODES:
         return False
     plain = kernel.write is None or kernel.write.how in ("set", "add")
-    return not form_of(node).tiled or (plain and not kernel.product and _is_natural(node, lanes))
+    return not native_form(node).tiled or (
+        plain and not kernel.product and _is_natural(node, lanes)
+    )

@@ -6,7 +6,7 @@ vectors along it. It is the last axis, unless that is so short that most lanes w
 
 from functools import lru_cache
 
-from funcnet.native.forms import form_of
+from funcnet.native.forms import native_form
 from funcnet.native.strides import View
 from funcnet.symbolic.expression.nodes import Node, Shape, make
 
@@ -37,7 +37,7 @@ def shared_axis(shape: Shape) -> int:
 
 
 def fast_axis(node: Node, lanes: int) -> int:
-    form = form_of(node)
+    form = native_form(node)
     if (told := form.axis(node)) is not None:
         return told
     inner = node
@@ -70,7 +70,7 @@ def view_of(node: Node, lanes: int) -> View:
 
 def view_if_any(node: Node, lanes: int) -> View | None:
     chain = []
-    while change := form_of(node).view:
+    while change := native_form(node).view:
         chain.append((change, node))
         node = node.args[0]
     view: View | None = View(node, 0, stored(node, lanes)[0])
@@ -80,7 +80,7 @@ def view_if_any(node: Node, lanes: int) -> View | None:
 
 
 def buffer_of(x: Node) -> Node:
-    while form_of(x).view:
+    while native_form(x).view:
         x = x.args[0]
     return x
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import count
 
-from funcnet.native.forms import form_of
+from funcnet.native.forms import native_form
 from funcnet.native.inverses import with_shared_inverses
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.loop import with_body
@@ -15,7 +15,7 @@ def expand(outputs: Nodes) -> Nodes:
     def expanded(node: Node) -> Node:
         if node.op == "loop":
             return with_body(node, expand)
-        return form_of(node).expand(node) if node.size else full(0, node.shape, node.dtype)
+        return native_form(node).expand(node) if node.size else full(0, node.shape, node.dtype)
 
     return store_once(rewrite(with_shared_inverses(outputs), expanded))
 

@@ -11,7 +11,7 @@ from funcnet.native.lower import expand, hoist
 from funcnet.native.memory import LINE, size_of
 from funcnet.native.program import Plan, Program, program
 from funcnet.native.snapshots import Field
-from funcnet.native.staging import staged
+from funcnet.native.staging import optimize_loops
 from funcnet.native.target import Target, host
 from funcnet.native.writes import is_filled_once
 from funcnet.symbolic.expression.evaluate import evaluate
@@ -93,7 +93,9 @@ def lowered(outputs: Nodes, inputs: Nodes, updates: Pairs, tables: tuple[_Table,
         given = (make("input", (), (-1,), rows.shape[:1], INT),)
         table = make("table", (), (number, strides), (0, *rows.shape[1:]), dtype)
         changing[rows] = make("take", (table, *given), (), rows.shape, rows.dtype)
-    roots, constants = hoist(expand(staged((*outputs, *(new for _, new in updates)))), changing)
+    roots, constants = hoist(
+        expand(optimize_loops((*outputs, *(new for _, new in updates)))), changing
+    )
     return Lowered(roots, constants, carried, given)
 
 

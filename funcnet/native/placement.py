@@ -5,7 +5,7 @@ from itertools import count
 from typing import NamedTuple
 
 from funcnet.native.emit.registers import fits_registers
-from funcnet.native.forms import form_of
+from funcnet.native.forms import native_form
 from funcnet.native.layout import DENSE, copied, fast_axis, natural_axis, view_if_any, view_of
 from funcnet.native.products import product
 from funcnet.native.writes import is_constant
@@ -65,7 +65,7 @@ def _laid_out(
                 return _last(node.args[0], node.params[0], lanes)
             case "tape":
                 return state_buffer(node.args[0], node.params[0], lanes)
-        return _with_operands_turned(node, lanes) if form_of(node).vector else node
+        return _with_operands_turned(node, lanes) if native_form(node).vector else node
 
     return rewrite(roots, placed, is_outside)
 
@@ -115,7 +115,7 @@ def _opened(loop: Loop, lanes: int, numbers: Iterator[int]) -> Loop:
 
 def in_own_buffer(node: Node, lanes: int, owner: Node | None = None, outside: bool = False) -> Node:
     """The `owner` keeps a copy that is made in a loop apart from any like it elsewhere."""
-    if node.args and not form_of(node).view and not outside:
+    if node.args and not native_form(node).view and not outside:
         return node
     return make("copy", (node,), (natural_axis(node.shape, lanes), owner), node.shape, node.dtype)
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from funcnet.native.choice import is_worth_compiling, work_of
 from funcnet.native.machine import Options
-from funcnet.native.scan import Scan, native_scan
-from funcnet.native.threads import side_by_side, thread_count
-from funcnet.symbolic.expression.derive import batch
+from funcnet.native.scan import StepLoop, native_steps
+from funcnet.native.threads import in_parallel, thread_count
+from funcnet.symbolic.expression.batch import batch
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.loop import loop_of
 from funcnet.symbolic.expression.nodes import Array, Node, Nodes, variable, walk
@@ -29,7 +29,7 @@ def map_rows(f: Expression, *tables: Array) -> Any:
     count, width = len(tables[0]), width_of(f.outputs, f.variables)
     size = max(1, min(256, _GROUP // width.in_use, _HELD // width.held))
     results = [np.empty((count, *output.shape), output.dtype) for output in f.outputs]
-    if is_worth_compiling(batched(f.outputs, f.variables, size)[0], count / size):
+    if count and is_worth_compiling(batched(f.outputs, f.variables, size)[0], count / size):
         _natively(f, tables, size, results)
     else:
         _by_numpy(f, tables, 8 * size, results)
@@ -48,14 +48,14 @@ def _by_numpy(f: Expression, tables: Sequence[Array], size: int, results: list[A
 def _natively(f: Expression, tables: Sequence[Array], size: int, results: list[Array]) -> None:
     """The last group is filled up with the last row, so that one program serves any count."""
     (outputs, rows), count = batched(f.outputs, f.variables, size), len(tables[0])
-    scan = Scan(outputs, (), dict(zip(rows, tables, strict=True)), f.captured)
+    scan = StepLoop(outputs, (), dict(zip(rows, tables, strict=True)), f.captured)
     groups = -(-count // size)
     workers = thread_count() if groups >= _MANY * thread_count() else 1
     most = _CALL // (size * work_of(f.outputs) + 1), 256, groups // (_MANY * (workers - 1) or 1)
     stride = size * max(1, min(most))
 
     def fill(starts: Iterable[int]) -> None:
-        with native_scan(scan, Options(threads=1 if workers > 1 else None)) as advance:
+        with native_steps(scan, Options(threads=1 if workers > 1 else None)) as advance:
             for start in starts:
                 length = min(stride, count - start)
                 numbers = np.minimum(start + np.arange(length + -length % size), count - 1)
@@ -64,7 +64,7 @@ def _natively(f: Expression, tables: Sequence[Array], size: int, results: list[A
                     values = part.reshape(len(numbers), *result.shape[1:])
                     result[start : start + length] = values[:length]
 
-    side_by_side(fill, range(0, count, stride), workers)
+    in_parallel(fill, range(0, count, stride), workers)
 
 
 @lru_cache(maxsize=64)

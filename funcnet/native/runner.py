@@ -14,8 +14,8 @@ from funcnet.native.runtime import CONTROL_BYTES, JOB, STRETCH, Control, runtime
 from funcnet.native.schedule import Job
 from funcnet.native.strides import View
 from funcnet.native.threads import together, with_best_threads
+from funcnet.symbolic.expression.evaluate import function_of
 from funcnet.symbolic.expression.nodes import INT, Array, Node
-from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.scopes import scoped
 
 _WORTH_THREADS = 1_000_000  # cycles in one call; starting a thread takes about a third of that
@@ -113,7 +113,7 @@ class Runner:
 
     def _fail(self) -> None:
         node = self.checks[self.control.failed - 1]
-        PRIMITIVES[node.op].value(node)(np.array(self.control.value))
+        function_of(node)(np.array(self.control.value))
         raise AssertionError(f"The evaluator passes what native code refused, in {node}.")
 
 
@@ -142,7 +142,7 @@ def _callback(machine: Machine, job: Job, slots: Array) -> Callable[[], None]:
     """The evaluator's own function, on the buffers that the job's slots now point to."""
     node, arena, base = job.function, machine.arena, machine.arena.ctypes.data
     assert isinstance(node, Node)
-    value, views = PRIMITIVES[node.op].value(node), [x for x in job.slots if isinstance(x, View)]
+    value, views = function_of(node), [x for x in job.slots if isinstance(x, View)]
     arrays = [
         partial(
             np.ndarray,

@@ -15,7 +15,7 @@ from funcnet.symbolic.expression.nodes import INT, Array, Node, Nodes, Pairs
 from funcnet.symbolic.scopes import scoped
 
 
-class Scan(NamedTuple):
+class StepLoop(NamedTuple):
     outputs: Nodes
     updates: Pairs  # each carried variable, and its next value
     tables: Mapping[Node, Array]  # a variable, and the array that its rows come from
@@ -37,8 +37,8 @@ def _periods(steps: int, period: int, due: int) -> int:
 
 
 @scoped
-def native_scan(
-    scan: Scan, options: Options, *, flush_denormals: bool = False
+def native_steps(
+    scan: StepLoop, options: Options, *, flush_denormals: bool = False
 ) -> Iterator[Advance]:
     built = build(scan.outputs, scan.values, options, (), scan.updates, scan.tables)
     with borrowed(built, options, _step_after_step) as run:
@@ -85,7 +85,7 @@ def _recorder(run: Runner, buffers: Nodes, move: Array) -> Callable[[int, int, i
     return record
 
 
-def evaluated_scan(scan: Scan) -> Advance:
+def evaluated_steps_of(scan: StepLoop) -> Advance:
     """The same by NumPy: the reference, and the choice where compiling wouldn't pay."""
     known, carried = dict(scan.values), tuple(old for old, _ in scan.updates)
     roots = (*scan.outputs, *(new for _, new in scan.updates))

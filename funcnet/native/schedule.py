@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from funcnet.native.emit.body import Body
+from funcnet.native.emit.body import KernelBody
 from funcnet.native.emit.function import Function, Slot
 from funcnet.native.emit.ir import Code
 from funcnet.native.emit.nests import cycles, emit_loops
@@ -62,12 +62,12 @@ def _jobs(kernels: Sequence[Kernel], homes: Mapping[Node, Node], processor: Proc
     def of_one(kernel: Kernel) -> Iterator[Job]:
         if kernel.whole:
             return map(at_home, _whole_jobs(kernel.whole, processor))
-        return _kernel_jobs(Body(kernel, processor.lanes, homes), processor)
+        return _kernel_jobs(KernelBody(kernel, processor.lanes, homes), processor)
 
     return [job for kernel in kernels if 0 not in kernel.shape for job in of_one(kernel)]
 
 
-def _kernel_jobs(body: Body, processor: Processor) -> Iterator[Job]:
+def _kernel_jobs(body: KernelBody, processor: Processor) -> Iterator[Job]:
     """A long kernel goes in several parts, between which Ctrl-C is heard."""
     kernel, lanes = body.kernel, processor.lanes
     if kernel.product:

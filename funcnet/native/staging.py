@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from funcnet.native.edits import editing_in_place
+from funcnet.native.edits import updating_in_place
 from funcnet.native.sums import summing_afterwards
 from funcnet.native.tapes import emitting, is_affordable
 from funcnet.symbolic.expression.loop import (
@@ -29,36 +29,40 @@ _CHEAP = VIEWS | {"add", "subtract", "multiply", "times", "negative", "divide", 
 _CHEAP |= {"assemble", "sum", "less", "less_equal", "equal", "not_equal", "not", "position"}
 
 
-def staged(outputs: Nodes) -> Nodes:
+def optimize_loops(outputs: Nodes) -> Nodes:
     if not any(node.op == "loop" for node in walk(outputs)):
         return outputs
-    outputs = pruned(summing_afterwards(_without_recomputing(pruned(outputs))))
-    inner = rewrite(outputs, lambda node: with_body(node, staged) if node.op == "loop" else node)
-    return editing_in_place(inner)
+    outputs = pruned(summing_afterwards(taping_expensive_nodes(pruned(outputs))))
+    inner = rewrite(
+        outputs, lambda node: with_body(node, optimize_loops) if node.op == "loop" else node
+    )
+    return updating_in_place(inner)
 
 
-def _without_recomputing(outputs: Nodes) -> Nodes:
+def taping_expensive_nodes(outputs: Nodes) -> Nodes:
     """A gradient's loop computes each turn again from its state. The dear parts can be taped."""
     order = walk(outputs)
-    twins = {node: found for node in order if node.op == "loop" and (found := _twins(node))}
+    recomputed = {
+        node: found for node in order if node.op == "loop" and (found := _recomputed(node))
+    }
     wanted = defaultdict[Node, dict[Node, None]](dict)
-    for forward, pairs in twins.values():
+    for forward, pairs in recomputed.values():
         wanted[forward] |= dict.fromkeys(pairs.values())
     new, stacks = dict[Node, Node](), dict[Node, dict[Node, Node]]()
     for node in order:
         new[node] = with_args(node, tuple([new[arg] for arg in node.args]))
         if node in wanted:
             new[node], stacks[node] = emitting(loop_of(new[node]), wanted[node])
-        elif node in twins:
-            loop, (forward, pairs) = loop_of(new[node]), twins[node]
+        elif node in recomputed:
+            loop, (forward, pairs) = loop_of(new[node]), recomputed[node]
             rows = dict(zip(pairs, map(loop.fresh(), pairs), strict=True))
-            tables = {rows[x]: flip(stacks[forward][twin], 0) for x, twin in pairs.items()}
+            tables = {rows[x]: flip(stacks[forward][original], 0) for x, original in pairs.items()}
             loop = loop.with_updates(replaced(loop.updates, rows))
             new[node] = make_loop(loop._replace(rows={**loop.rows, **tables}))
     return tuple(new[node] for node in outputs)
 
 
-def _twins(node: Node) -> tuple[Node, dict[Node, Node]] | None:
+def _recomputed(node: Node) -> tuple[Node, dict[Node, Node]] | None:
     """The loop that this one runs back over, and the dear nodes that both bodies compute."""
     loop = loop_of(node)
     tapes = (table.args[0] for table in loop.rows.values() if table.op == "slice")
@@ -73,15 +77,15 @@ def _twins(node: Node) -> tuple[Node, dict[Node, Node]] | None:
     computed = set(walk(forward.updates))
     for x in (x for x in walk(loop.updates) if x.op != "variable"):
         if all(arg in same for arg in x.args):
-            twin = with_args(x, tuple(same[arg] for arg in x.args))
-            same |= {x: twin} if twin in computed or not x.args else {}
-    dear = {x for x in same if x.args and _is_dear(x, loop)}
-    read = walk(loop.updates, dear.__contains__)
-    pairs = {x: same[x] for user in read for x in user.args if x in dear}
+            original = with_args(x, tuple(same[arg] for arg in x.args))
+            same |= {x: original} if original in computed or not x.args else {}
+    expensive = {x for x in same if x.args and _is_expensive(x, loop)}
+    read = walk(loop.updates, expensive.__contains__)
+    pairs = {x: same[x] for user in read for x in user.args if x in expensive}
     return (source, pairs) if pairs and is_affordable(loop, pairs) else None
 
 
-def _is_dear(x: Node, loop: Loop) -> bool:
+def _is_expensive(x: Node, loop: Loop) -> bool:
     """Taking a row is cheap, but not if the whole of a changing table has to be taped for it."""
     if x.op == "take":
         return x.args[0] not in loop.fixed and x.args[0].size > 16 * x.size

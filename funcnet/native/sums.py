@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import NamedTuple
 
-from funcnet.native.forms import form_of
+from funcnet.native.forms import native_form
 from funcnet.native.tapes import emitting, is_affordable
-from funcnet.symbolic.expression.derive import batch
+from funcnet.symbolic.expression.batch import batch
 from funcnet.symbolic.expression.lookup import scatter
 from funcnet.symbolic.expression.loop import Loop, entries, loop_of, outside, tape
 from funcnet.symbolic.expression.nodes import (
@@ -112,8 +112,8 @@ def _operands(term: Node, needed: set[Node]) -> Nodes:
     """
     if term.op in ("contract", "scatter"):
         return term.args if term.size > max(_SMALL, *(x.size for x in term.args)) else ()
-    own = walk([term], lambda x: x in needed or not x.args or not form_of(x).vector)
-    if term.size >= _FEW or all(form_of(x).cycles < _SLOW for x in own):
+    own = walk([term], lambda x: x in needed or not x.args or not native_form(x).vector)
+    if term.size >= _FEW or all(native_form(x).cycles < _SLOW for x in own):
         return ()
     return tuple(x for x in outside(own, ()) if not is_uniform(x))
 

@@ -114,7 +114,7 @@ def together(control: Control, threads: int, least: int, budget: float, job: int
         control.parts, control.budget = 1, STRETCH
 
 
-def side_by_side(work: Callable[[Iterator[int]], None], items: range, threads: int) -> None:
+def in_parallel(work: Callable[[Iterator[int]], None], items: range, threads: int) -> None:
     """So many threads, this among them, `work` on what they take from one stream of `items`.
 
     Helpers start when this one asks for an item, and so find its code compiled. An error in any

@@ -6,12 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.activations import guard_pool, guard_windows
+from funcnet.checks.guards import guard, natural, whole_number
+from funcnet.checks.shapes import on_images
 from funcnet.nets.neurons import Closure
+from funcnet.symbolic.closures import closure_maker
 from funcnet.symbolic.expression.nodes import Array
+from funcnet.symbolic.numbers import as_floats
 
 
-@guard_windows
+@guard(size=whole_number, stride=whole_number, padding=natural)
+@closure_maker(on_images)
 def windows(size: int, *, stride: int = 1, padding: int = 0) -> Closure:
     """A closure that gives, for each place, the `size` by `size` patch there as one flat row.
 
@@ -32,7 +36,8 @@ def windows(size: int, *, stride: int = 1, padding: int = 0) -> Closure:
     return patches
 
 
-@guard_pool
+@guard(size=whole_number)
+@closure_maker(on_images)
 def max_pool(size: int) -> Closure:
     """A closure that keeps the greatest of each `size` by `size` block. Ragged edges are dropped.
 
@@ -41,8 +46,8 @@ def max_pool(size: int) -> Closure:
     """
 
     def pool(image: Array) -> Any:
-        height, width = (n // size for n in image.shape[:2])
-        blocks = image[: height * size, : width * size].reshape(height, size, width, size, -1)
-        return blocks.max(axis=(1, 3))
+        height, width = (n // size for n in np.shape(image)[:2])
+        whole = as_floats(image)[: height * size, : width * size]
+        return whole.reshape(height, size, width, size, -1).max(axis=(1, 3))
 
     return pool

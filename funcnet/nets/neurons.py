@@ -10,15 +10,25 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from toolz import compose_left
 
-from funcnet.checks.shapes import guard_layer, guard_network, guard_neuron, guard_sizes
+from funcnet.checks.guards import guard, natural
+from funcnet.checks.shapes import (
+    activation_function,
+    float_type,
+    layer_sizes,
+    on_examples,
+    on_matrices,
+    own_weights,
+)
 from funcnet.nets.activations import Activation, identity
+from funcnet.symbolic.closures import closure_maker
 from funcnet.symbolic.expression.nodes import Array
 
 Closure: TypeAlias = Callable[[Any], Any]  # from one example, of any kind, to its prediction
 Model: TypeAlias = Callable[[Any], Closure]
 
 
-@guard_neuron
+@guard(weights=own_weights, bias=own_weights, activation=activation_function)
+@closure_maker(on_examples)
 def make_neuron(
     weights: ArrayLike, bias: ArrayLike = 0.0, activation: Activation = identity
 ) -> Closure:
@@ -32,10 +42,11 @@ def make_neuron(
     >>> average
     make_neuron([0.25, 0.25, 0.25, 0.25], 0.0, identity)
     """
-    return lambda inputs: activation(bias + inputs @ weights)
+    return lambda inputs: activation(bias + np.dot(inputs, weights))
 
 
-@guard_layer
+@guard(matrix=own_weights, activation=activation_function)
+@closure_maker(on_examples)
 def make_layer(matrix: ArrayLike, activation: Activation = identity) -> Closure:
     """One neuron for each column of `matrix`, whose last row holds their biases.
 
@@ -50,10 +61,10 @@ def make_layer(matrix: ArrayLike, activation: Activation = identity) -> Closure:
 
 def with_ones(inputs: Array) -> Array:
     """The inputs with a 1 after them, which picks up the bias."""
-    return np.concatenate([inputs, np.ones_like(inputs[..., :1])], axis=-1)
+    return np.concatenate([inputs, np.ones_like(inputs)[..., :1]], axis=-1)
 
 
-@guard_network
+@closure_maker(on_matrices)
 def network(*activations: Activation) -> Model:
     """A model: given one matrix for each of `activations`, it gives their layers, composed.
 
@@ -68,7 +79,7 @@ def network(*activations: Activation) -> Model:
     return model
 
 
-@guard_sizes
+@guard(sizes=layer_sizes, seed=natural, dtype=float_type)
 def random_weights(
     sizes: Sequence[int], *, seed: int = 0, dtype: DTypeLike = float
 ) -> tuple[Array, ...]:

@@ -1,12 +1,14 @@
 """Random numbers. `uniform` and `normal` take a key; `dropout` and `noise` use the trainer's."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from funcnet.checks.guards import guard, real_number
 from funcnet.checks.keys import as_key, as_shape
-from funcnet.checks.options import real_number
 from funcnet.nets.activations import Activation, Floats
+from funcnet.symbolic.closures import closure_maker
 from funcnet.symbolic.expression.nodes import DOUBLE, Array
 from funcnet.symbolic.numbers import as_floats
 from funcnet.symbolic.tracing.draws import next_key, normal_from, random_bits, uniform_from
@@ -36,6 +38,8 @@ def normal(key: Any, shape: int | tuple[int, ...] = ()) -> Floats:
     return normal_from(as_key(key), as_shape(shape), DOUBLE)
 
 
+@guard(rate=partial(real_number, below=1))
+@closure_maker()
 def dropout(rate: float) -> Activation:
     """A closure that changes nothing, except under `fit`, `training` and `make_step`.
 
@@ -44,7 +48,6 @@ def dropout(rate: float) -> Activation:
     >>> dropout(0.5)([1, 2, 3])
     [1, 2, 3]
     """
-    rate = real_number("rate", rate, below=1)
 
     def drop(values: Array) -> Floats:
         if not rate or (key := next_key()) is None:

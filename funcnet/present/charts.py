@@ -9,7 +9,7 @@ import numpy as np
 
 from funcnet import Step
 from funcnet.present.digits import told_apart
-from funcnet.present.problem import Problem, Weights
+from funcnet.present.problem import Setup, Weights
 from funcnet.present.regions import COLOURS, Window, classes_of, regions, window_round
 from funcnet.symbolic.expression.nodes import Array
 
@@ -40,7 +40,7 @@ def loss_curve(losses: list[float], rounding: float) -> dict[str, Any]:
     }
 
 
-def picture_of(problem: Problem, first: Step) -> Picture:
+def picture_of(problem: Setup, first: Step) -> Picture:
     """Regions, for two inputs and classes; a curve, for one input and one output; else nothing."""
     x, y, start = first.inputs[0], problem.expected(first), first.outputs[-1]
     some = slice(None, None, math.ceil(len(x) / _MOST_POINTS))
@@ -60,12 +60,12 @@ def picture_of(problem: Problem, first: Step) -> Picture:
     return Picture({}, lambda weights: None)
 
 
-def _curve(problem: Problem, window: Window, weights: Weights) -> Any:
+def _curve(problem: Setup, window: Window, weights: Weights) -> Any:
     along: Array = np.linspace(window.low[:1], window.high[:1], _GRID)
     places = window.shares(np.hstack([along, problem.predict(weights, along)]))
     return places[~np.isnan(places[:, 1])].clip(-99, 99).round(4).tolist()
 
 
-def _regions(problem: Problem, window: Window, weights: Weights) -> list[str]:
+def _regions(problem: Setup, window: Window, weights: Weights) -> list[str]:
     found = regions(partial(problem.predict, weights), window, _GRID, _GRID)
     return ["".join(map(str, row)) for row in (found.clip(0) % len(COLOURS)).tolist()]

@@ -8,7 +8,7 @@ import numpy as np
 from funcnet import Step, mapcar
 from funcnet.checks.losses import paired
 from funcnet.nets.neurons import with_ones
-from funcnet.present.problem import Problem, Weights
+from funcnet.present.problem import Setup, Weights
 from funcnet.symbolic.expression.nodes import Array
 
 FOUR_PLACES = 0  # in place of a count of significant digits: as a textbook prints its tables
@@ -29,7 +29,7 @@ def told_apart(a: float, b: float, digits: int) -> tuple[str, str]:
     return next(((one, other) for one, other in texts if one != other), texts[0])
 
 
-def enough_digits(problem: Problem, step: Step, weights: Weights, least: int) -> int:
+def enough_digits(problem: Setup, step: Step, weights: Weights, least: int) -> int:
     """The fewest digits, from `least` up, with which the arrays as shown give their results."""
     results = partial(_results, problem, step, weights)
     exact = list(results(np.asarray))
@@ -55,7 +55,7 @@ def _is_of_ordinary_size(step: Step) -> bool:
 
 
 def _results(
-    problem: Problem, step: Step, weights: Weights, shown: Callable[[Array], Array]
+    problem: Setup, step: Step, weights: Weights, shown: Callable[[Array], Array]
 ) -> Iterator[tuple[Array, float]]:
     """What the formulas give from `shown` arrays, and the size by which to judge each result."""
     for k, activation in enumerate(problem.activations):

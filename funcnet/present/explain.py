@@ -14,14 +14,15 @@ from typing import Any
 import numpy as np
 
 from funcnet.checks.data import examples
-from funcnet.checks.options import whole_number
+from funcnet.checks.guards import whole_number
 from funcnet.checks.shapes import check_layers
 from funcnet.files import replacing
 from funcnet.nets.activations import Activation, softmax, tanh
 from funcnet.nets.losses import Loss, cross_entropy
+from funcnet.pickles import stored_by_fields
 from funcnet.present.formulas import formulas
 from funcnet.present.frames import recorded
-from funcnet.present.problem import Problem
+from funcnet.present.problem import Setup
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.tracebacks import with_short_traceback
 
@@ -29,6 +30,7 @@ MOST_STEPS, MOST_LAYERS, LONGEST_TITLE = 2000, 100, 500
 _SCRIPTS = "elements.js", "cells.js", "charts.js", "page.js"
 
 
+@stored_by_fields
 @dataclass(frozen=True, repr=False)
 class Page:
     html: str
@@ -79,7 +81,7 @@ def explain(
     _check_at_most(MOST_LAYERS, "layers", len(activations))
     _check_at_most(LONGEST_TITLE, "letters", len(str(title)))
     data = examples(inputs, targets)
-    problem = Problem(data.inputs, data.targets, activations, loss, learning_rate)
+    problem = Setup(data.inputs, data.targets, activations, loss, learning_rate)
     first = problem.step_from(weights)
     if not math.isfinite(first.loss):
         raise ValueError(

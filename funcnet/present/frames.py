@@ -15,7 +15,7 @@ from funcnet.native.compiled import fastest
 from funcnet.present.charts import Picture, loss_curve, picture_of
 from funcnet.present.differences import differences
 from funcnet.present.digits import FOUR_PLACES, enough_digits, number, told_apart
-from funcnet.present.problem import Problem, Weights, has_blown_up, has_risen, rounding_in
+from funcnet.present.problem import Setup, Weights, has_blown_up, has_risen, rounding_in
 from funcnet.present.sheets import Part, layout, named_arrays, part_of, sheet
 
 _SIDE = 9  # rows and columns of an array that are shown
@@ -28,7 +28,7 @@ _FEW = 8  # frames, for whose sake a large network has fewer weights checked
 Frame = dict[str, Any]
 
 
-class Plan(NamedTuple):
+class Sampling(NamedTuple):
     """What all the frames have in common, and for how many there is time."""
 
     parts: dict[str, Part]
@@ -37,7 +37,7 @@ class Plan(NamedTuple):
     most_frames: float
 
 
-def recorded(problem: Problem, weights: Weights, first: Step, steps: int) -> dict[str, Any]:
+def recorded(problem: Setup, weights: Weights, first: Step, steps: int) -> dict[str, Any]:
     plan = _plan(problem, weights, first, steps)
     frame = partial(_frame, problem, plan)
     frames, losses, rises = [frame(1, weights, first, FOUR_PLACES)], [first.loss], []
@@ -61,14 +61,14 @@ def recorded(problem: Problem, weights: Weights, first: Step, steps: int) -> dic
     }
 
 
-def _steps(problem: Problem, weights: Weights, step: Step) -> Iterator[tuple[Weights, Step]]:
+def _steps(problem: Setup, weights: Weights, step: Step) -> Iterator[tuple[Weights, Step]]:
     yield weights, step
     while not has_blown_up(step):
         weights, step = step.new_weights, problem.step_from(step.new_weights)
         yield weights, step
 
 
-def _plan(problem: Problem, weights: Weights, first: Step, steps: int) -> Plan:
+def _plan(problem: Setup, weights: Weights, first: Step, steps: int) -> Sampling:
     x, y, activations, loss, _ = problem
     depth, arrays = len(weights), named_arrays(first, weights, problem.expected(first))
     each = _CALLS * (len(x) * sum(w.size for w in weights) + depth * _CALL / 2)
@@ -82,11 +82,11 @@ def _plan(problem: Problem, weights: Weights, first: Step, steps: int) -> Plan:
     with suppress(TraceError):
         example = [np.asarray(matrix, float) for matrix in weights]
         error = fastest(quote(error, example), _CALLS * count * most_frames)
-    return Plan(parts | nudged, error, picture_of(problem, first), most_frames)
+    return Sampling(parts | nudged, error, picture_of(problem, first), most_frames)
 
 
 def _frame(
-    problem: Problem, plan: Plan, count: int, weights: Weights, step: Step, least_digits: int
+    problem: Setup, plan: Sampling, count: int, weights: Weights, step: Step, least_digits: int
 ) -> Frame:
     """A frame has no fewer digits than the last, so that the tables don't flicker."""
     digits = enough_digits(problem, step, weights, least_digits)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcnet.checks.data import examples, numbers
-from funcnet.checks.extras import optional
-from funcnet.learn.results import is_predictor
+from funcnet.checks.guards import import_extra
+from funcnet.learn.results import Predictor
 from funcnet.learn.state import State
 from funcnet.present.regions import COLOURS, classes_of, regions, window_round
 from funcnet.symbolic.expression.nodes import Array
@@ -85,7 +85,7 @@ def plot_regions(predict: Any, inputs: Any, labels: Any, *, ax: Any = None) -> A
         are_names = found.ndim == 1 and (known is not None or found.dtype.kind not in "biuf")
         return _numbered(found, names) if names is not None and are_names else found
 
-    palette = optional("matplotlib.colors", "Plotting").to_rgba_array(COLOURS)
+    palette = import_extra("matplotlib.colors", "Plotting").to_rgba_array(COLOURS)
     picture = palette[regions(numbered, window, 300, 300) % len(COLOURS)]
     ax.imshow(
         picture, extent=np.transpose(window).ravel(), alpha=0.3, aspect="auto", origin="upper"
@@ -153,7 +153,7 @@ def _axes(ax: Any) -> Any:
     """`ax`; or the current axes, while they are empty; or those of a new figure."""
     if ax is not None:
         return ax
-    pyplot = optional("matplotlib.pyplot", "Plotting")
+    pyplot = import_extra("matplotlib.pyplot", "Plotting")
     return pyplot.figure().gca() if pyplot.gca().has_data() else pyplot.gca()
 
 
@@ -163,7 +163,7 @@ def _owner(predict: Any) -> Any:
 
 def _on_rows(predict: Any, inputs: Any) -> Any:
     """A closure takes one example. What was trained takes rows, with their columns' names."""
-    if not hasattr(_owner(predict), "predict") and not is_predictor(predict):
+    if not hasattr(_owner(predict), "predict") and not isinstance(predict, Predictor):
         return partial(mapcar, predict)
     f = getattr(predict, "predict", predict)
     if hasattr(inputs, "iloc") and hasattr(inputs, "columns"):

@@ -8,7 +8,7 @@ import numpy as np
 
 from funcnet import Step, backprop_step, network
 from funcnet.nets.activations import Activation
-from funcnet.nets.labels import as_one_hot
+from funcnet.nets.labels import one_hot
 from funcnet.nets.losses import Loss, cross_entropy
 from funcnet.nets.neurons import with_ones
 from funcnet.symbolic.expression.nodes import Array
@@ -16,7 +16,7 @@ from funcnet.symbolic.expression.nodes import Array
 Weights = Sequence[Array]
 
 
-class Problem(NamedTuple):
+class Setup(NamedTuple):
     inputs: Array
     targets: Array
     activations: Sequence[Activation]
@@ -32,8 +32,8 @@ class Problem(NamedTuple):
 
     def expected(self, step: Step) -> Array:
         """The targets as a matrix, in which a label is a one-hot row."""
-        if self.loss is cross_entropy:
-            return as_one_hot(step.outputs[-1], self.targets)[1]
+        if self.loss is cross_entropy and self.targets.shape != step.outputs[-1].shape:
+            return one_hot(self.targets.ravel(), step.outputs[-1].shape[-1])
         return self.targets.reshape(len(self.targets), -1)
 
 

@@ -6,8 +6,10 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from funcnet.symbolic.closures import closure_maker
 from funcnet.symbolic.errors import TraceError
-from funcnet.symbolic.expression.derive import batch, pull_back
+from funcnet.symbolic.expression.batch import batch
+from funcnet.symbolic.expression.derive import pull_back
 from funcnet.symbolic.expression.discards import discarding_early
 from funcnet.symbolic.expression.forward import push_forward
 from funcnet.symbolic.expression.lookup import arange
@@ -21,10 +23,9 @@ from funcnet.symbolic.expression.nodes import (
     variable,
 )
 from funcnet.symbolic.expression.simplify import simplify
-from funcnet.symbolic.expression.singular import doubt_curvature, doubt_slopes
+from funcnet.symbolic.expression.singular import mask_curvature, mask_slopes
 from funcnet.symbolic.expression.views import reshape, transpose
 from funcnet.symbolic.numbers import as_floats, check_arguments, check_function, precision_of
-from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
 from funcnet.symbolic.tracing.paths import Returned
 from funcnet.symbolic.tracing.trace import floating, lift
@@ -43,6 +44,7 @@ from funcnet.symbolic.trees import (
 Function = Callable[..., Any]
 
 
+@closure_maker()
 def gradient(f: Function) -> Function:
     """The closure that gives the slope of `f` along each number in its first argument.
 
@@ -55,6 +57,7 @@ def gradient(f: Function) -> Function:
     return _named_as(f, lambda *args, **options: both(*args, **options)[1])
 
 
+@closure_maker()
 def value_and_gradient(f: Function) -> Function:
     """The closure that gives both `f` and its gradient, from one call of `f`.
 
@@ -72,6 +75,7 @@ def value_and_gradient(f: Function) -> Function:
     return _by_first_argument(f, finish)
 
 
+@closure_maker()
 def jacobian(f: Function) -> Function:
     """The closure that gives the slope of each output of `f` along each number of its argument.
 
@@ -143,7 +147,6 @@ def _by_first_argument(f: Function, finish: Callable[..., Tree]) -> Function:
 
 def _named_as(f: Function, closure: Function) -> Function:
     """Let `inspect.signature`, and so `quote`, find the parameter names of `f`."""
-    closure = with_short_traceback(closure)
     closure.__wrapped__ = f  # type: ignore[attr-defined]
     return closure
 
@@ -167,14 +170,14 @@ def _derived(output: Node, variables: Nodes) -> Nodes:
 @lru_cache(maxsize=64)
 def _prepared(outputs: Nodes, since: int) -> Nodes:
     """Simplifying comes first too, so that the stable form is the one differentiated."""
-    return doubt_curvature(discarding_early(simplify(outputs, since), since), since)
+    return mask_curvature(discarding_early(simplify(outputs, since), since), since)
 
 
 @lru_cache(maxsize=64)
 def _finished(slopes: Nodes, since: int) -> Nodes:
     simple = simplify(slopes, since)
-    doubted = doubt_slopes(simple, since)
-    return simple if doubted == simple else simplify(doubted, since)
+    masked = mask_slopes(simple, since)
+    return simple if masked == simple else simplify(masked, since)
 
 
 @lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from funcnet.symbolic.errors import refusals
-from funcnet.symbolic.expression.derive import batch
+from funcnet.symbolic.expression.batch import batch
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.lookup import arange
 from funcnet.symbolic.expression.nodes import (

@@ -1,6 +1,7 @@
 """Users' numbers as arrays of floats, and a tree of them as one vector."""
 
 import inspect
+import math
 import reprlib
 from collections.abc import Callable
 from itertools import accumulate
@@ -9,11 +10,21 @@ from typing import Any, cast
 
 import numpy as np
 
-from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Array, DType
+from funcnet.symbolic.closures import closure_maker
+from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Array, DType, Shape
 from funcnet.symbolic.tracing.foreign import has_own_arithmetic, own_arithmetic_message
 from funcnet.symbolic.tracing.trace import current
 from funcnet.symbolic.tracing.tracer import as_array, is_traced
-from funcnet.symbolic.trees import Nest, Tree, assemble_tree, leaves, structure_of
+from funcnet.symbolic.trees import (
+    Nest,
+    Structure,
+    Tree,
+    assemble_tree,
+    describe,
+    leaves,
+    map_leaves,
+    structure_of,
+)
 
 
 def precision_of(weights: Tree) -> DType:
@@ -26,7 +37,7 @@ def as_floats(value: Any, dtype: DType | None = None) -> Array:
     """An array of floats, traced or plain. It is `value` itself if that is one already."""
     if type(value) is np.ndarray and value.dtype is dtype:
         return value
-    array = as_array(value)
+    array = as_array(list(value) if hasattr(type(value), "__next__") else value)
     boxed = array.dtype == object and all(isinstance(x, (int, float)) for x in array.flat)
     if array.dtype.kind not in "biuf" and not boxed:
         raise TypeError(
@@ -82,9 +93,18 @@ def flatten(weights: Nest) -> tuple[Array, Callable[[Array], Nest]]:
     """
     tree = cast(Tree, weights)
     structure, arrays = structure_of(tree), [as_floats(leaf) for leaf in leaves(tree)]
-    ends = list(accumulate((array.size for array in arrays), initial=0))
-    places = [(start, array.size, array.shape) for start, array in zip(ends, arrays, strict=False)]
-    is_flat, whole = structure is None and arrays[0].ndim == 1, (ends[-1],)
+    rebuild = rebuilder(structure, [array.shape for array in arrays])
+    if structure is None and arrays[0].ndim == 1:
+        return arrays[0].astype(DOUBLE), rebuild
+    return np.concatenate([np.zeros(0), *arrays], axis=None), rebuild
+
+
+@closure_maker()
+def rebuilder(structure: Structure, shapes: list[Shape]) -> Callable[[Any], Any]:
+    """Return the closure that cuts a vector into arrays of these shapes, in this structure."""
+    ends = list(accumulate(map(math.prod, shapes), initial=0))
+    places = list(zip(ends, ends[1:], shapes, strict=False))
+    is_flat, whole = structure is None and len(shapes[0]) == 1, (ends[-1],)
 
     def rebuild(vector: Array) -> Any:
         vector = vector if type(vector) is np.ndarray else as_array(vector)
@@ -96,9 +116,45 @@ def flatten(weights: Nest) -> tuple[Array, Callable[[Array], Nest]]:
         if is_flat:
             return vector
         number = vector.item if type(vector) is np.ndarray else vector.__getitem__
-        parts = [vector[i : i + n].reshape(shape) if shape else number(i) for i, n, shape in places]
+        parts = [vector[i:j].reshape(shape) if shape else number(i) for i, j, shape in places]
         return assemble_tree(structure, parts)
 
-    if is_flat:
-        return arrays[0].astype(DOUBLE), rebuild
-    return np.concatenate([np.zeros(0), *arrays], axis=None), rebuild
+    return rebuild
+
+
+def as_number(value: Any) -> Any:
+    """Return one number as a Python float, or as a traced float64."""
+    if type(value) is float:
+        return value
+    array = as_array(value)
+    if array.size != 1 or not (array.dtype.kind in "biuf" or hasattr(value, "denominator")):
+        raise TypeError(
+            f"Expected one real number, but got {reprlib.repr(value)}. A slope or a search needs "
+            "a function that returns one number: add its outputs up, or see jacobian."
+        )
+    return as_floats(array, DOUBLE).reshape(()) if is_traced(array) else float(array.item())
+
+
+def tree_map(f: Callable[..., Any], *nests: Any) -> Any:
+    """Apply `f` to the matching arrays or numbers of `nests`, which have one structure.
+
+    A nest is a number, an array, or tuples, lists and dicts of them. The result has the structure
+    of the first. Dicts are matched by key, and a list will do where the first nest has an array.
+
+    >>> tree_map(lambda w, g: w - g, {"bias": 5, "w": [1, 2]}, {"w": [1, 1], "bias": 2})
+    {'bias': 3, 'w': [0, 1]}
+    """
+
+    def like(first: Any, other: Any) -> Any:
+        if (structure := structure_of(other)) is None:
+            return other
+        if not np.ndim(first) or isinstance(other, dict):
+            raise ValueError(
+                f"Expected a number or an array, as in the first nest, but got "
+                f"{describe(structure)}. Keep the same tuples, lists and dict keys throughout."
+            )
+        return as_array(other)
+
+    if not nests:
+        raise TypeError("Expected one or more nests after the function, as in tree_map(abs, v).")
+    return map_leaves(lambda first, *others: f(first, *(like(first, x) for x in others)), *nests)

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from funcnet.pickles import stored_by_fields, stored_call
+from funcnet.symbolic.closures import closure_maker
 from funcnet.symbolic.errors import TraceError, refusals
+from funcnet.symbolic.expression.batch import batch
 from funcnet.symbolic.expression.branches import guarded
-from funcnet.symbolic.expression.derive import batch
 from funcnet.symbolic.expression.elementwise import where
 from funcnet.symbolic.expression.linalg import part
 from funcnet.symbolic.expression.nodes import (
@@ -44,6 +46,7 @@ Function = Callable[..., Any]
 _in_pullback: ContextVar[bool] = ContextVar("in_pullback", default=False)
 
 
+@closure_maker()
 def primitive(f: Function, pullback: Function, *, shape: Shape | None = None) -> Function:
     """A closure for `f` that works wherever a NumPy function does. Native code calls back to `f`.
 
@@ -150,7 +153,7 @@ def _traced_slopes(pullback: Function, examples: Sequence[Array]) -> _Slopes | N
 
     token = _in_pullback.set(True)
     try:
-        found = record(partial(_gradients, pullback), tuple(examples), DOUBLE, blind=True)
+        found = record(partial(_gradients, pullback), tuple(examples), DOUBLE, abstract=True)
     except Exception:  # a fault of the pullback itself comes up again when Python runs it
         return None
     finally:
@@ -158,6 +161,7 @@ def _traced_slopes(pullback: Function, examples: Sequence[Array]) -> _Slopes | N
     return _Slopes(found.variables, rewrite(found.outputs, closed))
 
 
+@stored_by_fields
 @dataclass(frozen=True)
 class _Held:
     """An array that a pullback captured."""
@@ -203,7 +207,7 @@ class _Own:
         return _name(self.f)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.f, self.pullback)
+        return stored_call("routine", self.f, self.pullback, type(self) is _OwnPullback)
 
     def pull_back(self, node: Node, g: Node, i: int) -> Node:
         (wanted, *args), rank = node.args, node.args[0].ndim
@@ -234,6 +238,10 @@ class _OwnPullback(_Own):
             f"A second derivative of the primitive {_name(self.f)} needs a pullback that can be "
             "traced. Write it with the NumPy that funcnet covers, or with another primitive."
         )
+
+
+def restored_routine(f: Function, pullback: Function, is_pullback: bool) -> _Own:
+    return (_OwnPullback if is_pullback else _Own)(f, pullback)
 
 
 def _inlined(slopes: _Slopes, i: int, wanted: Node, given: Nodes) -> Node:

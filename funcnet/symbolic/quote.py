@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from funcnet.pickles import stored_call
+from funcnet.released import migrate
 from funcnet.symbolic.expression.checks import split_checks, with_checks
 from funcnet.symbolic.expression.evaluate import as_result, evaluate
 from funcnet.symbolic.expression.exact import exact_on
@@ -180,7 +182,7 @@ class Expression:
         variables, outputs = ([next(place) for _ in x] for x in (self.variables, self.outputs))
         captured = dict(zip(place, self.captured.values(), strict=True))
         fields = self.names, self.arguments, variables, self.result, outputs, captured
-        return _restore, (rows, *fields, self.draws, self.in_training)
+        return stored_call("expression", rows, *fields, self.draws, self.in_training)
 
 
 @lru_cache(maxsize=64)
@@ -189,7 +191,7 @@ def _fixing(outputs: Nodes, variables: Nodes) -> tuple[Nodes, Nodes]:
     return fixed, substitute(outputs, dict(zip(variables, fixed, strict=True)))
 
 
-def _restore(rows: list[Any], *fields: Any) -> Expression:
+def restored_expression(rows: list[Any], *fields: Any) -> Expression:
     names, arguments, variables, result, outputs, captured, *draws = fields
     nodes = from_rows(rows, range(len(rows)))
     variables, outputs = (tuple(nodes[i] for i in part) for part in (variables, outputs))
@@ -273,7 +275,7 @@ def record(
     """`f` just as it is written, for arrays of just these types.
 
     A `precision` of float32 makes the trace narrowing; float64 promotes as NumPy does.
-    Training code is traced `blind`. A product of example values would wake the threads of BLAS,
+    Training code is traced `abstract`. A product of example values would wake the threads of BLAS,
     which then spin for a tenth of a second on the cores that training needs.
     """
     arguments, given = structure_of(examples), leaves(examples)
@@ -303,3 +305,6 @@ def _parameter_names(f: Callable[..., Any], count: int) -> tuple[str, ...]:
             parameters = inspect.signature(f).parameters.values()
             names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     return (*names[:count], *[f"x{i + 1}" for i in range(len(names), count)])
+
+
+migrate(__name__)

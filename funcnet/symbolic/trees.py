@@ -5,11 +5,14 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from funcnet.pickles import stored_by_fields
+
 Tree: TypeAlias = np.ndarray[Any, Any] | float | Sequence["Tree"] | Mapping[Any, "Tree"] | None
 Nest = TypeVar("Nest")  # a user's own tree, where a result has the structure of an argument
 Path: TypeAlias = tuple[Any, ...]
 
 
+@stored_by_fields
 class Branch(NamedTuple):
     """The containers of a tree, without its leaves. A leaf's own structure is None."""
 

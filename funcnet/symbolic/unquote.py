@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from funcnet.symbolic.closures import closure_maker
 from funcnet.symbolic.expression.nodes import DType, Shape
 from funcnet.symbolic.lisp.analyse import analysed
 from funcnet.symbolic.lisp.atoms import Form
@@ -21,6 +22,7 @@ from funcnet.symbolic.trees import Structure, Tree, assemble_tree, leaves, map_l
 
 
 @with_short_traceback
+@closure_maker()
 def unquote(code: Form) -> Callable[..., Any]:
     """The closure for a form, such as `quote(f, x).form`, or for its printed text.
 

@@ -10,7 +10,7 @@ import pytest
 
 import funcnet as fn
 from funcnet.export import models
-from funcnet.export.program import Program
+from funcnet.export.program import Exportable
 from funcnet.symbolic.trees import leaves, structure_of
 
 SUFFIXES = [".py", ".onnx"]
@@ -46,7 +46,7 @@ def exported(suffix, f, *example_args):
 def over_rows(suffix, f, *example_args):
     """The file that a model would have if its closure were `f`: it takes rows of each argument."""
     with pytest.MonkeyPatch.context() as patch:
-        program = Program(fn.quote(f, *example_args), takes_rows=True)
+        program = Exportable(fn.quote(f, *example_args), takes_rows=True)
         patch.setattr(models, "program_of", lambda *_: program)
         return exported(suffix, f)
 

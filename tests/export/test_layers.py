@@ -7,7 +7,7 @@ import pytest
 from toolz import compose_left
 
 import funcnet as fn
-from funcnet.export.program import Program
+from funcnet.export.program import Exportable
 from tests.export.running import SUFFIXES, assert_same, exported, over_rows, session_of
 from tests.generated import cases
 
@@ -25,7 +25,7 @@ def images(*shape, dtype=np.float32):
 
 
 def operators(f, x, folder):
-    program = Program(fn.quote(lambda x: f(x), x[0]), takes_rows=True)
+    program = Exportable(fn.quote(lambda x: f(x), x[0]), takes_rows=True)
     (path := folder / "model.onnx").write_bytes(onnx_model.source(program))
     assert_same(session_of(path).run(None, {"x": x}), fn.mapcar(f, x), 1e-4)
     return [node.op_type for node in onnx.load(path).graph.node if node.op_type != "Identity"]

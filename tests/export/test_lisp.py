@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import funcnet as fn
 from funcnet.export import lisp
-from funcnet.export.program import Program
+from funcnet.export.program import Exportable
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import INT, apply
 from funcnet.symbolic.expression.special import SPECIAL
@@ -102,7 +102,7 @@ def results(sbcl, tmp_path):
     def run(calls, *, compile_them=False):
         code = "" if compile_them else "(setf sb-ext:*evaluator-mode* :interpret)"
         for i, (quoted, args) in enumerate(calls):
-            (tmp_path / f"{i}.lisp").write_text(lisp.source(Program(quoted)), encoding="ascii")
+            (tmp_path / f"{i}.lisp").write_text(lisp.source(Exportable(quoted)), encoding="ascii")
             call = ("y", ("predict", *map(given, args)))
             form = "let", (call,), *showing("y", quoted.result)
             code += f'\n(strictly "{i}.lisp")\n{printed(form, doubles=True)}'
@@ -165,7 +165,7 @@ def test_the_whole_prelude_compiles_without_warnings(sbcl, tmp_path, monkeypatch
     everything = lisp._needed(set(lisp._prelude()))
     monkeypatch.setattr(lisp, "_needed", lambda names: everything)
     f, *args = PROGRAMS["nested loops' gradient"]
-    (tmp_path / "all.lisp").write_text(lisp.source(Program(fn.quote(f, *args))))
+    (tmp_path / "all.lisp").write_text(lisp.source(Exportable(fn.quote(f, *args))))
     assert sbcl('(strictly "all.lisp") (princ (length (predict 1)))') == "2"
 
 
@@ -180,7 +180,7 @@ def test_what_is_printed_is_read_by_sbcl(sbcl, tmp_path):
 
 def test_a_file_records_its_names_checks_its_arguments_and_leaves_lisp_alone(sbcl, tmp_path):
     names = tuple(key for key in KEYS if isinstance(key, str))
-    program = Program(
+    program = Exportable(
         fn.quote(lambda x: x + 1, np.ones(2, np.float32)), True, {(): names}, (1, True)
     )
     (tmp_path / "model.lisp").write_text(lisp.source(program), encoding="ascii")
@@ -203,20 +203,20 @@ def test_a_long_program_loads(results):
 
 
 def test_a_file_holds_only_what_it_needs():
-    text = lisp.source(Program(fn.quote(np.tanh, 1.0)))
+    text = lisp.source(Exportable(fn.quote(np.tanh, 1.0)))
     assert "(defun tanh " in text
     assert "softmax" not in text
 
 
 def test_a_key_that_lisp_lacks_is_refused():
     with pytest.raises(TypeError, match="Fraction"):
-        lisp.source(Program(fn.quote(lambda p: p, {Fraction(1, 3): 1.0})))
+        lisp.source(Exportable(fn.quote(lambda p: p, {Fraction(1, 3): 1.0})))
 
 
 def test_a_users_primitive_is_refused_by_name():
     quoted = fn.quote(primitive(math.cbrt, lambda g, y, x: (g / (3 * y * y),)), 8.0)
     with pytest.raises(ValueError, match="cbrt"):
-        lisp.source(Program(quoted))
+        lisp.source(Exportable(quoted))
 
 
 @pytest.mark.parametrize("command", [["ecl", "--norc", "--shell"], ["clisp", "-norc"]])

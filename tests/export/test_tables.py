@@ -10,6 +10,7 @@ from funcnet.export import python
 from funcnet.symbolic.expression import linalg
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.lookup import scatter
+from funcnet.symbolic.expression.loop import LOOP_OPS
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, apply, cast, make
 from funcnet.symbolic.expression.ordering import argsort, searchsorted
 from funcnet.symbolic.expression.primitives import PRIMITIVES
@@ -29,7 +30,7 @@ BINARY = {op for op, rule in ELEMENTWISE.items() if getattr(rule.value, "nin", 1
 
 def test_every_primitive_is_in_the_table_or_refused_by_name(suffix, tmp_path):
     language = python if suffix == ".py" else pytest.importorskip("funcnet.export.onnx_model")
-    assert set(PRIMITIVES) - language.KNOWN == REFUSED[suffix]
+    assert {*PRIMITIVES, *LOOP_OPS} - language.KNOWN == REFUSED[suffix]
     for op in [*REFUSED[suffix] - {"call"}, "unheard_of"]:
         f = with_outputs(lambda x, op=op: [make(op, (x,), (), (), DOUBLE)], 1.0)
         with pytest.raises(ValueError, match=f"can express, but the function uses '{op}'"):

@@ -23,8 +23,8 @@ def whole_batch(epochs, **options):
     return fn.fit(fn.make_neuron, START, X, Y, epochs=epochs, batch_size=None, **options)
 
 
-def slope(w, importance=1.0):
-    return 2 * X.T @ (importance * (X @ w - Y)) / np.sum(importance * np.ones(len(X)))
+def slope(w, sample_weight=1.0):
+    return 2 * X.T @ (sample_weight * (X @ w - Y)) / np.sum(sample_weight * np.ones(len(X)))
 
 
 def test_adam_is_adamw_as_published():
@@ -37,12 +37,12 @@ def test_adam_is_adamw_as_published():
 
 
 def test_momentum_penalty_clip_and_sample_weights():
-    w, velocity, importance = START, 0, np.arange(50.0)
+    w, velocity, sample_weight = START, 0, np.arange(50.0)
     for _ in range(20):
-        g = slope(w, importance) + 0.2 * w
+        g = slope(w, sample_weight) + 0.2 * w
         velocity = 0.5 * velocity + g * min(1, 0.2 / np.linalg.norm(g))
         w = w - 0.1 * velocity
-    options = {"penalty": lambda w: 0.1 * w @ w, "clip": 0.2, "sample_weight": importance}
+    options = {"penalty": lambda w: 0.1 * w @ w, "clip": 0.2, "sample_weight": sample_weight}
     result = whole_batch(20, optimizer=fn.sgd(0.1, momentum=0.5), **options)
     assert_allclose(result.weights, w, rtol=1e-10)
 

@@ -8,7 +8,6 @@ import pytest
 
 import funcnet as fn
 from funcnet.fitting import validation
-from funcnet.learn.results import quoted_predictor
 
 rng = np.random.default_rng(0)
 X = {"group": rng.integers(0, 2, 40), "size": rng.normal(size=(40, 2))}
@@ -61,7 +60,7 @@ def test_predict_takes_one_example_or_rows_and_pickles():
     assert result.predict(many)["sum"][::500] == pytest.approx(expected)
     slope = fn.gradient(lambda size: result.predict({"group": 1, "size": size})["sum"])
     assert slope(np.ones(2)) == pytest.approx(result.weights["slopes"])
-    assert quoted_predictor(result.predict).shape == {"group": (), "size": (2,)}
+    assert result.predict.shape == {"group": (), "size": (2,)}
 
 
 def test_a_frame_is_matched_by_name_as_a_part_and_after_saving(tmp_path):

@@ -12,7 +12,7 @@ from toolz import take
 
 import funcnet as fn
 from funcnet.native.program import program
-from funcnet.native.threads import side_by_side
+from funcnet.native.threads import in_parallel
 
 X, Y = fn.spiral(90)
 NET, START = fn.network(fn.tanh, fn.softmax), fn.random_weights([2, 5, 3])
@@ -130,10 +130,10 @@ def test_curves_of_like_lengths_share_their_code_and_count_only_their_own_rows()
 
 def test_threads_take_each_item_once_and_an_error_in_any_is_raised():
     taken = []
-    side_by_side(taken.extend, range(10_000), 3)
+    in_parallel(taken.extend, range(10_000), 3)
     assert sorted(taken) == list(range(10_000))
     with pytest.raises(ZeroDivisionError):
-        side_by_side(lambda items: [1 / (i - 5000) for i in items], range(10**12), 3)
+        in_parallel(lambda items: [1 / (i - 5000) for i in items], range(10**12), 3)
 
 
 def test_changing_the_data_between_states_has_no_effect():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import funcnet as fn
 from funcnet.native.emit.registers import fits_registers
 from funcnet.native.lower import expand
-from funcnet.native.staging import staged
+from funcnet.native.staging import optimize_loops
 from funcnet.symbolic.expression.loop import loop_of
 from funcnet.symbolic.expression.nodes import walk
 from funcnet.symbolic.gradient import hessian
@@ -154,7 +154,7 @@ def test_a_kalman_filter_gives_the_joint_likelihood_and_stays_in_registers():
     assert value == pytest.approx(joint(w))
     for key, secants in fn.approx_gradient(joint, w).items():
         assert_allclose(slopes[key], secants, atol=1e-4)
-    lowered = expand(staged(fn.quote(both, w).outputs))
+    lowered = expand(optimize_loops(fn.quote(both, w).outputs))
     for loop in [loop_of(node) for node in walk(lowered) if node.op == "loop"]:
         assert fits_registers(loop)
         assert [node.op for node in walk(loop.updates)].count("require") == 1

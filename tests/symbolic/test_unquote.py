@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import funcnet as fn
+from funcnet.symbolic.expression.loop import LOOP_OPS
 from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.lisp import reader
 from funcnet.symbolic.lisp.table import NOTATIONS
@@ -21,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 def test_every_primitive_has_a_notation():
-    assert set(NOTATIONS) == set(PRIMITIVES)
+    assert set(NOTATIONS) == {*PRIMITIVES, *LOOP_OPS}
 
 
 @cases(120)

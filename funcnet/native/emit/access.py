@@ -50,7 +50,7 @@ class Position(NamedTuple):
         )
 
 
-def kind_of(dtype: DType) -> str:
+def llvm_type(dtype: DType) -> str:
     """A type in registers. In memory, a truth value takes a byte."""
     if dtype.kind == "f":
         return "float" if dtype.itemsize == 4 else "double"
@@ -58,7 +58,7 @@ def kind_of(dtype: DType) -> str:
 
 
 def memory_kind(dtype: DType) -> str:
-    return kind_of(dtype) if dtype.kind == "f" else f"i{8 * dtype.itemsize}"
+    return llvm_type(dtype) if dtype.kind == "f" else f"i{8 * dtype.itemsize}"
 
 
 def looped(strides: Sequence[Index], shape: Shape) -> list[Index]:
@@ -107,7 +107,7 @@ def load(code: Code, place: Place, at: Position) -> Value:
         vector = code.load(pointer, kind, at.lanes)
     else:
         vector = _by_count(code, at, first)
-    return convert(vector, kind_of(place.dtype))
+    return convert(vector, llvm_type(place.dtype))
 
 
 def store(code: Code, place: Place, at: Position, vector: Value) -> None:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from funcnet.native.emit import access
-from funcnet.native.emit.access import Place, Position, kind_of, looped, memory_kind
-from funcnet.native.emit.function import Function, Lanes
+from funcnet.native.emit.access import Place, Position, llvm_type, looped, memory_kind
+from funcnet.native.emit.function import Function, Lanes, Outside
+from funcnet.native.emit.functions import convert
 from funcnet.native.emit.ir import Index, Value, joined_count
-from funcnet.native.forms import form_of
+from funcnet.native.forms import native_form
 from funcnet.native.fuse import Kernel, same_numbers
 from funcnet.native.layout import fast_axis, view_of
 from funcnet.native.strides import View, part_of, stretched
@@ -14,7 +15,7 @@ from funcnet.symbolic.expression.nodes import Node, Shape
 from funcnet.symbolic.expression.views import is_uniform, unbroadcast
 
 
-class Body(Function):
+class KernelBody(Function):
     def __init__(self, kernel: Kernel, lanes: int, homes: Mapping[Node, Node]) -> None:
         super().__init__(homes)
         self.kernel, self.lanes = kernel, lanes
@@ -46,7 +47,7 @@ class Body(Function):
             if is_uniform(x):
                 return code.number(
                     unbroadcast(x).params[0],
-                    kind_of(x.dtype),
+                    llvm_type(x.dtype),
                     spots[0].lanes * joined_count(len(spots)),
                 )
             if same_numbers(x) in values:
@@ -58,12 +59,12 @@ class Body(Function):
             return zip(spots, code.split(value, len(spots)), strict=True)
 
         for node in (node for node in reversed(self.kernel.nodes) if node not in known):
-            if (form := form_of(node)).vector:
+            if (form := native_form(node)).vector:
                 values[node] = form.vector(
                     lanes, node, *[value_of(x, node.shape) for x in node.args]
                 )
             elif form.gather:
-                values[node] = code.join([form.gather(self, node, at) for at in spots])
+                values[node] = code.join([_take(self, node, at) for at in spots])
         last = value_of(write.value, self.kernel.shape) if write else None
         for node in self.kernel.kept:
             for at, value in parts(values[node]):
@@ -101,3 +102,43 @@ class Body(Function):
     def leading(self, x: Node, within: Shape) -> Place:
         view, ones = view_of(x, self.lanes), (1,) * (len(within) - x.ndim)
         return self.place(view._replace(strides=view.strides + ones), x.shape + ones, within)
+
+
+_AHEAD = 4  # rows between the one being read and the one being fetched
+
+
+def _take(body: KernelBody, node: Node, at: Position) -> Value:
+    (table, positions), code = node.args, body.code
+    is_users = table.op == "table"
+    pointer, strides = _users_table(body, table) if is_users else _own_table(body, table)
+    inner = looped([0] * positions.ndim + strides[1:], node.shape)
+    place = Place(pointer, table.dtype, inner, overrun=not is_users)
+
+    def read(at: Position) -> Value:
+        return access.load(code, body.row_of(place, strides[0], positions, node.shape, at), at)
+
+    if body.leading(positions, node.shape).strides[at.axis] == 0:
+        found = read(at)
+        if is_users and positions.size > 1:  # a batch's rows lie anywhere in memory
+            later = code.number(positions.size - 1).call("smin", at.indices[0] + _AHEAD)
+            ahead = at._replace(indices=[later, *at.indices[1:]])
+            row = body.row_of(place, strides[0], positions, node.shape, ahead)
+            code.prefetch(access.address(code, row, ahead.indices))
+    else:  # each lane has a row of its own; idle lanes repeat the last
+        last = code.number(at.length - 1)
+        spots = [last.call("smin", at.along + i) for i in range(min(at.lanes, at.length))]
+        singles = [read(at.moved(spot)._replace(lanes=1)) for spot in spots]
+        found = code.vector([single.lane(0) for single in singles], at.lanes)
+    return convert(found, llvm_type(node.dtype), unsigned=table.dtype.kind == "u")
+
+
+def _users_table(body: KernelBody, table: Node) -> tuple[Value, list[Index]]:
+    number, inner = table.params
+    pointer = body.slot(Outside(number, None))
+    strides: list[Index] = [body.slot(Outside(number, axis), "i64") for axis in range(table.ndim)]
+    return pointer, strides if inner is None else [strides[0], *inner]
+
+
+def _own_table(body: KernelBody, table: Node) -> tuple[Value, list[Index]]:
+    view = body.view(table)
+    return body.slot(view), [*view.strides]

@@ -192,7 +192,7 @@ def _hash(key: Value, place: Value) -> Value:
 _RARE = "tan sinh cosh log2 log10 hypot fmod arcsin arccos arctan arctan2 arcsinh arccosh arctanh"
 IN_C = {op: op.replace("arc", "a") for op in _RARE.split()} | {"power": "pow"}
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {
+VECTOR_FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{op: partial(_from_c, name) for op, name in IN_C.items()},
     "add": operator.add,
     "subtract": operator.sub,

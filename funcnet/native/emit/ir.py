@@ -80,7 +80,7 @@ class Value:
 
 
 Index: TypeAlias = Any  # an i64 Value, or a Python int where it is known in advance
-Body: TypeAlias = Callable[[Index, Sequence[Value]], Sequence[Value]]
+Block: TypeAlias = Callable[[Index, Sequence[Value]], Sequence[Value]]
 
 
 def type_of(kind: str, lanes: int) -> str:
@@ -201,7 +201,7 @@ class Code:
         self,
         start: Index,
         stop: Index,
-        body: Body,
+        body: Block,
         carried: Sequence[Value] = (),
         *,
         stops: bool = False,

@@ -9,11 +9,11 @@ import numpy as np
 
 from funcnet.native import layout
 from funcnet.native.emit import access
-from funcnet.native.emit.access import Position, kind_of
-from funcnet.native.emit.body import Body
-from funcnet.native.emit.functions import FUNCTIONS
+from funcnet.native.emit.access import Position, llvm_type
+from funcnet.native.emit.body import KernelBody
+from funcnet.native.emit.functions import VECTOR_FUNCTIONS
 from funcnet.native.emit.ir import Code, Index, Value
-from funcnet.native.forms import form_of
+from funcnet.native.forms import native_form
 from funcnet.native.fuse import Kernel
 from funcnet.native.layout import DENSE, shared_axis, squeezed, vectors, view_of
 from funcnet.symbolic.expression.nodes import DType
@@ -51,7 +51,7 @@ class Space(NamedTuple):
         return others | {self.axis: vectors(self.sizes[self.axis], self.lanes)}
 
 
-def loop_of(shape: Sequence[int], axis: int) -> int:
+def loop_depth(shape: Sequence[int], axis: int) -> int:
     return len(squeezed(tuple(shape[:axis])))
 
 
@@ -59,7 +59,7 @@ def space_of(kernel: Kernel, lanes: int) -> Space:
     sizes = squeezed(kernel.shape)
     if not sizes:
         return Space((1,), 0, 1)
-    axis = len(sizes) - 1 if kernel.axis == DENSE else loop_of(kernel.shape, kernel.axis)
+    axis = len(sizes) - 1 if kernel.axis == DENSE else loop_depth(kernel.shape, kernel.axis)
     if write := kernel.write:  # lanes that would depend on each other go one at a time
         running = write.how == "accumulate" and kernel.axis in write.target.params
         if running or (write.how == "scatter" and kernel.axis < write.target.args[1].ndim):
@@ -73,7 +73,7 @@ def cycles(kernel: Kernel, lanes: int) -> float:
 
 
 def cycles_per_vector(kernel: Kernel) -> float:
-    return 1 + sum(form_of(node).cycles for node in kernel.nodes)
+    return 1 + sum(native_form(node).cycles for node in kernel.nodes)
 
 
 def nest(
@@ -144,7 +144,7 @@ def shared_loop(trips: Trips, preferred: int, work: float) -> list[int]:
     return [preferred if trips.get(preferred, 0) > 1 else max(trips, key=trips.__getitem__)]
 
 
-def emit_loops(body: Body) -> bool:
+def emit_loops(body: KernelBody) -> bool:
     """Write a kernel that has no product. Gives whether threads may share it."""
     kernel, write = body.kernel, body.kernel.write
     space, work = space_of(kernel, body.lanes), cycles(kernel, body.lanes)
@@ -179,7 +179,7 @@ def _flat(kernel: Kernel, space: Space) -> int | None:
     return space.axis if short and light else None
 
 
-def _scatter(body: Body, at: Position) -> None:
+def _scatter(body: KernelBody, at: Position) -> None:
     assert body.kernel.write
     target, shape = body.kernel.write.target, body.kernel.shape
     view, value = view_of(target, body.lanes), body.run([at], {})
@@ -194,11 +194,11 @@ def _identity(combine: str, dtype: DType) -> float:
     return {"maximum": -top if dtype.kind == "f" else -top - 1, "minimum": top}.get(combine, 0)
 
 
-def _reduction(body: Body, space: Space, work: float) -> bool:
+def _reduction(body: KernelBody, space: Space, work: float) -> bool:
     code, write, shape = body.code, body.kernel.write, body.kernel.shape
     assert write
-    how, target, combine = write.how, write.target, FUNCTIONS[write.combine]
-    axes = {loop_of(shape, axis) for axis in target.params}
+    how, target, combine = write.how, write.target, VECTOR_FUNCTIONS[write.combine]
+    axes = {loop_depth(shape, axis) for axis in target.params}
     outer = {axis: n for axis, n in space.trips().items() if axis not in axes}
     inner = {axis: n for axis, n in space.trips().items() if axis in axes}
     result, together = body.own(target, shape), 1
@@ -206,7 +206,7 @@ def _reduction(body: Body, space: Space, work: float) -> bool:
         together = max(n for n in (1, 2, 4) if -outer[space.axis] % n <= outer[space.axis] // 3)
         outer[space.axis] = vectors(outer[space.axis], together)
     identity = _identity(write.combine, target.dtype)
-    start = code.number(identity, kind_of(target.dtype), together * space.lanes)
+    start = code.number(identity, llvm_type(target.dtype), together * space.lanes)
 
     def store(turns: dict[int, Index], totals: Value) -> None:
         spots = space.several(code, turns, together)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funcnet.native.emit.access import kind_of, memory_kind
+from funcnet.native.emit.access import llvm_type, memory_kind
 from funcnet.native.emit.functions import convert, fma
 from funcnet.native.emit.ir import Value
+from funcnet.symbolic.expression.evaluate import function_of
 from funcnet.symbolic.expression.nodes import Array, DType, Node, Shape
-from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.expression.reductions import label_sizes
 from funcnet.symbolic.expression.views import as_slices, overlaps
 
@@ -62,7 +62,7 @@ class Stored(NamedTuple):
         else:
             parts = [code.load(code.offset(self.pointer, kind, i), kind) for i in places.tolist()]
             vector, lanes = code.vector(parts, len(parts)), np.searchsorted(places, offsets)
-        return Packed(convert(vector, kind_of(self.dtype)), np.asarray(lanes))
+        return Packed(convert(vector, llvm_type(self.dtype)), np.asarray(lanes))
 
     def store(self, flat: Value) -> None:
         code, kind, offsets = flat.code, memory_kind(self.dtype), self.offsets().ravel().tolist()
@@ -74,7 +74,7 @@ class Stored(NamedTuple):
 
 
 def rearranged(node: Node, x: Packed) -> Packed:
-    return Packed(x.vector, np.asarray(PRIMITIVES[node.op].value(node)(x.lanes)))
+    return Packed(x.vector, np.asarray(function_of(node)(x.lanes)))
 
 
 def assembled(node: Node, *pieces: Packed) -> Packed:

@@ -10,11 +10,11 @@ from functools import cache, partial, reduce
 
 import numpy as np
 
-from funcnet.native.emit.access import kind_of
+from funcnet.native.emit.access import llvm_type
 from funcnet.native.emit.function import Function, Lanes
 from funcnet.native.emit.ir import FLOATS, Value
 from funcnet.native.emit.packed import Packed, Stored, pack
-from funcnet.native.forms import FORMS, form_of
+from funcnet.native.forms import FORMS, native_form
 from funcnet.native.layout import view_of
 from funcnet.symbolic.expression.loop import Loop
 from funcnet.symbolic.expression.nodes import Node, Nodes, walk
@@ -28,7 +28,7 @@ _KEEP_NAN |= {"sum", "assemble", "contract", "scatter", "take", "cast"}
 
 def _tables(loop: Loop, node: Node) -> Nodes:
     """The operands that stay in memory, where rows are taken from them."""
-    return node.args[:1] if form_of(node).gather and node.args[0] in loop.fixed else ()
+    return node.args[:1] if native_form(node).gather and node.args[0] in loop.fixed else ()
 
 
 def fits_registers(loop: Loop) -> bool:
@@ -36,14 +36,14 @@ def fits_registers(loop: Loop) -> bool:
     operands = [x for node in nodes for x in node.args[len(_tables(loop, node)) :]]
     return (
         len(nodes) <= _MOST_NODES
-        and all(form_of(node).vector or form_of(node).packed for node in nodes)
+        and all(native_form(node).vector or native_form(node).packed for node in nodes)
         and all(0 < x.size <= _MOST_NUMBERS for x in (*loop.updates, *operands))
     )
 
 
 def cycles_per_turn(loop: Loop, lanes: int) -> float:
     nodes = (x for x in walk(loop.updates) if x.args)
-    return 1 + sum(form_of(x).cycles * math.ceil(x.size / lanes) for x in nodes)
+    return 1 + sum(native_form(x).cycles * math.ceil(x.size / lanes) for x in nodes)
 
 
 def emit_loop(function: Function, loop: Loop, buffers: Nodes, lanes: int, most: int) -> None:
@@ -94,7 +94,7 @@ def _stored(function: Function, lanes: int, x: Node) -> Stored:
 def _loaded(function: Function, stored: Callable[[Node], Stored], x: Node) -> Packed:
     if not is_uniform(x):
         return stored(x).load()
-    number = function.code.number(unbroadcast(x).params[0], kind_of(x.dtype), 1)
+    number = function.code.number(unbroadcast(x).params[0], llvm_type(x.dtype), 1)
     return Packed(number, np.zeros(x.shape, int))
 
 
@@ -151,7 +151,7 @@ def _plain_products(order: list[Node]) -> set[Node]:
 def _computed(
     function: Function, node: Node, operands: list[Packed | Stored], *, plain: bool
 ) -> Packed:
-    form = FORMS["multiply"] if plain else form_of(node)
+    form = FORMS["multiply"] if plain else native_form(node)
     if form.packed:
         return form.packed(node, *operands)
     assert form.vector

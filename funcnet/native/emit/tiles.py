@@ -11,8 +11,8 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from funcnet.native.emit import access
-from funcnet.native.emit.access import Place, Position, kind_of
-from funcnet.native.emit.body import Body
+from funcnet.native.emit.access import Place, Position, llvm_type
+from funcnet.native.emit.body import KernelBody
 from funcnet.native.emit.functions import fma
 from funcnet.native.emit.ir import Code, Index, Value, type_of
 from funcnet.native.emit.nests import (
@@ -99,7 +99,7 @@ def tiling_of(node: Node, lanes: int, registers: int, repeatable: bool) -> Tilin
     return min(fitting, key=cost)
 
 
-def emit_tiles(body: Body, registers: int) -> bool:
+def emit_tiles(body: KernelBody, registers: int) -> bool:
     """Write a kernel that has a product. Gives whether threads may share it."""
     code, node = body.code, body.kernel.product
     assert node
@@ -149,7 +149,7 @@ def _order(tiling: Tiling, itemsize: int) -> tuple[int, int, int]:
     return tiling.column, tiling.row, min(blocks, vectors(*tiling.extents()[tiling.row]))
 
 
-def _operand(body: Body, x: Node, labels: Sequence[int], sizes: dict[int, int]) -> Place:
+def _operand(body: KernelBody, x: Node, labels: Sequence[int], sizes: dict[int, int]) -> Place:
     view = view_of(x, body.lanes)
     strides = dict(zip(labels, view.strides, strict=True))
     return Place(body.slot(view), x.dtype, [strides.get(label, 0) for label in sizes])
@@ -169,7 +169,7 @@ def _sums(code: Code, tiling: Tiling, operands: list[Place], corner: Turns) -> A
             for at, total in zip(spots, sums, strict=True)
         ]
 
-    zeros = [code.number(0, kind_of(operands[0].dtype), tiling.lanes)] * len(tiling.cells())
+    zeros = [code.number(0, llvm_type(operands[0].dtype), tiling.lanes)] * len(tiling.cells())
     trips = {label: tiling.sizes[label] for label in summed}
     return nest(code, _own_part(code, tiling, corner, trips), step, zeros)
 
@@ -203,7 +203,7 @@ def _dots(code: Code, tiling: Tiling, operands: list[Place], corner: Turns) -> A
         whole: Value = first.equals(corner[tiling.column] * lanes).choose(sums[0], moved)
         return whole
 
-    zero = code.number(0, kind_of(operands[0].dtype), lanes)
+    zero = code.number(0, llvm_type(operands[0].dtype), lanes)
     trips = _own_part(code, tiling, corner, {along: vectors(sizes[along], lanes)})
     sums = nest(code, trips, step, [zero] * len(cells))
     return [across(sums[i : i + count]) for i in range(0, len(sums), count)]
@@ -222,7 +222,7 @@ def _divisor(n: int, most: int) -> int:
 
 
 def _finish_in_loop(
-    body: Body, tiling: Tiling, corner: Turns, sums: dict[tuple[int, int], Value], done: Index
+    body: KernelBody, tiling: Tiling, corner: Turns, sums: dict[tuple[int, int], Value], done: Index
 ) -> None:
     """Heavier work is written once, and loops over the tile. In place, it skips the `done` rows."""
     code, kind, node = body.code, sums[0, 0].kind, body.kernel.product

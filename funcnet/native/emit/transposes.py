@@ -1,13 +1,13 @@
 """A copy from one fast axis to another, as squares of vectors that are turned in registers."""
 
 from funcnet.native.emit import access
-from funcnet.native.emit.body import Body
+from funcnet.native.emit.body import KernelBody
 from funcnet.native.emit.ir import Index
 from funcnet.native.emit.nests import cycles, shared_loop, shared_nest, space_of, tile_start
 from funcnet.native.layout import DENSE, shared_axis, vectors
 
 
-def crossing_axis(body: Body) -> int | None:
+def crossing_axis(body: KernelBody) -> int | None:
     """If the kernel only copies across layouts, the loop along which its source is contiguous."""
     kernel, space = body.kernel, space_of(body.kernel, body.lanes)
     if kernel.write or kernel.axis == DENSE or [node.op for node in kernel.nodes] != ["copy"]:
@@ -21,7 +21,7 @@ def crossing_axis(body: Body) -> int | None:
     return axis if 2 * min(space.sizes[axis], space.sizes[space.axis]) > space.lanes else None
 
 
-def emit_transpose(body: Body, across: int) -> bool:
+def emit_transpose(body: KernelBody, across: int) -> bool:
     """Write such a kernel. Gives whether threads may share it."""
     code, (node,), space = body.code, body.kernel.nodes, space_of(body.kernel, body.lanes)
     source, target = body.operand(node.args[0], node.shape), body.own(node, node.shape)

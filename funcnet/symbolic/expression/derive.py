@@ -2,12 +2,37 @@
 
 import operator
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
 
-from funcnet.symbolic.expression import primitives  # whose rules for loops come back here
-from funcnet.symbolic.expression.nodes import Node, Nodes, make, older_than, walk
-from funcnet.symbolic.expression.views import assemble, broadcast, full
+from funcnet.symbolic.expression.lookup import take
+from funcnet.symbolic.expression.loop import (
+    LOOP_OPS,
+    Carried,
+    Loop,
+    entries,
+    entry,
+    last,
+    loop_of,
+    make_loop,
+    stopping,
+    tape,
+    with_tapes,
+)
+from funcnet.symbolic.expression.nodes import (
+    DOUBLE,
+    SINGLE,
+    Node,
+    Nodes,
+    apply,
+    cast,
+    make,
+    older_than,
+    walk,
+)
+from funcnet.symbolic.expression.primitives import PRIMITIVES
+from funcnet.symbolic.expression.reductions import LONG_SUM, flip
+from funcnet.symbolic.expression.views import assemble, full
 
 
 def pull_back(seeds: Sequence[tuple[Node, Node]], variables: Nodes) -> Nodes:
@@ -27,11 +52,16 @@ def pull_back(seeds: Sequence[tuple[Node, Node]], variables: Nodes) -> Nodes:
         if node.args and node in active and node in parts:
             gradient = _total(parts.pop(node))
             for i, arg in enumerate(node.args):
-                if arg in active and (
-                    part := primitives.PRIMITIVES[node.op].pullback(node, gradient, i)
-                ):
+                if arg in active and (part := pullback(node, gradient, i)):
                     parts[arg].append(part)
     return tuple(_total(parts[x]) if parts[x] else full(0, x.shape, x.dtype) for x in variables)
+
+
+def pullback(node: Node, gradient: Node, i: int) -> Node | None:
+    """Return the gradient of argument `i`, given that of the node; or None, if it has none."""
+    if node.op in LOOP_OPS:
+        return (_loop_pullback if node.op == "loop" else _result_pullback)(node, gradient, i)
+    return PRIMITIVES[node.op].pullback(node, gradient, i)
 
 
 def is_flat(node: Node) -> bool:
@@ -52,13 +82,76 @@ def _total(parts: list[Node]) -> Node:
     return reduce(operator.add, parts)
 
 
-def batch(outputs: Nodes, rows: Mapping[Node, Node]) -> Nodes:
-    """`outputs` for every row at once. `rows` gives, for a variable, the stack of its values."""
-    new = dict(rows)
-    for node in walk(outputs, older_than(min(x.newest for x in rows))):
-        if any(arg in new for arg in node.args):
-            new[node] = primitives.PRIMITIVES[node.op].batch(
-                node, *(new.get(arg, arg) for arg in node.args)
-            )
-    count = next(iter(rows.values())).shape[0]
-    return tuple(broadcast(new.get(node, node), (count, *node.shape)) for node in outputs)
+def _result_pullback(node: Node, gradient: Node, i: int) -> Node:
+    """The gradient of a loop is a record of those of its results."""
+    return make("gradients", (gradient,), ((node.op, node.params[0]),), (), DOUBLE)
+
+
+def _loop_pullback(node: Node, gradients: Node, i: int) -> Node:
+    return _pulled_back(node, gradients)[i]
+
+
+@lru_cache(maxsize=32)
+def _pulled_back(node: Node, gradients: Node) -> dict[int, Node]:
+    """One loop back over the tape of states gives the gradient of every argument."""
+    loop, given = loop_of(node), dict[tuple[str, int], Node]()
+    for result, gradient in zip(gradients.params, gradients.args, strict=True):
+        given[result] = given[result] + gradient if result in given else gradient
+    fresh, count = loop.fresh(), len(loop.states)
+    leaves = [*(state.variable for state in loop.states), *loop.rows, *loop.fixed]
+    real = {i: x for i, x in enumerate(leaves) if x.dtype.kind == "f"}
+    sums = {i: fresh(_wide(x, loop.turns) if x in loop.fixed else x) for i, x in real.items()}
+    tables = {
+        x: entries(tape(with_tapes(node), i), slice(-1)) for i, x in enumerate(leaves[:count])
+    }
+    tables |= loop.rows
+    seeds, at_start = {i: sums[i] for i in real if i < count}, {}
+    for i in (i for i in seeds if ("tape", i) in given):
+        row = fresh(real[i])
+        at_start[i], tables[row] = _first_and_rest(given["tape", i])
+        seeds[i] += row
+    pairs = [(loop.states[i].update, seed) for i, seed in seeds.items()]
+    slopes = dict(zip(real, pull_back(pairs, tuple(real.values())), strict=True))
+
+    def carried(i: int) -> Carried:
+        x = sums[i]
+        update = x + cast(slopes[i], x.dtype) if real[i] in loop.fixed else slopes[i]
+        start = given.get(("last", i), full(0, x.shape, x.dtype))
+        return Carried(x, start, update, taped=real[i] in loop.rows)
+
+    backward = make_loop(_reversed(node, tuple(map(carried, real)), tables, fresh))
+
+    def found(place: int, i: int) -> Node:
+        if real[i] in loop.rows:
+            return flip(entries(tape(backward, place), slice(1, None)), 0)
+        total = cast(last(backward, place), real[i].dtype)
+        return total + at_start[i] if i in at_start else total
+
+    return {i: found(place, i) for place, i in enumerate(real)}
+
+
+def _wide(x: Node, turns: int) -> Node:
+    return cast(x, DOUBLE) if x.dtype == SINGLE and turns > LONG_SUM else x
+
+
+def _first_and_rest(gradient: Node) -> tuple[Node, Node]:
+    """Of a tape's gradient. That of a `scan` is only the rest, which then needs no copy."""
+    rest = entries(gradient, slice(1, None))
+    if gradient.op == "assemble" and gradient.params == (rest.params,):
+        return full(0, gradient.shape[1:], gradient.dtype), gradient.args[0]
+    return entry(gradient, 0), rest
+
+
+def _reversed(
+    node: Node, states: tuple[Carried, ...], tables: dict[Node, Node], fresh: Callable[[Node], Node]
+) -> Loop:
+    """A loop over `tables` from the last turn that `node` took to its first."""
+    loop = loop_of(node)
+    if not loop.stops:
+        return Loop(loop.turns, states, {x: flip(t, 0) for x, t in tables.items()}, loop.fixed)
+    taken = last(node, len(loop.states) - 2)
+    left, whole = fresh(taken), {fresh(table): table for table in tables.values()}
+    turn = apply("maximum", left - 1, 0)
+    rows = {x: take(table, turn) for x, table in zip(tables, whole, strict=True)}
+    back = Loop(loop.turns, (*states, Carried(left, taken, turn)), {}, {**loop.fixed, **whole})
+    return stopping(back.replacing(rows), taken <= 0, left <= 1, fresh)

@@ -18,7 +18,7 @@ from funcnet.symbolic.expression.views import concatenate, full, reshape
 Entries: TypeAlias = list[list[Node]]  # each of shape (..., 1, 1)
 
 
-class Move(NamedTuple):
+class RowOperation(NamedTuple):
     """Swap two rows where `by` is true; or, if it is a number, take `by` sources from target."""
 
     source: int
@@ -34,8 +34,8 @@ class Move(NamedTuple):
             rows[self.target] = where(self.by, source, target)
         return rows
 
-    def transposed(self) -> "Move":
-        return Move(self.target, self.source, self.by)
+    def transposed(self) -> "RowOperation":
+        return RowOperation(self.target, self.source, self.by)
 
 
 def untransposed(a: Node) -> tuple[Node, bool]:
@@ -52,12 +52,12 @@ def _entries(a: Node) -> Entries:
     return [[part(row, -1, j, j + 1) for j in range(a.shape[-1])] for row in _rows(a)]
 
 
-def _eliminated(a: Node) -> tuple[list[Move], Entries]:
+def _eliminated(a: Node) -> tuple[list[RowOperation], Entries]:
     """Gauss's moves, with the largest pivot in each column, and the triangle that they leave."""
-    columns, moves = [list(x) for x in zip(*_entries(a), strict=True)], list[Move]()
+    columns, moves = [list(x) for x in zip(*_entries(a), strict=True)], list[RowOperation]()
 
     def move(j: int, i: int, by: Node, first: int) -> None:
-        moves.append(Move(j, i, by))
+        moves.append(RowOperation(j, i, by))
         columns[first:] = map(moves[-1].on, columns[first:])
 
     for j in range(n := len(columns)):

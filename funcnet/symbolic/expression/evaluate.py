@@ -5,8 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from funcnet.symbolic.expression import primitives  # whose rules for loops come back here
+from funcnet.symbolic.expression.loop import LOOP_OPS, check_tapes, loop_of
 from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, walk
+from funcnet.symbolic.expression.primitives import PRIMITIVES
 
 _FOLDED = ("arange", "broadcast", "cast", "equal", "reshape", "slice", "transpose")
 
@@ -22,7 +23,7 @@ def _program(outputs: Nodes) -> Callable[[Mapping[Node, Array]], list[Array]]:
     last_user = {arg: node for node in order for arg in node.args} | dict.fromkeys(outputs)
     fixed = _fixed_values(order)
     steps = [
-        (node, _function_of(node), node.args, _dying(node, last_user))
+        (node, function_of(node), node.args, _dying(node, last_user))
         for node in order
         if node.op not in ("variable", "captured") and node not in fixed
     ]
@@ -50,17 +51,20 @@ def _fixed_values(order: Iterable[Node]) -> dict[Node, Array]:
         if node.op == "literal":
             values[node] = np.array(node.params[0], node.dtype)
         elif node.op in _FOLDED and node.size <= 256 and all(x in values for x in node.args):
-            values[node] = _function_of(node)(*map(values.get, node.args))
+            values[node] = function_of(node)(*map(values.get, node.args))
     return values
 
 
-def _function_of(node: Node) -> Callable[..., Array]:
-    if node.op not in primitives.PRIMITIVES:
+def function_of(node: Node) -> Callable[..., Array]:
+    """Return the NumPy function that computes a node from the values of its arguments."""
+    if node.op in LOOP_OPS:
+        return _loop_value(node) if node.op == "loop" else _result_value(node)
+    if node.op not in PRIMITIVES:
         raise ValueError(
             f"Expected an operation that funcnet knows, but got {node.op!r}. "
             "If a later version made this expression, upgrade funcnet."
         )
-    return primitives.PRIMITIVES[node.op].value(node)
+    return PRIMITIVES[node.op].value(node)
 
 
 def _dying(node: Node, last_user: Mapping[Node, Node | None]) -> Nodes:
@@ -72,3 +76,29 @@ def as_result(value: Array) -> Array | float:
     if value.ndim:
         return value.copy()
     return float(value) if value.dtype == DOUBLE else value[()]
+
+
+def _loop_value(node: Node) -> Callable[..., Array]:
+    """A function that gives, for each state, its last value and its tape."""
+    check_tapes(loop := loop_of(node))
+    states, updates = [state.variable for state in loop.states], loop.updates
+
+    def run(*args: Array) -> Array:
+        known = dict(zip([*states, *loop.rows, *loop.fixed], args, strict=True))
+        tables = {x: known[x] for x in loop.rows}
+        taped = (state.variable for state in loop.states if state.taped)
+        tapes = {x: np.zeros((loop.turns + 1, *x.shape), x.dtype) for x in taped}
+        for turn in range(loop.turns + 1):
+            for x, kept in tapes.items():
+                kept[turn] = known[x]
+            if turn == loop.turns or (loop.stops and known[states[-1]]):
+                break
+            known.update({x: table[turn] for x, table in tables.items()})
+            known.update(zip(states, evaluate(updates, known), strict=True))
+        return np.fromiter(({"last": known[x], "tape": tapes.get(x)} for x in states), object)
+
+    return run
+
+
+def _result_value(node: Node) -> Callable[..., Array]:
+    return lambda results: results[node.params[0]][node.op]

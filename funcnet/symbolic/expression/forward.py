@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from funcnet.symbolic.errors import TraceError
-from funcnet.symbolic.expression.derive import is_flat, pull_back
+from funcnet.symbolic.expression.batch import spread
+from funcnet.symbolic.expression.derive import is_flat, pull_back, pullback
 from funcnet.symbolic.expression.loop import Carried, loop_of, make_loop
-from funcnet.symbolic.expression.loop_rules import spread
 from funcnet.symbolic.expression.nodes import (
     Node,
     Nodes,
@@ -17,7 +17,6 @@ from funcnet.symbolic.expression.nodes import (
     walk,
     with_args,
 )
-from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.expression.views import VIEWS, full, unbroadcast
 
 _SUMS = VIEWS | {"add", "subtract", "negative", "sum", "cumsum", "assemble", "cast", "where"}
@@ -53,7 +52,6 @@ def push_forward(outputs: Nodes, tangents: Mapping[Node, Node]) -> tuple[Nodes, 
 
 def _tangent(node: Node, given: Sequence[Node | None]) -> Node:
     seed = variable(1 + max(x.newest for x in (node, *given) if x), node.shape, node.dtype)
-    pullback = PRIMITIVES[node.op].pullback
     pairs = [(part, x) for i, x in enumerate(given) if x and (part := pullback(node, seed, i))]
     if node.op == "call" and not _is_linear([part for part, _ in pairs], seed):
         raise TraceError("A pullback that isn't linear in its gradient can't be run forward.")

@@ -43,11 +43,13 @@ def interval_of(root: Node, known: Known) -> Interval:
 
     for node in walk([root], lambda x: x in known or x.dtype != INT):
         args = list(map(of, node.args))
-        known[node] = _of_arithmetic(node, args, known) or _of_others(node, list(map(stored, args)))
+        known[node] = _of_arithmetic(node, args, known) or _of_others(
+            node, list(map(wrapped, args))
+        )
     return of(root)
 
 
-def stored(x: Interval) -> Interval:
+def wrapped(x: Interval) -> Interval:
     """What an int64 holds, once the true value has wrapped."""
     return x if x.fits(INT64) else INT64
 
@@ -55,7 +57,7 @@ def stored(x: Interval) -> Interval:
 def _of_arithmetic(node: Node, args: list[Interval], known: Known) -> Interval | None:
     match node.op:
         case "subtract" if divisor := _divisor_in(node):
-            low, high = stored(known[divisor])
+            low, high = wrapped(known[divisor])
             return Interval(min(low + 1, 0), max(high - 1, 0))
         case "add":
             return args[0].plus(args[1])

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from funcnet.pickles import stored_call
+from funcnet.released import migrate
 from funcnet.symbolic.expression.nodes import (
     DOUBLE,
     INT,
@@ -25,6 +27,7 @@ from funcnet.symbolic.expression.storing import from_rows, to_rows
 from funcnet.symbolic.expression.views import along, cut, is_uniform, reshape
 
 MOST_TAPE_BYTES = 8 << 30
+LOOP_OPS = frozenset({"loop", "last", "tape"})  # whose rules stand beside each transformation
 
 
 class Carried(NamedTuple):
@@ -77,10 +80,10 @@ class Body(NamedTuple):
     stops: bool
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (to_rows(self.updates), *self[:1], *self[2:])
+        return stored_call("body", to_rows(self.updates), *self[:1], *self[2:])
 
 
-def _restored(rows: Any, turns: int, *others: Any) -> Body:
+def restored_body(rows: Any, turns: int, *others: Any) -> Body:
     return Body(turns, from_rows(*rows), *others)
 
 
@@ -201,3 +204,6 @@ def everywhere(outputs: Nodes, times: float = 1) -> Iterator[tuple[Node, float]]
 
 def likely_turns(loop: Body | Loop) -> int:
     return min(loop.turns, 30) if loop.stops else loop.turns
+
+
+migrate(__name__)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.symbolic.expression import checks, lookup, loop_rules, reductions, views
+from funcnet.symbolic.expression import checks, lookup, reductions, views
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE, times
 from funcnet.symbolic.expression.linalg import LINALG
 from funcnet.symbolic.expression.nodes import Node, Primitive, cast, make
@@ -145,10 +145,5 @@ PRIMITIVES: dict[str, Primitive] = {
         lambda node: partial(lookup.scatter_value, node),
         lambda node, g, i: lookup.take(g, node.args[1]),
         lookup.scatter_batch,
-    ),
-    "loop": Primitive(loop_rules.value, loop_rules.pullback, loop_rules.batch),
-    **dict.fromkeys(
-        ("last", "tape"),
-        Primitive(loop_rules.result_value, loop_rules.result_pullback, loop_rules.result_batch),
     ),
 }

@@ -28,20 +28,23 @@ from funcnet.symbolic.expression.views import VIEWS, broadcast, full, unbroadcas
 _ROOTS = frozenset({"sqrt", "arcsin", "arccos", "arccosh", "hypot"})
 _SUMS = VIEWS | {"add", "sum", "cumsum", "assemble", "cast"}
 
-Doubts: TypeAlias = Callable[[Node], Node | None]
+NanMask: TypeAlias = Callable[[Node], Node | None]
 
 
-def doubt_slopes(outputs: Nodes, since: int) -> Nodes:
+def mask_slopes(outputs: Nodes, since: int) -> Nodes:
     """Mend the chain rule's products in slopes. A distance needs none: its slope at 0 is 0."""
-    past_root = partial(_past_root, _doubts(_ROOTS), distances=False)
-    past_log, past_tie = partial(_past_log, _doubts({"log"})), partial(_past_tie, _doubts({"eigh"}))
+    past_root = partial(_past_root, _nan_mask(_ROOTS), distances=False)
+    past_log, past_tie = (
+        partial(_past_log, _nan_mask({"log"})),
+        partial(_past_tie, _nan_mask({"eigh"})),
+    )
     return _at_each_product(outputs, since, past_root, past_log, past_tie)
 
 
-def doubt_curvature(outputs: Nodes, since: int) -> Nodes:
+def mask_curvature(outputs: Nodes, since: int) -> Nodes:
     """Mend those at distances too, in slopes that are about to be differentiated again."""
-    past_root = partial(_past_root, _doubts(_ROOTS), distances=True)
-    past_corner = partial(_past_corner, _doubts(_ROOTS | {"absolute"}))
+    past_root = partial(_past_root, _nan_mask(_ROOTS), distances=True)
+    past_corner = partial(_past_corner, _nan_mask(_ROOTS | {"absolute"}))
     return _at_each_product(outputs, since, past_root, past_corner)
 
 
@@ -60,42 +63,42 @@ def _at_each_product(outputs: Nodes, since: int, *menders: Callable[[Node], Node
     return rewrite(outputs, rule, older_than(since))
 
 
-def _past_root(doubts: Doubts, product: Node, *, distances: bool) -> Node | None:
+def _past_root(nan_mask: NanMask, product: Node, *, distances: bool) -> Node | None:
     x = _radicand(product.args[1])
     if x is None or _is_offset(x) or is_squared(x) != distances:
         return None
-    return _unless_steep(doubts, product, x)
+    return _unless_steep(nan_mask, product, x)
 
 
-def _past_log(doubts: Doubts, product: Node) -> Node | None:
+def _past_log(nan_mask: NanMask, product: Node) -> Node | None:
     slope = product.args[1]
     is_reciprocal = slope.op == "divide" and slope.args[0] is literal(1, slope.dtype)
     return (
-        _unless_steep(doubts, product, slope.args[1])
+        _unless_steep(nan_mask, product, slope.args[1])
         if is_reciprocal and not _is_offset(slope.args[1]) and slope.args[1].op != "hypot"
         else None
     )
 
 
-def _unless_steep(doubts: Doubts, product: Node, x: Node) -> Node | None:
+def _unless_steep(nan_mask: NanMask, product: Node, x: Node) -> Node | None:
     """The root of an infinite `x` stays infinite however `x` moves, so there the 0 is right."""
     g, slope = product.args
-    if (doubt := doubts(g)) is None:
+    if (mask := nan_mask(g)) is None:
         return None
     is_steep = apply("equal", apply("absolute", slope), math.inf)
-    return product * _nan_where(doubt & is_steep & (apply("absolute", x) < math.inf), 1, g)
+    return product * _nan_where(mask & is_steep & (apply("absolute", x) < math.inf), 1, g)
 
 
-def _past_tie(doubts: Doubts, product: Node) -> Node | None:
+def _past_tie(nan_mask: NanMask, product: Node) -> Node | None:
     """The pullback of `eigh` divides by the gaps between eigenvalues, and has NaN for a tie."""
     g, slope = product.args
     if slope.op != "where" or slope.args[1] is not literal(math.nan, slope.dtype):
         return None
-    doubt = doubts(g)
-    return doubt and product * _nan_where(doubt & slope.args[0], 1, g)
+    mask = nan_mask(g)
+    return mask and product * _nan_where(mask & slope.args[0], 1, g)
 
 
-def _past_corner(doubts: Doubts, product: Node) -> Node | None:
+def _past_corner(nan_mask: NanMask, product: Node) -> Node | None:
     """At the corner of `abs` or `hypot`, the slope stays 0 and its own slope becomes NaN."""
     g, slope = product.args
     if slope.op == "sign":
@@ -104,12 +107,12 @@ def _past_corner(doubts: Doubts, product: Node) -> Node | None:
         x, size = slope.args[0], by.args[1]
     else:
         return None
-    doubt = doubts(g)
-    return doubt and product + times(_nan_where(doubt & apply("equal", size, 0), 0, g), x)
+    mask = nan_mask(g)
+    return mask and product + times(_nan_where(mask & apply("equal", size, 0), 0, g), x)
 
 
-def _nan_where(doubt: Node, otherwise: float, like: Node) -> Node:
-    return where(doubt, math.nan, literal(otherwise, like.dtype))
+def _nan_where(mask: Node, otherwise: float, like: Node) -> Node:
+    return where(mask, math.nan, literal(otherwise, like.dtype))
 
 
 def _radicand(slope: Node) -> Node | None:
@@ -170,7 +173,7 @@ def _is_root(x: Node, roots: Set[str]) -> bool:
     return x.op in roots and (x.op == "eigh" or not _is_offset(x.args[0]))
 
 
-def _doubts(roots: Set[str]) -> Doubts:
+def _nan_mask(roots: Set[str]) -> NanMask:
     """A closure for where a gradient is 0, but for no reason apart from one of `roots`."""
     live: dict[Node, Node] = {}  # for what depends on a root: 0 where another factor makes it 0
     seen: set[Node] = set()
@@ -178,7 +181,7 @@ def _doubts(roots: Set[str]) -> Doubts:
     def liveness(x: Node) -> Node:
         return live.get(x) or cast(apply("not_equal", x, 0), x.dtype) if x.dtype.kind == "f" else x
 
-    def doubts(g: Node) -> Node | None:
+    def nan_mask(g: Node) -> Node | None:
         for x in walk([g], seen.__contains__):
             seen.add(x)
             flat = x.dtype.kind != "f" or (x.op in ELEMENTWISE and not ELEMENTWISE[x.op].slopes)
@@ -186,7 +189,7 @@ def _doubts(roots: Set[str]) -> Doubts:
                 live[x] = _passed_on(x, tuple(map(liveness, x.args)))
         return apply("not_equal", live[g], 0) & apply("equal", g, 0) if g in live else None
 
-    return doubts
+    return nan_mask
 
 
 def _passed_on(x: Node, args: Nodes) -> Node:

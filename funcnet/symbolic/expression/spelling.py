@@ -4,11 +4,11 @@ from funcnet.symbolic.expression.elimination import ELIMINATIONS
 from funcnet.symbolic.expression.nodes import Node
 from funcnet.symbolic.expression.special import SPECIAL, approximated
 
-SPELT = frozenset({*SPECIAL, *ELIMINATIONS, "stop_gradient"})
+LOWERED = frozenset({*SPECIAL, *ELIMINATIONS, "stop_gradient"})
 
 
-def spelt_out(node: Node) -> Node:
-    """The same value without `node`'s own primitive, if that is among `SPELT`; or else `node`.
+def lowered_scientific(node: Node) -> Node:
+    """The same value without `node`'s own primitive, if that is among `LOWERED`; or else `node`.
 
     It is for computing, and not for differentiating. A matrix of n rows takes about n ** 3 nodes.
     """

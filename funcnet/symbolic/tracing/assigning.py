@@ -8,7 +8,7 @@ from funcnet.symbolic.expression.elementwise import where
 from funcnet.symbolic.expression.lookup import arange, scatter, take
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, DType, Node, Shape, apply
 from funcnet.symbolic.expression.views import broadcast, concatenate, cut, full, reshape, transpose
-from funcnet.symbolic.tracing.indexing import Selection, as_table, parts_of_key, select
+from funcnet.symbolic.tracing.indexing import Selection, as_lookup, parts_of_key, select
 from funcnet.symbolic.tracing.overlay import overlaid
 from funcnet.symbolic.tracing.sorting import order_of
 from funcnet.symbolic.tracing.trace import current, holds_tracer, lift, promote
@@ -52,7 +52,7 @@ def _changed(x: Node, selection: Selection, value: Node, change: Any) -> Node:
     old = cut(x, selection.region)
     if not selection.lookups:
         return overlaid(x, [selection.region], [reshape(fitted(value, selection.shape), old.shape)])
-    table, positions, axes, order = as_table(reshape(old, selection.shape), selection)
+    table, positions, axes, order = as_lookup(reshape(old, selection.shape), selection)
     found = positions.shape + table.shape[1:]
     rows = transpose(fitted(value, tuple(found[i] for i in order)), np.argsort(order).tolist())
     if not rows.size:

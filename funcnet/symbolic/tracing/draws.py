@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from funcnet.released import migrate
 from funcnet.symbolic.expression.elementwise import hash_value
 from funcnet.symbolic.expression.intervals import Interval
 from funcnet.symbolic.expression.lookup import arange
@@ -59,7 +60,7 @@ def drawing(stream: Stream) -> Iterator[None]:
 
 
 @scoped
-def training(precision: DType, seed: Node, step: Node) -> Iterator[None]:
+def in_step(precision: DType, seed: Node, step: Node) -> Iterator[None]:
     """While one step is traced."""
     trace, zero = current(), literal(0, INT)
     around, trace.precision = trace.precision, precision
@@ -87,3 +88,6 @@ def next_key() -> Array | None:
         return None
     # Rows and turns count up from 0, so draws count down.
     return traced(apply("hash", trace.stream.key, -(trace.stream.draws_before + trace.draws)))
+
+
+migrate(__name__)

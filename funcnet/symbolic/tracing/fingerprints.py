@@ -12,17 +12,19 @@ import zlib
 from array import array
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import count
 from types import CodeType, FrameType, FunctionType, GeneratorType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from funcnet.symbolic.closures import NamedClosure
 from funcnet.symbolic.errors import UNTRACEABLE
 
 _TRUSTED = ("funcnet", "numpy", "toolz")  # they change only what they are given
 _SEALED = ("funcnet.symbolic", "funcnet.native", "threading")  # whose objects hold only caches
+_OPAQUE = ("unquote", "primitive")  # the one is pure, and the other is really called each time
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, range, CodeType, FrameType}
 _CACHE = type(lru_cache(abs))
 _RANDOM = ("random", "numpy.random", "secrets", "uuid", "torch")
@@ -66,6 +68,8 @@ def fingerprint(f: Any) -> Fingerprint:
         kind = type(each)
         if kind is FunctionType:
             note(each, _used_by(each, names))
+        elif kind is NamedClosure:
+            note(each, [] if each.maker in _OPAQUE else [each.call])
         elif kind is tuple or kind is list:
             note(each, list(each))
         elif issubclass(kind, (ModuleType, type)):
@@ -73,7 +77,7 @@ def fingerprint(f: Any) -> Fingerprint:
             found.is_random |= _is_in(each.__name__ if is_module else each.__module__, _RANDOM)
             if is_module or _is_users(each):
                 namespaces += [(x, vars(x), not is_module) for x in _with_bases(each)]
-        elif not (_is_sealed(kind) or (kind is partial and _is_opaque(each.func))):
+        elif not _is_sealed(kind):
             has_dict = hasattr(each, "__dict__")  # asking makes it, and so changes the parts
             state, parts = _state_of(each, found), _parts_of(each)
             if has_dict and _is_users(kind):
@@ -117,7 +121,7 @@ def _used_by(f: FunctionType, names: set[str]) -> list[Any]:
     held = [*(f.__closure__ or ()), f.__defaults__, f.__kwdefaults__]
     module = str(f.__module__)
     if not _is_users(f):
-        if _is_opaque(f):
+        if module.startswith("funcnet.symbolic.lisp"):
             return []
         shared = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
         return held + [shared] * _is_in(module, UNTRACEABLE)  # which a library may draw from
@@ -201,13 +205,6 @@ def _prefixes(packages: tuple[str, ...]) -> tuple[str, ...]:
 
 def _is_sealed(kind: type) -> bool:
     return _is_in(kind.__module__, _SEALED)
-
-
-def _is_opaque(f: Any) -> bool:
-    """A Lisp function is pure, and that of a `primitive` is really called each time."""
-    return _is_in(
-        getattr(f, "__module__", ""), ("funcnet.symbolic.lisp", "funcnet.symbolic.primitive")
-    )
 
 
 def _is_users(each: Any) -> bool:

@@ -37,7 +37,7 @@ def index(x: Node, key: Any) -> Node:
     x = reshape(cut(x, selection.region), selection.shape)
     if not selection.lookups:
         return x
-    table = as_table(x, selection)
+    table = as_lookup(x, selection)
     return transpose(take(table.rows, table.positions), table.order)
 
 
@@ -145,7 +145,7 @@ def _positions(entry: Any, count: int) -> Node:
     return lift(position_value(entry, count))
 
 
-def as_table(x: Node, selection: Selection) -> Table:
+def as_lookup(x: Node, selection: Selection) -> Table:
     lookups = selection.lookups
     rest = [axis for axis in range(x.ndim) if axis not in lookups]
     rows = math.prod(x.shape[axis] for axis in lookups)

@@ -1,6 +1,6 @@
 """Writing into traced arrays, so that their views see what they would in NumPy.
 
-A slice or a transpose is a `View`: it is read again after a write, and writes go through it.
+A slice or a transpose is a `Alias`: it is read again after a write, and writes go through it.
 Whether NumPy's `reshape` shares memory depends on a layout that a trace doesn't have. After a
 write on one side of it, the other side is refused.
 """
@@ -17,7 +17,7 @@ from funcnet.symbolic.tracing.assigning import assigned, converted, fitted
 from funcnet.symbolic.tracing.indexing import index, is_static, select
 from funcnet.symbolic.tracing.memo import remembered
 from funcnet.symbolic.tracing.overlay import Cells, overlaid
-from funcnet.symbolic.tracing.trace import Traced, View, lift, refresh
+from funcnet.symbolic.tracing.trace import Alias, Traced, lift, refresh
 from funcnet.symbolic.tracing.whole import within
 
 WRITE_ADVICE = (
@@ -79,11 +79,11 @@ def _store_cell(array: Traced, key: Any, value: Node) -> bool:
     return True
 
 
-def slice_of(base: Traced, key: Any) -> View:
-    return View(base, lambda: read(base, key), lambda new: (key, new), key)
+def slice_of(base: Traced, key: Any) -> Alias:
+    return Alias(base, lambda: read(base, key), lambda new: (key, new), key)
 
 
-def rearrangement_of(base: Traced, rearrange: Callable[[Node], Node]) -> View:
+def rearrangement_of(base: Traced, rearrange: Callable[[Node], Node]) -> Alias:
     """For a macro that only reshapes, transposes and slices."""
 
     def put_back(new: Node) -> tuple[Any, Node]:
@@ -98,7 +98,7 @@ def rearrangement_of(base: Traced, rearrange: Callable[[Node], Node]) -> View:
             new, step = reshape(new, inner.shape), inner
         return ..., new
 
-    return View(base, lambda: rearrange(lift(base)), put_back, object())
+    return Alias(base, lambda: rearrange(lift(base)), put_back, object())
 
 
 def update(target: Traced | Array, node: Node) -> Traced | Node:

@@ -53,7 +53,7 @@ def decide(node: Node) -> bool:
                 "write a `while` as until, or choose with np.where."
             )
         path.answers[condition] = path.planned[asked] if asked < len(path.planned) else True
-        path.trace.blind = True  # the examples may not belong on this path
+        path.trace.abstract = True  # the examples may not belong on this path
     return path.answers[condition]
 
 
@@ -81,7 +81,7 @@ def on_every_path(run: Callable[[], Returned]) -> tuple[Returned, int]:
 
 def _run(path: _Path, run: Callable[[], Returned], began: int) -> Returned:
     trace, token = path.trace, _path.set(path)
-    blind, written, trace.oldest_write = trace.blind, trace.oldest_write, trace.operations + 1
+    abstract, written, trace.oldest_write = trace.abstract, trace.oldest_write, trace.operations + 1
     try:
         result = run()
         if path.answers and trace.oldest_write <= began:
@@ -99,7 +99,7 @@ def _run(path: _Path, run: Callable[[], Returned], began: int) -> Returned:
             list(traceback.walk_tb(error.__traceback__))[::-1],
         ) from error
     finally:
-        trace.blind, trace.oldest_write = blind, min(written, trace.oldest_write)
+        trace.abstract, trace.oldest_write = abstract, min(written, trace.oldest_write)
         _path.reset(token)
 
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import numpy as np
 
+from funcnet.symbolic.expression.evaluate import function_of
 from funcnet.symbolic.expression.nodes import Array, Node, Nodes, walk
-from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.tracing.trace import Trace
 
 
@@ -65,5 +65,5 @@ def _likely(args: Nodes, trace: Trace) -> list[Array]:
         return trace.values[node] if is_known(node) else made_up(node)
 
     for node in walk(args, is_source):
-        values[node] = PRIMITIVES[node.op].value(node)(*map(value_of, node.args))
+        values[node] = function_of(node)(*map(value_of, node.args))
     return list(map(value_of, args))

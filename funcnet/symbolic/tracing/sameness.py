@@ -4,6 +4,8 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any
 
+from funcnet.symbolic.closures import NamedClosure
+
 _VALUES = (bool, int, float, str, bytes)
 
 
@@ -26,6 +28,8 @@ def _parts(x: Any) -> tuple[Any, ...] | None:
         except ValueError:  # one is still empty
             return None
         return x.__code__, x.__globals__, x.__defaults__, *(x.__kwdefaults__ or {}).values(), *cells
+    if type(x) is NamedClosure:
+        return x.maker, x.arguments, *x.options, *x.options.values()
     if type(x) is partial:
         return x.func, x.args, *x.keywords, *x.keywords.values()
     if type(x) is MethodType:

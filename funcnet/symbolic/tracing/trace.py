@@ -12,6 +12,7 @@ import numpy as np
 
 from funcnet.symbolic.errors import refusal
 from funcnet.symbolic.expression.checks import failure
+from funcnet.symbolic.expression.evaluate import function_of
 from funcnet.symbolic.expression.intervals import Interval, Known
 from funcnet.symbolic.expression.nodes import (
     BOOL,
@@ -28,7 +29,6 @@ from funcnet.symbolic.expression.nodes import (
     variable,
     walk,
 )
-from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.expression.views import concatenate, reshape
 from funcnet.symbolic.scopes import scoped
 from funcnet.symbolic.tracing.foreign import has_own_arithmetic, own_arithmetic_message, plain_array
@@ -55,7 +55,7 @@ class Trace:
     """
 
     precision: DType = DOUBLE
-    blind: bool = False  # whether what is computed from examples is left unknown, as NaN
+    abstract: bool = False  # whether what is computed from examples is left unknown, as NaN
     rechecking: bool = False  # whether this is the second trace of a function, to see it is pure
     values: dict[Node, Array] = field(default_factory=dict)  # every leaf, and what was peeked at
     examples: set[Node] = field(default_factory=set)  # those whose value is only an example
@@ -166,12 +166,12 @@ class Trace:
             for node in walk([root], self.values.__contains__):
                 if is_example := not self.examples.isdisjoint(node.args):
                     self.examples.add(node)
-                is_expensive = self.blind or node.op == "loop"
+                is_expensive = self.abstract or node.op == "loop"
                 if (is_example and is_expensive) or not self.unknown.isdisjoint(node.args):
                     self._leave_unknown(node)
                     continue
                 try:
-                    value = PRIMITIVES[node.op].value(node)(*map(self.values.get, node.args))
+                    value = function_of(node)(*map(self.values.get, node.args))
                 except Exception:
                     if not is_example:
                         raise
@@ -203,7 +203,7 @@ class RunawayError(ValueError):
 active: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 
-class View(NamedTuple):
+class Alias(NamedTuple):
     """How an array shows the memory of another."""
 
     base: Traced
@@ -226,7 +226,7 @@ class Traced:
     __slots__ = ("alive", "cells", "kind", "node", "seen", "trace", "view", "writes")
 
     def __init__(
-        self, node: Node, writes: list[int] | None = None, view: View | None = None
+        self, node: Node, writes: list[int] | None = None, view: Alias | None = None
     ) -> None:
         trace = self.trace = active.get() or current()
         trace.operations += 1

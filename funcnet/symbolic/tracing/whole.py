@@ -10,7 +10,7 @@ import numpy as np
 from funcnet.symbolic.expression.checks import only_if
 from funcnet.symbolic.expression.elementwise import where
 from funcnet.symbolic.expression.exact import is_exact
-from funcnet.symbolic.expression.intervals import INT64, Interval, interval_of, stored
+from funcnet.symbolic.expression.intervals import INT64, Interval, interval_of, wrapped
 from funcnet.symbolic.expression.nodes import DOUBLE, INT, DType, Node, apply, cast
 from funcnet.symbolic.expression.views import full
 from funcnet.symbolic.tracing.trace import current, floating
@@ -72,7 +72,7 @@ def whole_power(base: Node, exponent: Node) -> Node:
     """
     if base.op == "literal" and base.params[0] == -1:
         return 1 - 2 * apply("bitwise_and", exponent, 1)
-    low, high = stored(interval(exponent))
+    low, high = wrapped(interval(exponent))
     is_negated = "negative" in (exponent.op, *(x.op for x in exponent.args[1:2]))
     if low < 0 and (low > INT64.low // 2 or is_negated):
         result = floating(base) ** floating(exponent)

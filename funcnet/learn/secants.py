@@ -2,12 +2,15 @@
 
 import inspect
 import math
-import reprlib
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from funcnet.symbolic.errors import refusal
+from funcnet.symbolic.numbers import as_number
+from funcnet.symbolic.tracing.tracer import is_traced
 
 _DIGITS = 1e-8  # the relative error at which the search is content
 _SHRINK = 7.3  # no round number, so that two steps are never both in tune with a wave
@@ -22,23 +25,12 @@ class Secant(NamedTuple):
     kink: bool = False
 
 
-def as_number(value: Any) -> float:
-    if isinstance(value, float):
-        return float(value)
-    array = np.asarray(value)
-    if array.size != 1 or not (array.dtype.kind in "biuf" or hasattr(value, "denominator")):
-        raise TypeError(
-            f"Expected one real number, but got {reprlib.repr(value)}. A slope or a search needs "
-            "a function that returns one number: add its outputs up, or see jacobian."
-        )
-    return float(array.item())
-
-
 @np.errstate(all="ignore")
 def best_secant(secant_slope: Callable[..., float], f: Callable[[float], Any], x: float) -> Secant:
     """The central `secant_slope` at `x` with the least error that can be found, and that error."""
     slope = _bare(secant_slope)  # its guard would only repeat what is checked here
-    middle = f(x)
+    if is_traced(middle := f(x)) or is_traced(x):
+        raise refusal("The search for a secant's step can't be traced. Give one, as in dx=1e-5.")
     epsilon = 2.0**-23 if getattr(middle, "dtype", 0) == "float32" else 2.0**-52
     if not math.isfinite(middle := as_number(middle)):
         raise ValueError(f"Expected a finite value at {x!r}, but got {middle}. Start elsewhere.")
