@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 
 import funcnet as fn
-from funcnet.demos.files import SHIPPED, read_problem
+from funcnet.demos.backprop import SHIPPED, read_problem
 
 FOLDER = Path(__file__).with_name("pictures")
 

@@ -3,9 +3,8 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from funcnet.datasets import rectangles, spiral
+from funcnet.data.scaling import make_scaler
 from funcnet.export.writing import export  # now, or the package of that name would take its place
-from funcnet.fitting.scaling import make_scaler
 from funcnet.learn.backprop import Step, backprop_step
 from funcnet.learn.check import check_gradient
 from funcnet.learn.convergence import ConvergenceWarning, DivergenceError
@@ -26,27 +25,35 @@ from funcnet.nets.activations import (
     softplus,
     tanh,
 )
+from funcnet.nets.datasets import rectangles, spiral
 from funcnet.nets.images import max_pool, windows
-from funcnet.nets.labels import accuracy, one_hot
 from funcnet.nets.losses import (
+    accuracy,
     binary_cross_entropy,
     cross_entropy,
     huber,
     mean_absolute_error,
     mean_squared_error,
+    one_hot,
 )
 from funcnet.nets.neurons import make_layer, make_neuron, network, random_weights
 from funcnet.nets.random import dropout, noise, normal, uniform
 from funcnet.pickles import restore as _restore  # noqa: F401
 from funcnet.released import migrate_gone_modules as _migrate_gone_modules
 from funcnet.symbolic.errors import CheckError, TraceError
-from funcnet.symbolic.gradient import gradient, hessian, jacobian, stop_gradient, value_and_gradient
-from funcnet.symbolic.loops import fold, scan, until
+from funcnet.symbolic.gradient import (
+    gradient,
+    hessian,
+    jacobian,
+    logsumexp,
+    stop_gradient,
+    value_and_gradient,
+)
+from funcnet.symbolic.loops import aref, fold, scan, until
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import flatten, tree_map
 from funcnet.symbolic.primitive import primitive
 from funcnet.symbolic.quote import quote
-from funcnet.symbolic.special import aref, logsumexp
 from funcnet.symbolic.tracing.trace import RunawayError
 
 _migrate_gone_modules()
@@ -59,7 +66,7 @@ _LATER = {
     "explain": "funcnet.present.explain",
     "fit": "funcnet.fitting.fit",
     "gradient_train": "funcnet.learn.trainers",
-    "least_squares": "funcnet.fitting.curves",
+    "least_squares": "funcnet.curves.fit",
     "load": "funcnet.storage",
     "plot_curve": "funcnet.present.plots",
     "plot_losses": "funcnet.present.plots",
@@ -71,7 +78,7 @@ _LATER = {
 }
 
 if _TYPE_CHECKING:
-    from funcnet.fitting.curves import least_squares
+    from funcnet.curves.fit import least_squares
     from funcnet.fitting.fit import fit, training
     from funcnet.learn.results import Fit
     from funcnet.learn.trainers import gradient_train, randomised_train

@@ -14,25 +14,25 @@ Kind = TypeVar("Kind", bound=type)
 
 # Where each stored name that isn't public lives today. The names on the left never change.
 _MAKERS = {
-    "Band": "funcnet.fitting.band:Band",
-    "Bounds": "funcnet.fitting.residuals:Bounds",
+    "Band": "funcnet.curves.fit:Band",
+    "Bounds": "funcnet.curves.residuals:Bounds",
     "Branch": "funcnet.symbolic.trees:Branch",
-    "CurveFit": "funcnet.fitting.curves:CurveFit",
+    "CurveFit": "funcnet.curves.fit:CurveFit",
     "GradientCheck": "funcnet.learn.check:GradientCheck",
-    "Moments": "funcnet.fitting.scaling:Moments",
+    "Moments": "funcnet.data.scaling:Moments",
     "Native": "funcnet.native.compiled:Native",
     "Page": "funcnet.present.explain:Page",
     "Predictor": "funcnet.learn.results:Predictor",
-    "Scale": "funcnet.fitting.scaling:Scale",
+    "Scale": "funcnet.data.scaling:Scale",
     "StepState": "funcnet.learn.step:StepState",
     "_Held": "funcnet.symbolic.primitive:_Held",
     "body": "funcnet.symbolic.expression.loop:restored_body",
     "compose_left": "toolz:compose_left",
     "expression": "funcnet.symbolic.quote:restored_expression",
-    "one_prediction": "funcnet.checks.models:one_prediction",
+    "one_prediction": "funcnet.data.models:one_prediction",
     "rebuilder": "funcnet.symbolic.numbers:rebuilder",
     "routine": "funcnet.symbolic.primitive:restored_routine",
-    "scaler": "funcnet.fitting.scaling:scaler",
+    "scaler": "funcnet.data.scaling:scaler",
     "stepper": "funcnet.learn.step:stepper",
 }
 

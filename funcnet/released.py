@@ -11,17 +11,17 @@ from types import ModuleType
 from typing import Any
 
 _GONE = """
-    checks.convergence checks.gradients checks.ids checks.objective checks.parts checks.steps
-    datasets estimators.scaling fitting.band fitting.curves fitting.residuals fitting.scaling
-    learn.curves learn.fit learn.outcomes nets.datasets nets.dropout nets.labels nets.shapes
-    symbolic.lisp.analyse symbolic.special symbolic.tracebacks
+    checks.convergence checks.gradients checks.ids checks.models checks.objective checks.parts
+    checks.steps datasets estimators.scaling fitting.band fitting.curves fitting.residuals
+    fitting.scaling learn.curves learn.fit learn.outcomes nets.dropout nets.labels nets.shapes
+    symbolic.special symbolic.tracebacks
 """
 _MOVED = {
     "checks.networks": "check_layers",
-    "curves.band": "Band",
-    "curves.fit": "CurveFit",
+    "curves.fit": "Band CurveFit",
     "curves.residuals": "Bounds",
     "data.ids": "row_types unquoted_types",
+    "data.models": "as_prediction closure_of same_kind",
     "data.parts": "are_rows as_numbers at each_part matched typed types_of",
     "data.scaling": "Moments Scale",
     "learn.check": "GradientCheck",

@@ -1,17 +1,40 @@
-"""Weights and states on disk: an .npz of arrays, and a JSON header that says how they nest."""
+"""`save` and `load` keep weights and states as an .npz, with a JSON header for their nesting."""
 
 import io
 import json
 import os
+import shutil
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from funcnet.files import replacing
 from funcnet.learn.state import State
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.trees import Tree
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """A file to write to, which takes the place of `path` only if all goes well."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Can't save {path}: make the folder {target.parent} first.")
+    draft = target.with_name(f".funcnet-{os.urandom(8).hex()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
 
 VERSION = 1
 _PLAIN = {"none": type(None), "bool": bool, "int": int, "str": str}

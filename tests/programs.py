@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 import funcnet as fn
-from funcnet.symbolic.expression import ordering
+from funcnet.symbolic.expression import lookup
 from funcnet.symbolic.gradient import stop_gradient
 from funcnet.symbolic.tracing.trace import lift
 from funcnet.symbolic.tracing.tracer import traced
@@ -70,8 +70,8 @@ def specials(x):
 
 
 def ordered(x):
-    found = (ordering.searchsorted(lift([-np.inf, 0, 0, 1]), lift(x), k) for k in ("left", "right"))
-    return [*map(traced, (ordering.argsort(lift(x)), *found))]
+    found = (lookup.searchsorted(lift([-np.inf, 0, 0, 1]), lift(x), k) for k in ("left", "right"))
+    return [*map(traced, (lookup.argsort(lift(x)), *found))]
 
 
 LOSS = fn.objective(fn.network(fn.tanh, fn.softmax), *fn.spiral(6), fn.cross_entropy)

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import funcnet as fn
-from funcnet.symbolic.tracing.macros import FUNCTIONS
-from funcnet.symbolic.tracing.ufuncs import UFUNCS
+from funcnet.symbolic.numpy.macros import FUNCTIONS
+from funcnet.symbolic.numpy.ufuncs import UFUNCS
 
 ROOT = Path(__file__).parents[1]
 

@@ -1,1 +1,1 @@
-"""Every check on options, shapes, data and losses, and the guards that wrap the core."""
+"""Checks and conversions of arguments, from which the core's guards are made."""

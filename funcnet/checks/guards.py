@@ -14,7 +14,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
-from funcnet.symbolic.tracebacks import shorten_traceback
+from funcnet.symbolic.errors import shorten_traceback
 from funcnet.symbolic.tracing.tracer import is_traced
 
 Function: TypeAlias = Callable[[Any], Any]

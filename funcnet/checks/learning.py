@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from toolz import compose_left, concat, partition_all
 
-from funcnet.checks.data import checked_weights, columns_known_to, examples, weights_of
 from funcnet.checks.guards import (
     Check,
     Function,
@@ -21,10 +20,11 @@ from funcnet.checks.guards import (
     real_number,
     whole_number,
 )
-from funcnet.checks.ids import quoted_model, weights_in
-from funcnet.checks.models import check_learns, same_kind
-from funcnet.checks.parts import dataset, in_known_order
-from funcnet.checks.shapes import check_last_layer, check_model
+from funcnet.checks.networks import check_last_layer, check_model
+from funcnet.data.ids import quoted_model, weights_in
+from funcnet.data.models import check_learns, same_kind
+from funcnet.data.parts import dataset, in_known_order
+from funcnet.data.tables import checked_weights, columns_known_to, examples, weights_of
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import DOUBLE, Array
 from funcnet.symbolic.numbers import as_floats, as_number, flatten

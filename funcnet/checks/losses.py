@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from funcnet.checks.guards import function
-from funcnet.checks.models import DICT_ADVICE
-from funcnet.checks.parts import Rows, at, count_of, each_part, typed, types_of
 from funcnet.checks.targets import as_vector
+from funcnet.data.models import DICT_ADVICE
+from funcnet.data.parts import Rows, at, count_of, each_part, typed, types_of
 from funcnet.symbolic.errors import CheckError, TraceError
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, walk

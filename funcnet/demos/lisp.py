@@ -10,7 +10,7 @@ import numpy as np
 
 import funcnet as fn
 from funcnet.demos.talk import Talk, say
-from funcnet.native import listing
+from funcnet.native import compiled
 from funcnet.present.terminal import in_columns
 
 WEIGHTS = (0.5, -1.0, 2.0, 0.25)
@@ -47,7 +47,7 @@ def differentiate(softer: Any) -> None:
 
 
 def instructions(native: Any) -> str:
-    return in_columns(listing.instructions(native))
+    return in_columns(compiled.instructions(native))
 
 
 def as_machine_code(neuron: Any) -> None:

@@ -10,18 +10,25 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from funcnet.checks.data import in_order
+from funcnet.data.scaling import Moments, check_size, moments_of, scale_of
+from funcnet.data.tables import in_order
 from funcnet.estimators.parameters import Parameters, check_parameters, hidden_sizes
 from funcnet.estimators.recipes import glorot_weights, model_of
-from funcnet.estimators.scaling import drawn_in, folded, unfolded, unscaled
 from funcnet.estimators.solvers import Task, batch_size_of, by_epochs, by_lbfgs, starting_point
-from funcnet.estimators.tables import check_unmasked, checked_examples, checked_inputs
-from funcnet.fitting.arguments import normalized_weights
-from funcnet.fitting.scaling import Moments, check_size, moments_of, scale_of
+from funcnet.estimators.tables import (
+    check_unmasked,
+    checked_examples,
+    checked_inputs,
+    drawn_in,
+    folded,
+    unfolded,
+    unscaled,
+)
+from funcnet.fitting.runs import normalized_weights
 from funcnet.learn.state import State
+from funcnet.symbolic.errors import with_short_traceback
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.tracebacks import with_short_traceback
-from funcnet.symbolic.tracing.frames import columns_of
+from funcnet.symbolic.tracing.rows import columns_of
 from funcnet.symbolic.trees import leaves
 
 ALL_IN_Y = object()  # as `classes`: just those that the targets hold

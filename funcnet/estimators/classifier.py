@@ -9,11 +9,11 @@ from sklearn.utils import column_or_1d, compute_sample_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import type_of_target
 
+from funcnet.data.scaling import Scale
 from funcnet.estimators.base import ALL_IN_Y, NetEstimator, can_go_by_epochs
 from funcnet.estimators.tables import CheckedScore
-from funcnet.fitting.scaling import Scale
+from funcnet.symbolic.errors import with_short_traceback
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.tracebacks import with_short_traceback
 
 
 @dataclass(eq=False, repr=False)

@@ -1,4 +1,4 @@
-"""scikit-learn's network, penalty and optimizers, as the closures that `fit` takes."""
+"""These are scikit-learn's network, penalty and optimizers, as the closures that `fit` takes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 from toolz import compose_left
 
 from funcnet.estimators.parameters import ACTIVATIONS
-from funcnet.fitting.recipe import Recipe
+from funcnet.fitting.quoting import Recipe
 from funcnet.fitting.runs import Trainer
 from funcnet.learn.optimizers import Optimizer, adam
 from funcnet.nets.activations import softmax

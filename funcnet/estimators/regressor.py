@@ -9,11 +9,11 @@ from sklearn.metrics import r2_score
 from sklearn.utils.metaestimators import available_if
 
 from funcnet.checks.targets import as_vector
+from funcnet.data.scaling import Moments, Scale, check_size, scale_of
 from funcnet.estimators.base import NetEstimator, can_go_by_epochs
 from funcnet.estimators.tables import CheckedScore
-from funcnet.fitting.scaling import Moments, Scale, check_size, scale_of
+from funcnet.symbolic.errors import with_short_traceback
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.tracebacks import with_short_traceback
 
 
 @dataclass(eq=False, repr=False)

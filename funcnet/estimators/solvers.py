@@ -12,11 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from funcnet.estimators.recipes import InverseScaling, trainer_of
-from funcnet.fitting.arguments import normalized_weights
-from funcnet.fitting.batches import steps_per_epoch
-from funcnet.fitting.runs import Run, check_weighable
+from funcnet.fitting.epochs import steps_per_epoch
+from funcnet.fitting.runs import Run, check_weighable, normalized_weights
 from funcnet.fitting.states import Verdict
-from funcnet.fitting.stopping import Stopping
+from funcnet.fitting.validation import Stopping
 from funcnet.learn.state import State, changed, starting_state
 from funcnet.native.compiled import fastest
 from funcnet.nets.losses import Loss

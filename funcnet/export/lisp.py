@@ -8,14 +8,12 @@ from hashlib import sha256
 from importlib.resources import files
 from textwrap import fill
 
-from funcnet.export.program import Exportable, check_known
-from funcnet.export.rewriting import rewritten
+from funcnet.export.exportable import Exportable, check_known, rewritten
 from funcnet.symbolic.expression.nodes import Node
 from funcnet.symbolic.expression.special import SPECIAL, approximated
 from funcnet.symbolic.expression.views import full
-from funcnet.symbolic.lisp import atoms
-from funcnet.symbolic.lisp.atoms import Form
-from funcnet.symbolic.lisp.printer import printed
+from funcnet.symbolic.lisp import printer
+from funcnet.symbolic.lisp.printer import Form, printed
 from funcnet.symbolic.lisp.table import NOTATIONS
 from funcnet.symbolic.trees import Structure
 
@@ -54,7 +52,7 @@ def source(program: Exportable) -> str:
     forms = [_predict(program)]
     for name in ("columns", "classes"):
         values = program.facts().get(name, ())
-        forms.append(("defparameter", f"cl-user::*{name}*", ("list", *map(atoms.key, values))))
+        forms.append(("defparameter", f"cl-user::*{name}*", ("list", *map(printer.key, values))))
     forms = list(map(_portable, forms))
     symbols = {x for form in forms for x in _symbols(form)}
     needed = _needed({*symbols, *(f"%{x}" for x in symbols)})
@@ -97,8 +95,8 @@ def _checked(form: Form, structure: Structure, variables: Iterator[Node]) -> For
     """An argument as a tree of arrays, of the quoted shapes."""
     if structure is None:
         node = next(variables)
-        return "checked", form, atoms.quoted(node.shape), *_KINDS[node.dtype.kind]
-    pairs = zip(map(atoms.key, structure.keys), structure.children, strict=True)
+        return "checked", form, printer.quoted(node.shape), *_KINDS[node.dtype.kind]
+    pairs = zip(map(printer.key, structure.keys), structure.children, strict=True)
     if structure.kind is dict:
         entries = ((key, _checked(("entry", form, key), x, variables)) for key, x in pairs)
         return "dict", *(part for entry in entries for part in entry)
@@ -109,8 +107,8 @@ def _checked(form: Form, structure: Structure, variables: Iterator[Node]) -> For
 
 def _portable(form: Form) -> Form:
     """The same form in ASCII, with nothing for a compiler to warn of."""
-    if atoms.is_text(form):
-        return atoms.text(atoms.string_of(form), ascii_only=True)
+    if printer.is_text(form):
+        return printer.text(printer.string_of(form), ascii_only=True)
     if not isinstance(form, tuple):
         return form
     match form:

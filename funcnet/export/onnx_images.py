@@ -7,7 +7,7 @@ is put between two transpositions, which then cancel from layer to layer.
 import math
 from itertools import product
 
-from funcnet.export.rewriting import Rule, is_product, joining_axis
+from funcnet.export.exportable import Rule, is_product, joining_axis
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE, is_nan, where
 from funcnet.symbolic.expression.nodes import SINGLE, Node, cast, make
 from funcnet.symbolic.expression.views import Region, reshape, transpose, whole

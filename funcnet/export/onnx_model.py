@@ -4,10 +4,15 @@ import json
 from collections.abc import Mapping
 
 from funcnet.export import onnx_arrays, onnx_images, onnx_numbers
-from funcnet.export.onnx_graph import Graph, declared, onnx
-from funcnet.export.onnx_table import TABLE
-from funcnet.export.program import Exportable, check_known
-from funcnet.export.rewriting import namer, over_rows, rewritten, with_bias
+from funcnet.export.exportable import (
+    Exportable,
+    check_known,
+    namer,
+    over_rows,
+    rewritten,
+    with_bias,
+)
+from funcnet.export.onnx_table import TABLE, Graph, declared, onnx
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.loop import loop_of
 from funcnet.symbolic.expression.nodes import BOOL, INT, Array, Node, Nodes, walk

@@ -11,7 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.export.program import Exportable, check_known
+from funcnet.export.exportable import (
+    Exportable,
+    check_known,
+    namer,
+    over_rows,
+    rewritten,
+    with_bias,
+)
 from funcnet.export.python_table import (
     HELPERS,
     OPERATORS,
@@ -22,7 +29,6 @@ from funcnet.export.python_table import (
     tuple_of,
     type_of,
 )
-from funcnet.export.rewriting import namer, over_rows, rewritten, with_bias
 from funcnet.symbolic.expression.loop import everywhere, loop_of
 from funcnet.symbolic.expression.nodes import SINGLE, Array, Node, Nodes, make, variable, walk
 from funcnet.symbolic.expression.special import SPECIAL, approximated

@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from string import ascii_letters
 
-from funcnet.export.program import reason_for
-from funcnet.export.rewriting import is_product, joining_axis, per_row
+from funcnet.export.exportable import is_product, joining_axis, per_row, reason_for
 from funcnet.symbolic.expression.elementwise import MIXERS, STRIDE
 from funcnet.symbolic.expression.nodes import BOOL, DType, Node, Shape
 from funcnet.symbolic.expression.reductions import sum_type

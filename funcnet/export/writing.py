@@ -4,7 +4,7 @@ import os
 from importlib import import_module
 from typing import Any
 
-from funcnet.symbolic.tracebacks import with_short_traceback
+from funcnet.symbolic.errors import with_short_traceback
 from funcnet.symbolic.trees import Tree
 
 # For each suffix, the module whose `source` gives a program's text or bytes.
@@ -24,8 +24,8 @@ def export(f: Any, path: str | os.PathLike[str], *example_args: Tree) -> None:
     >>> print(run_path("line.py")["predict"](3, k=2))
     7.0
     """
-    from funcnet.export.models import exportable
-    from funcnet.files import replacing
+    from funcnet.export.exportable import exportable
+    from funcnet.storage import replacing
 
     if (suffix := os.path.splitext(path)[1].lower()) not in _LANGUAGES:
         raise ValueError(

@@ -1,1 +1,1 @@
-"""`fit`, `training` and `least_squares`: batches, epochs, early stopping and progress."""
+"""`fit` and `training`: batches, epochs, early stopping and progress."""

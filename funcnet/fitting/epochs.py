@@ -1,4 +1,4 @@
-"""Running the quoted step: many epochs to a native call, twenty calls to a second."""
+"""This shuffles the rows into batches, and runs the step for many epochs in each native call."""
 
 import math
 import time
@@ -9,17 +9,58 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funcnet.fitting.batches import batches, steps_per_epoch
 from funcnet.fitting.quoting import QuotedStep, carried_by
 from funcnet.fitting.states import Epochs
 from funcnet.learn.convergence import divergence, is_bounded
 from funcnet.learn.state import State, changed
-from funcnet.native.choice import is_worth_compiling, work_of
-from funcnet.native.machine import Options
-from funcnet.native.scan import Advance, evaluated_steps_of, native_steps
-from funcnet.native.snapshots import Snapshots
-from funcnet.symbolic.expression.nodes import Array, Nodes, walk
+from funcnet.native.compiled import is_worth_compiling, work_of
+from funcnet.native.run.machine import Options, Snapshots
+from funcnet.native.run.runtime import runtime
+from funcnet.native.run.steps import Advance, evaluated_steps_of, native_steps
+from funcnet.symbolic.expression.nodes import INT, Array, Nodes, walk
 from funcnet.symbolic.trees import leaves
+
+_SHUFFLED_TOGETHER = 1 << 15  # rows: short epochs are shuffled many at a time
+
+
+def steps_per_epoch(rows: int, size: int) -> int:
+    return -(-rows // size)
+
+
+def batches(rows: int, size: int, seed: int | None, epoch: int) -> Callable[[int], Array]:
+    """A closure that gives the row numbers for each of the next so many steps, from `epoch` on.
+
+    An epoch's order depends only on the seed and the epoch's number; with no seed, it is the rows'
+    own. Its last batch is topped up from its first, so that one compiled step serves every batch.
+    Each call writes over the last one's result, since fresh memory costs more than the shuffle.
+    """
+    blocks = _shuffled(rows, size, seed, epoch)
+    waiting = room = np.zeros((0, size), INT)
+
+    def following(steps: int) -> Array:
+        nonlocal waiting, room
+        room, have = room if steps <= len(room) else np.empty((steps, size), INT), 0
+        while have < steps:
+            waiting = waiting if len(waiting) else next(blocks)
+            part, waiting = waiting[: steps - have], waiting[steps - have :]
+            room[have : (have := have + len(part))] = part
+        return room[:steps]
+
+    return following if size < rows else lambda steps: np.zeros((steps, 0), int)
+
+
+def _shuffled(rows: int, size: int, seed: int | None, epoch: int) -> Iterator[Array]:
+    together, length = 1 + _SHUFFLED_TOGETHER // (rows + 100), steps_per_epoch(rows, size) * size
+    for block in count(epoch // together):
+        if seed is None:
+            orders = np.tile(np.arange(length), (together, 1))
+        else:
+            state = np.random.SFC64([seed, block]).state["state"]["state"]
+            orders = np.empty((together, length), INT)
+            runtime().shuffle(state.ctypes.data, orders.ctypes.data, rows, length, together)
+        orders[:, rows:] = orders[:, : length - rows]
+        yield orders[max(0, epoch - block * together) :].reshape(-1, size)
+
 
 _LONGEST_CALL = 0.05  # seconds, so that Ctrl-C and the progress bar get their turn
 _MOST_BYTES = 1 << 21  # of row numbers, or of snapshots, in one call

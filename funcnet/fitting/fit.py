@@ -1,5 +1,7 @@
-"""`fit` and `training`: backpropagation on any closure, compiled to one native loop."""
+"""`fit` and `training` run backpropagation on any closure, compiled to one native loop."""
 
+import sys
+import time
 from array import array
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -8,19 +10,17 @@ from typing import Any
 import numpy as np
 
 from funcnet.checks.guards import guard_keywords, whole_number
-from funcnet.fitting.arguments import SLIPS
-from funcnet.fitting.progress import progress_bar
-from funcnet.fitting.recipe import Recipe
-from funcnet.fitting.runs import Run, Trainer
+from funcnet.fitting.quoting import Recipe
+from funcnet.fitting.runs import SLIPS, Run, Trainer
 from funcnet.fitting.states import Epochs
-from funcnet.fitting.stopping import Stopping
+from funcnet.fitting.validation import Stopping
 from funcnet.learn.optimizers import Optimizer, adam
 from funcnet.learn.results import Fit, own_copy, predictor
 from funcnet.learn.state import State
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.nets.neurons import Model
+from funcnet.symbolic.errors import scoped, with_short_traceback
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.trees import Tree
 
 _ADAM = adam()
@@ -145,3 +145,33 @@ def training(
     )
     run.check_values()
     return chain.from_iterable(map(Epochs.states, run.blocks(None, every_state=True)))
+
+
+_LONG = 1.0  # seconds before a bar that nobody asked for appears
+
+
+@scoped
+def progress_bar(epochs: int, wanted: bool | None) -> Iterator[Callable[[int, float], None]]:
+    """Gives `advance(epochs, loss)`. The bar is drawn, and tqdm imported, only when it is due."""
+    if wanted not in (None, True, False):
+        raise ValueError(f"Expected progress to be True, False or None, not {wanted!r}.")
+    watched = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+    due = 0.0 if wanted else time.monotonic() + _LONG if watched and wanted is None else None
+    bar: Any = None
+    done = 0
+
+    def advance(more: int, loss: float) -> None:
+        nonlocal bar, done, due
+        done += more
+        if due is not None and (time.monotonic() >= due or (bar is not None and done == epochs)):
+            from tqdm.auto import tqdm
+
+            bar = tqdm(total=epochs, initial=done, unit="epoch") if bar is None else bar
+            bar.n, due = done, time.monotonic() + 0.1
+            bar.set_postfix(loss=f"{loss:.4g}")
+
+    try:
+        yield advance
+    finally:
+        if bar is not None:
+            bar.close()

@@ -1,37 +1,62 @@
-"""The training step as an expression, with a name for each of its variables."""
+"""This traces the training step, once for each combination of model, loss and optimizer."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.checks.ids import quoted_model, types_in, weights_in
-from funcnet.checks.models import check_learns
-from funcnet.checks.parts import Tables, at, count_of, each_part, types_of
 from funcnet.checks.targets import as_vector
-from funcnet.fitting.keys import function_key, loss_key
-from funcnet.fitting.recipe import Recipe
+from funcnet.data.ids import quoted_model, types_in, weights_in
+from funcnet.data.models import check_learns
+from funcnet.data.parts import Rows, Tables, at, count_of, each_part, types_of
+from funcnet.learn.objective import error_of, is_built_in
 from funcnet.learn.optimizers import BuiltIn, Optimizer
 from funcnet.learn.state import State
-from funcnet.learn.step import StepState
-from funcnet.native.scan import StepLoop
+from funcnet.learn.step import Stepper, StepState, clipped, stepper
+from funcnet.native.run.steps import StepLoop
 from funcnet.nets.losses import Loss
+from funcnet.nets.neurons import Model
 from funcnet.symbolic.expression.evaluate import evaluate
-from funcnet.symbolic.expression.nodes import (
-    INT,
-    Array,
-    DType,
-    Node,
-    Nodes,
-    Pairs,
-)
+from funcnet.symbolic.expression.nodes import INT, Array, DType, Node, Nodes, Pairs
 from funcnet.symbolic.numbers import precision_of
-from funcnet.symbolic.quote import Expression, record
-from funcnet.symbolic.reuse import UNKNOWN, kinds_of, reused
+from funcnet.symbolic.quote import UNKNOWN, Expression, kinds_of, record, reused
 from funcnet.symbolic.tracing.trace import blank
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves, map_leaves
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: Model
+    loss: Loss
+    optimizer: Optimizer
+    penalty: Callable[[Any], Array | float] | None = None
+    clip: float | None = None
+
+    def batch_loss(
+        self, weights: Tree, x: Rows, y: "Rows | None", sample_weight: Array | None = None
+    ) -> Array:
+        value = error_of(self.model, self.loss, weights, x, y, sample_weight=sample_weight)
+        return value + self.penalty(weights) if self.penalty else value
+
+    def stepper(self, f: Callable[..., Any]) -> Stepper:
+        if self.clip is None:
+            return stepper(f, self.optimizer)
+        return stepper(f, self.optimizer, partial(clipped, self.clip))
+
+
+def function_key(f: Callable[..., Any], examples: tuple[Any, ...], dtype: DType) -> Hashable:
+    """What `f` computes from such arguments. Outside a step, its random numbers don't show."""
+    try:
+        quoted = record(f, examples, dtype, abstract=True)
+    except Exception:  # it will fail where it is used too, and be explained there
+        return UNKNOWN
+    return UNKNOWN if quoted.draws else quoted.key()
+
+
+def loss_key(loss: Loss, examples: Callable[[], tuple[Any, Any]], dtype: DType) -> Hashable:
+    return loss if is_built_in(loss) else function_key(loss, examples(), dtype)
 
 
 class Trained(NamedTuple):

@@ -1,9 +1,4 @@
-"""A training run: what `fit`, `training` and the estimators all go through.
-
-trainer = Trainer(Recipe(model, loss, optimizer))
-run = trainer.run(state, x, y, batch_size=200, shuffle=False, stopping=Stopping(...))
-for block in run.blocks(100, every_state=False): ...
-"""
+"""A run is what `fit`, `training` and the estimators share: checked arguments and a quoted step."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -14,28 +9,98 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.checks.data import columns_known_to
-from funcnet.checks.guards import whole_number
-from funcnet.checks.ids import check_ids
+from funcnet.checks.guards import function, real_number, whole_number
 from funcnet.checks.losses import check_has_targets, check_mean_over_rows, check_values
-from funcnet.checks.parts import Dataset, Rows, Tables, count_of, dataset, each_part, named
-from funcnet.fitting import sample
-from funcnet.fitting.arguments import check_options, held_out_rows, tables_of
+from funcnet.data.ids import check_ids
+from funcnet.data.parts import (
+    Dataset,
+    Rows,
+    Tables,
+    count_of,
+    dataset,
+    each_part,
+    matched,
+    named,
+    shapes_of,
+)
+from funcnet.data.tables import check_counts, columns_known_to, finite_rows
+from funcnet.fitting import validation
 from funcnet.fitting.epochs import TrainingLoop, epochs_of
-from funcnet.fitting.quoting import QuotedStep, quoted_recipe
-from funcnet.fitting.recipe import Recipe
+from funcnet.fitting.quoting import QuotedStep, Recipe, quoted_recipe
 from funcnet.fitting.states import Epochs
-from funcnet.fitting.stopping import Stopping, judged
-from funcnet.fitting.validation import Validator, validator
+from funcnet.fitting.validation import Stopping, Validator, judged, validator
 from funcnet.learn.convergence import ENDED_BADLY, divergence, is_bounded
 from funcnet.learn.objective import is_built_in, loss_of, row_losses
 from funcnet.learn.state import State, starting_state, trained_on
 from funcnet.nets.losses import Loss, mean_squared_error
+from funcnet.symbolic.expression.nodes import Array, DType
 from funcnet.symbolic.numbers import precision_of
-from funcnet.symbolic.quote import Expression
-from funcnet.symbolic.reuse import kinds_of
-from funcnet.symbolic.tracing.frames import check_aligned, reading_frames
+from funcnet.symbolic.quote import Expression, kinds_of
+from funcnet.symbolic.tracing.rows import check_aligned, reading_frames
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
+
+# What other trainers and libraries call these options, and what to write here.
+SLIPS = {
+    **dict.fromkeys(("learning_rate", "lr", "rate"), "optimizer=adam({0}), or optimizer=sgd({0})"),
+    "momentum": "optimizer=sgd(momentum={})",
+    "weight_decay": "optimizer=adam(weight_decay={})",
+    "dropout": "compose_left(relu, dropout({})) as an activation of the model",
+    "validation_data": "validation=(inputs, targets)",
+    "random_state": "seed={}",
+    **dict.fromkeys(("epochs", "max_steps", "max_iter", "steps"), "fit(..., epochs={})"),
+    **dict.fromkeys(("verbose", "progress"), "fit(..., progress=True)"),
+}
+
+
+def check_options(recipe: Recipe, stopping: Stopping, validation: Any) -> None:
+    function("model", recipe.model, "make_neuron")
+    function("loss", recipe.loss, "mean_squared_error")
+    if recipe.penalty is not None:
+        function("penalty", recipe.penalty, "lambda w: 0.01 * np.sum(w**2)")
+    if recipe.clip is not None:
+        real_number("clip", recipe.clip, strict=True)
+    if stopping.patience is not None:
+        whole_number("patience", stopping.patience)
+    if stopping.patience and validation is None and not stopping.score:
+        raise ValueError("patience needs held-out rows to judge by. Pass validation=(x, y) too.")
+
+
+def tables_of(data: Dataset, sample_weight: Any) -> Tables:
+    if sample_weight is not None:
+        weights = normalized_weights(sample_weight, leaves(data.inputs)[0])
+        if weights.min() < weights.max():
+            return Tables(data.inputs, data.targets, weights)
+    return Tables(data.inputs, data.targets, None)
+
+
+def normalized_weights(sample_weight: Any, inputs: Array) -> Array:
+    """Sample weights with a mean of 1, so that a batch's weighted loss estimates the whole's."""
+    given = finite_rows("sample_weight", sample_weight)
+    check_counts(inputs, given, "sample_weight")
+    if given.size != len(given) or given.min() < 0 or not given.any():
+        raise ValueError(
+            f"Expected sample_weight as one number for each row, none negative and not all zero, "
+            f"but got shape {given.shape}, from {given.min()} to {given.max()}."
+        )
+    weights: Array = given.reshape(-1) / given.mean(dtype=float)
+    return weights
+
+
+def held_out_rows(validation: Any, data: Dataset, dtype: DType) -> Dataset:
+    if not isinstance(validation, (tuple, list)) or len(validation) != 2:
+        raise TypeError(
+            f"Expected validation=(inputs, targets), not a {type(validation).__name__}."
+        )
+    inputs, targets = map(matched, ("validation inputs", "validation targets"), validation, data)
+    held_out = dataset(inputs, targets, dtype, "validation ", data.columns)
+    wanted, came = (named("inputs", shapes_of(rows.inputs)) for rows in (data, held_out))
+    for name in (name for name in wanted if came[name] != wanted[name]):
+        raise ValueError(
+            f"Expected validation rows of shape {wanted[name]}, as in training, but got "
+            f"{came[name]} in {name}. Give both the same columns."
+        )
+    return held_out
+
 
 _NEVER = Stopping()
 
@@ -59,7 +124,7 @@ class Run(NamedTuple):
 
     def check_values(self) -> None:
         """Show the loss all the targets, as plain numbers."""
-        predict = partial(sample.predicted, self.prediction, self.loop.start.weights)
+        predict = partial(validation.predicted, self.prediction, self.loop.start.weights)
         for rows in filter(None, (self.data, self.held_out)):
             if rows.targets is not None:
                 check_values(self.recipe.loss, predict, rows.inputs, rows.targets)
@@ -139,7 +204,7 @@ class Trainer:
         inputs, targets, sample_weight = tables
         check_ids(prediction, inputs, name)
         if sample_weight is not None and targets is not None and prediction not in self.weighable:
-            predict = partial(sample.predicted, prediction, start.weights)
+            predict = partial(validation.predicted, prediction, start.weights)
             check_weighable(self.recipe.loss, predict, inputs, targets)
             self.weighable.add(prediction)
 

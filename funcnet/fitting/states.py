@@ -8,7 +8,7 @@ from itertools import repeat
 from typing import Any, NamedTuple
 
 from funcnet.learn.state import State, changed
-from funcnet.native.snapshots import Field, Snapshots
+from funcnet.native.run.machine import Field, Snapshots
 from funcnet.symbolic.expression.evaluate import as_result
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.trees import Structure, Tree, assemble_tree, leaves, structure_of

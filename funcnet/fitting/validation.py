@@ -1,29 +1,57 @@
-"""The loss on held-out rows. The model may see them in parts, but the loss sees all at once."""
+"""This runs the model outside training, on held-out rows or a sample, and stops a run early."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from itertools import repeat
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial
+from itertools import count, repeat
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from funcnet.checks.ids import example_in, weights_in
-from funcnet.checks.parts import Tables, count_of, typed, types_of
+from funcnet.data.ids import example_in, weights_in
+from funcnet.data.parts import Rows, Tables, count_of, typed, types_of
 from funcnet.fitting.epochs import power_of_two
 from funcnet.fitting.quoting import blank_batch, key_of_loss
+from funcnet.fitting.states import Epochs, Verdict
 from funcnet.learn.objective import loss_of
-from funcnet.native.choice import work_of
-from funcnet.native.compiled import fastest
-from funcnet.native.rows import width_of
+from funcnet.learn.state import State
+from funcnet.native.compiled import fastest, work_of
+from funcnet.native.run.rows import batched, width_of
 from funcnet.nets.losses import Loss
-from funcnet.symbolic.expression.nodes import Array, DType, Node, Nodes, walk, with_args
+from funcnet.symbolic.expression.evaluate import evaluate
+from funcnet.symbolic.expression.nodes import Array, DType, Node, Nodes, rewrite, walk, with_args
+from funcnet.symbolic.expression.primitives import StandIn, call
+from funcnet.symbolic.expression.reductions import contractor, label_sizes
 from funcnet.symbolic.loops import scan
 from funcnet.symbolic.mapcar import all_rows
-from funcnet.symbolic.quote import Expression, record, simplified
-from funcnet.symbolic.reuse import kinds_of, reused
+from funcnet.symbolic.quote import Expression, kinds_of, record, reused, simplified
 from funcnet.symbolic.tracing.trace import blank, current, lift
 from funcnet.symbolic.tracing.tracer import Tracer
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves
+
+_LARGE = 1 << 18  # multiply-adds, above which BLAS may use threads
+
+
+def predicted(f: Expression, weights: Tree, rows: Rows) -> Tree:
+    outputs, stacks = batched(f.outputs, example_in(f), count_of(rows))
+    given = zip((*weights_in(f), *stacks), leaves((weights, rows)), strict=True)
+    known = {x: np.asarray(value, x.dtype) for x, value in given}
+    return assemble_tree(f.result, evaluate(_without_blas(outputs), f.captured | known))
+
+
+@lru_cache(maxsize=64)
+def _without_blas(outputs: Nodes) -> Nodes:
+    def plain(node: Node) -> Node:
+        if node.op != "contract" or math.prod(label_sizes(node).values()) <= _LARGE:
+            return node
+        return call(StandIn(_by_einsum, (node,)), node.args, node.shape, node.dtype)
+
+    return rewrite(outputs, plain)
+
+
+def _by_einsum(contraction: Node, a: Array, b: Array) -> Array:
+    return contractor(contraction, partial(np.einsum, "sij,sjk->sik"))(a, b)
+
 
 _PART = 1 << 20  # numbers in the model's widest array, over the rows of one part
 _NEVER_HEADS = ("contract", "variable", "last", "tape")
@@ -158,3 +186,69 @@ def _blanks(nodes: Sequence[Node], rows: int) -> list[Array]:
 
 def _padded(stack: Array, length: int) -> Array:
     return stack if len(stack) == length else stack[np.arange(length) % len(stack)]
+
+
+class Stopping(NamedTuple):
+    """Stop once `patience` epochs in a row have beaten the best by no more than `tol`.
+
+    `score(training loss, predictions for the validation rows or None)` is higher for a better
+    epoch. Without it, the score is minus the validation loss.
+
+    A `State` holds the best so far, with minus its score as `best_loss`, and counts patience from
+    `best_epoch`. To forget the best, go on from a state whose `best_weights` are None.
+    """
+
+    patience: int | None = None
+    tol: float = 0.0
+    score: Callable[[float, Any], float] | None = None
+
+
+def judged(
+    start: State,
+    blocks: Iterable[Epochs],
+    validate: Validator | None,
+    stopping: Stopping,
+    *,
+    every_state: bool,
+) -> Iterator[Epochs]:
+    """The epochs until patience runs out, with a verdict on each, or on the last of each block.
+
+    With a score, each has a verdict, but only those have the best weights.
+    """
+    best, least = start.best_weights, _least_loss(start, validate, stopping)
+    best_epoch = last_gain = start.epoch if best is None else start.best_epoch
+    patience, tol, score = stopping.patience or math.inf, stopping.tol, stopping.score
+    for block in blocks:
+        verdicts, held_out = list[Verdict](), list[float]()
+        first = block.last - len(block.losses) + 1
+        weights_after = block.weights_after()
+        measured = validate(block.weights()) if validate else repeat((math.nan, None))
+        for epoch, training_loss, (validation_loss, predicted) in zip(
+            count(first), block.losses.tolist(), measured
+        ):
+            held_out.append(validation_loss)
+            loss = -score(training_loss, predicted) if score else validation_loss
+            if loss < least or math.isnan(least):
+                last_gain = last_gain if loss >= least - tol else epoch
+                best, least, best_epoch = None, loss, epoch
+            over = epoch - last_gain >= patience
+            is_shown = every_state or over or epoch == block.last
+            if is_shown and best is None:
+                best = weights_after(best_epoch)
+            if is_shown or score:
+                reported = validation_loss if validate else None
+                verdicts.append(Verdict(reported, best, least, best_epoch, -loss, over))
+            if over:
+                yield block.up_to(epoch)._replace(verdicts=verdicts, validation_losses=held_out)
+                return
+        yield block._replace(verdicts=verdicts, validation_losses=held_out)
+
+
+def _least_loss(start: State, validate: Validator | None, stopping: Stopping) -> float:
+    """A validation loss is taken afresh, in case these are other rows than the best won on."""
+    if start.best_weights is None or start.best_loss is None:
+        return math.nan  # which any loss replaces
+    if stopping.score or not validate:
+        return start.best_loss
+    ((loss, _),) = validate([np.asarray(leaf)[None] for leaf in leaves(start.best_weights)])
+    return loss

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.ids import (
+from funcnet.data.ids import (
     check_ids,
     checked_whole,
     quoted_model,
@@ -15,8 +15,8 @@ from funcnet.checks.ids import (
     types_in,
     unquoted_types,
 )
-from funcnet.checks.models import closure_of
-from funcnet.checks.parts import (
+from funcnet.data.models import closure_of
+from funcnet.data.parts import (
     Columns,
     Dataset,
     Names,
@@ -28,9 +28,8 @@ from funcnet.checks.parts import (
     typed,
 )
 from funcnet.learn.state import State
-from funcnet.native.choice import usual_calls
-from funcnet.native.compiled import fastest
-from funcnet.native.rows import map_rows
+from funcnet.native.compiled import fastest, usual_calls
+from funcnet.native.run.rows import map_rows
 from funcnet.nets.neurons import Closure, Model
 from funcnet.pickles import stored_by_fields
 from funcnet.released import migrate, migrated_predict
@@ -39,7 +38,7 @@ from funcnet.symbolic.expression.nodes import DOUBLE, Array, DType
 from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.quote import Expression
-from funcnet.symbolic.tracing.frames import frames_in_use
+from funcnet.symbolic.tracing.rows import frames_in_use
 from funcnet.symbolic.tracing.tracer import is_traced
 from funcnet.symbolic.trees import Tree, leaves, map_leaves
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.data import checked_weights
 from funcnet.checks.learning import optimizer_record
-from funcnet.checks.models import same_kind
-from funcnet.checks.parts import Dataset, Names
+from funcnet.data.models import same_kind
+from funcnet.data.parts import Dataset, Names
+from funcnet.data.tables import checked_weights
 from funcnet.learn.optimizers import Optimizer
 from funcnet.pickles import stored_by_fields
 from funcnet.symbolic.numbers import as_floats, precision_of

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.ids import holds_large
-from funcnet.checks.rounding import harmed_by_rounding
+from funcnet.data.ids import harmed_by_rounding, holds_large
 from funcnet.symbolic.expression.nodes import DOUBLE, INT, SINGLE, Array, DType, Node, cast
 from funcnet.symbolic.numbers import precision_of
 from funcnet.symbolic.tracing.calls import Scope, call, tracers

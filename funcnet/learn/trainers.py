@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 from toolz import compose_left, pipe
 
-from funcnet.checks.data import checked_weights
 from funcnet.checks.guards import Function, guard
 from funcnet.checks.learning import DESCENDING, SEARCHING, flat_slopes, low_and_high, trainable
-from funcnet.checks.parts import dataset
+from funcnet.data.parts import dataset
+from funcnet.data.tables import checked_weights
+from funcnet.learn.blocks import History, in_blocks, sped_up
 from funcnet.learn.descent import gradient_descent
 from funcnet.learn.objective import objective
 from funcnet.learn.results import Fit, predictor
 from funcnet.learn.search import random_search
 from funcnet.learn.slopes import approx_gradient
-from funcnet.native.objectives import History, in_blocks, sped_up
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.expression.nodes import Array

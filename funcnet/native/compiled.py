@@ -1,4 +1,4 @@
-"""`compiled`: a quoted function as a closure over machine code."""
+"""`compiled` quotes a function, and returns a closure over its machine code."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -8,18 +8,64 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.native.choice import is_worth_compiling
-from funcnet.native.machine import Options, build
-from funcnet.native.runner import Runner, borrowed
+from funcnet.native.plan.schedule import plan
+from funcnet.native.run.machine import Options, build, lowered
+from funcnet.native.run.runner import Runner, borrowed
+from funcnet.native.run.runtime import assembly, host
 from funcnet.pickles import stored_call
+from funcnet.symbolic.errors import scoped, shorten_traceback, warn_user, with_short_traceback
 from funcnet.symbolic.expression.evaluate import as_result, evaluate
+from funcnet.symbolic.expression.loop import everywhere
 from funcnet.symbolic.expression.nodes import Array, Nodes
+from funcnet.symbolic.expression.reductions import label_sizes
+from funcnet.symbolic.expression.views import VIEWS
 from funcnet.symbolic.quote import Expression, quote
-from funcnet.symbolic.scopes import scoped
-from funcnet.symbolic.tracebacks import shorten_traceback, with_short_traceback
 from funcnet.symbolic.tracing.trace import active
 from funcnet.symbolic.tracing.tracer import is_traced
 from funcnet.symbolic.trees import Tree, assemble_tree, leaves
+
+MOST_NODES = 50_000  # beyond this, compiling takes longer than most programs would run
+
+# Seconds, measured roughly. Only their ratios matter.
+_TO_START, _TO_COMPILE, _TO_CALL, _TO_COMPUTE = 0.01, 3e-4, 2e-6, 1e-10
+_USUAL_USE = 50_000  # operations
+_CROWDED = 3000  # nodes, at which each takes twice as long to compile
+
+
+def is_worth_compiling(outputs: Nodes, calls: float) -> bool:
+    """Whether so many calls on the evaluator would take longer than compiling does."""
+    nodes, computed, work = _size_of(outputs)
+    compiling = _TO_START + _TO_COMPILE * nodes * (1 + nodes / _CROWDED)
+    pays = calls * (_TO_CALL * computed + _TO_COMPUTE * work) > compiling
+    if pays and nodes > MOST_NODES:
+        warn_user(
+            f"This function unrolls to {nodes:,} operations. funcnet compiles at most "
+            f"{MOST_NODES:,}, so this runs far more slowly. Write its loop with fold or scan."
+        )
+    return pays and nodes <= MOST_NODES
+
+
+def usual_calls(outputs: Nodes) -> float:
+    """Where nothing says how many: people call a small model often, and a large one seldom."""
+    return _USUAL_USE / _size_of(outputs)[0]
+
+
+def work_of(outputs: Nodes) -> int:
+    """Roughly, the multiply-adds that an expression costs."""
+    return int(_size_of(outputs)[2])
+
+
+@lru_cache(maxsize=64)
+def _size_of(outputs: Nodes) -> tuple[int, float, float]:
+    """How many nodes there are, how many are computed in one call, and the work in those."""
+    nodes = list(everywhere(outputs))
+    work = sum(
+        times * (math.prod(label_sizes(node).values()) if node.op == "contract" else 8 * node.size)
+        for node, times in nodes
+        if node.args and node.op not in VIEWS
+    )
+    return len(nodes), sum(times for _, times in nodes), work
+
 
 Caller = Callable[[tuple[Tree, ...]], Tree]
 
@@ -126,3 +172,14 @@ def caller(expression: Expression, runner: Runner) -> Caller:
         return assemble_tree(result, map(as_result, outputs)) if result else as_result(outputs[0])
 
     return call
+
+
+def instructions(closure: Callable[..., Any]) -> list[str]:
+    """Those of each kernel in turn, from the same IR and code generator as the code that runs."""
+    if not isinstance(closure, Native):
+        raise TypeError(f"Expected machine code from compiled, but got {type(closure).__name__}.")
+    quoted, target = closure.expression, closure.options.target or host()
+    roots, _, carried, inputs = lowered(quoted.outputs, quoted.variables, (), ())
+    lines = assembly(plan(roots, carried, inputs, target).text, target).splitlines()
+    # Labels start at the margin, and the assembler's own directives with a dot.
+    return [" ".join(line.split()) for line in lines if line[:1] == "\t" and line[1].isalpha()]

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from funcnet.checks.guards import guard
-from funcnet.checks.shapes import floats, several_scores
+from funcnet.checks.networks import floats, several_scores
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.trees import Nest
 

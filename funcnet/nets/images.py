@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from funcnet.checks.guards import guard, natural, whole_number
-from funcnet.checks.shapes import on_images
+from funcnet.checks.networks import on_images
 from funcnet.nets.neurons import Closure
 from funcnet.symbolic.closures import closure_maker
 from funcnet.symbolic.expression.nodes import Array

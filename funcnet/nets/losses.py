@@ -1,4 +1,4 @@
-"""Losses: how wrong the predictions are, as one number. Each is a mean over the rows."""
+"""A loss says how wrong the predictions are, as one number. Each is a mean over the rows."""
 
 from __future__ import annotations
 
@@ -6,14 +6,48 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from funcnet.checks.guards import guard
-from funcnet.checks.targets import alike, check_distributions, check_probabilities, class_rows
+from funcnet.checks.guards import guard, whole_number
+from funcnet.checks.targets import (
+    alike,
+    as_labels,
+    check_distributions,
+    check_probabilities,
+    checked_labels,
+    class_rows,
+)
 from funcnet.nets.activations import Floats
-from funcnet.nets.labels import one_hot
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats
 from funcnet.symbolic.tracing.tracer import times
+
+
+@guard(checked_labels, classes=whole_number)
+def one_hot(labels: ArrayLike, classes: int) -> Array:
+    """For each of `labels`, a row of `classes` zeros with a 1 at that place.
+
+    >>> one_hot([2, 0], 3)
+    array([[0., 0., 1.],
+           [1., 0., 0.]])
+    """
+    return np.astype(np.expand_dims(labels, -1) == np.arange(classes, dtype=float), float)
+
+
+def accuracy(predicted: ArrayLike, expected: ArrayLike) -> float:
+    """The share of examples whose predicted class is the expected one.
+
+    For each example, `predicted` has a label, a row of probabilities of which the greatest counts,
+    or a single output that is judged at 0.5. `expected` has a label or a one-hot row.
+
+    >>> accuracy([[0.9, 0.1], [0.6, 0.4]], [0, 1])
+    0.5
+    >>> accuracy([0, 2, 1, 1], [0, 2, 1, 2])
+    0.75
+    """
+    chosen, right = as_labels(predicted, expected)
+    return float(np.mean(chosen == right))
+
 
 Loss: TypeAlias = Callable[[Array, Array], Array | Any]  # one number, plain or traced
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from toolz import compose_left
 
 from funcnet.checks.guards import guard, natural
-from funcnet.checks.shapes import (
+from funcnet.checks.networks import (
     activation_function,
     float_type,
     layer_sizes,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from funcnet.checks.guards import guard, real_number
-from funcnet.checks.keys import as_key, as_shape
+from funcnet.checks.networks import as_key, as_shape
 from funcnet.nets.activations import Activation, Floats
 from funcnet.symbolic.closures import closure_maker
 from funcnet.symbolic.expression.nodes import DOUBLE, Array

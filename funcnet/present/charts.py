@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcnet import Step
-from funcnet.present.digits import told_apart
-from funcnet.present.problem import Setup, Weights
-from funcnet.present.regions import COLOURS, Window, classes_of, regions, window_round
+from funcnet.present.sheets import Setup, Weights, told_apart
+from funcnet.present.terminal import COLOURS, Window, classes_of, regions, window_round
 from funcnet.symbolic.expression.nodes import Array
 
 _GRID, _MOST_POINTS = 60, 600

@@ -13,18 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.data import examples
 from funcnet.checks.guards import whole_number
-from funcnet.checks.shapes import check_layers
-from funcnet.files import replacing
+from funcnet.checks.networks import check_layers
+from funcnet.data.tables import examples
 from funcnet.nets.activations import Activation, softmax, tanh
 from funcnet.nets.losses import Loss, cross_entropy
 from funcnet.pickles import stored_by_fields
 from funcnet.present.formulas import formulas
 from funcnet.present.frames import recorded
-from funcnet.present.problem import Setup
+from funcnet.present.sheets import Setup
+from funcnet.storage import replacing
+from funcnet.symbolic.errors import with_short_traceback
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.tracebacks import with_short_traceback
 
 MOST_STEPS, MOST_LAYERS, LONGEST_TITLE = 2000, 100, 500
 _SCRIPTS = "elements.js", "cells.js", "charts.js", "page.js"

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.checks.data import examples, numbers
 from funcnet.checks.guards import import_extra
+from funcnet.data.tables import examples, numbers
 from funcnet.learn.results import Predictor
 from funcnet.learn.state import State
-from funcnet.present.regions import COLOURS, classes_of, regions, window_round
+from funcnet.present.terminal import COLOURS, classes_of, regions, window_round
+from funcnet.symbolic.errors import with_short_traceback
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.mapcar import mapcar
-from funcnet.symbolic.tracebacks import with_short_traceback
 
 _MARKERS = "os^DvP*X<>"
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from funcnet.pickles import stored_call
-from funcnet.symbolic.tracebacks import shorten_traceback
+from funcnet.symbolic.errors import shorten_traceback
 
 Maker = TypeVar("Maker", bound=Callable[..., Any])
 

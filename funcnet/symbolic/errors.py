@@ -1,15 +1,24 @@
-"""Why a function can't be quoted, and which line of it is the cause."""
+"""The errors that tracing raises, and the tracebacks that users see.
 
+A mistake shows the user's lines and the message, without funcnet's frames between them. A fault of
+funcnet's own keeps every frame, and so does any error under `python -X dev`.
+"""
+
+import dis
 import linecache
+import re
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from itertools import takewhile
-from types import FrameType
+from functools import wraps
+from itertools import groupby, takewhile
+from types import FrameType, TracebackType
+from typing import Any, ParamSpec, TypeVar, cast
 
-_OWN = ("symbolic", "native", "checks", "nets", "learn", "fitting")
+_OWN = ("symbolic", "native", "data", "checks", "nets", "learn", "fitting", "curves")
 _LIBRARIES = (*(f"funcnet.{folder}" for folder in _OWN), "numpy", "toolz", "contextlib")
 UNTRACEABLE = ("scipy", "pandas", "polars", "sklearn", "statsmodels", "xarray", "torch", "jax")
 
@@ -147,3 +156,98 @@ def explained(error: Exception, is_traced: Callable[[object], bool]) -> Exceptio
     ):
         return refusal(f"This fails on traced values: {error}. {STACK_ADVICE}", frames)
     return error
+
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PASSED_THROUGH = ("numpy", "toolz", "contextlib", *UNTRACEABLE)
+
+
+def with_short_traceback(f: Function) -> Function:
+    """`f`, for users to call. Where one more call would count, write this `try` in place."""
+
+    @wraps(f)
+    def entered(*args: Any, **options: Any) -> Any:
+        try:
+            return f(*args, **options)
+        except Exception as error:
+            shorten_traceback(error)
+            raise  # which, being bare, doesn't put this frame back
+
+    return cast(Function, entered)
+
+
+def shorten_traceback(error: Exception) -> None:
+    """Take funcnet's frames out of the traceback of an error that has just been caught."""
+    entries = _entries(error)
+    if sys.flags.dev_mode or is_fault(error):
+        return
+    caller, is_tracing = entries[0].tb_frame.f_back, refusals.get() is not None
+    if is_tracing or (caller and _is_own(caller)):
+        return  # an outer call will do it, once the tracer has read these frames
+    error.with_traceback(_linked(_users(entries)))
+    if cause := error.__cause__ or error.__context__:
+        cause.with_traceback(_linked(_users(_entries(cause))))
+
+
+def is_fault(error: Exception) -> bool:
+    """Whether a line of funcnet failed, and did not mean to."""
+    if isinstance(error, TypeError) and re.search(r"\(\) (missing|takes|got) ", str(error)):
+        return False  # wrong arguments, which Python reports in the frame that hands them on
+    last = _entries(error)[-1]
+    operation = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
+    is_meant = operation == "RAISE_VARARGS" and not isinstance(error, AssertionError)
+    return _is_own(last.tb_frame) and not is_meant
+
+
+def _users(entries: list[TracebackType]) -> list[TracebackType]:
+    """Without funcnet's frames, and those of the libraries that lead into them or out of them."""
+    runs = [list(run) for _, run in groupby(entries, lambda x: _is_library(x.tb_frame))]
+    return [x for run in runs if not any(_is_own(x.tb_frame) for x in run) for x in run]
+
+
+def _is_library(frame: FrameType) -> bool:
+    return _is_own(frame) or _module(frame)[0] in _PASSED_THROUGH
+
+
+def _is_own(frame: FrameType) -> bool:
+    return _module(frame)[0] == "funcnet" and "demos" not in _module(frame)
+
+
+def _module(frame: FrameType) -> list[str]:
+    return str(frame.f_globals.get("__name__")).split(".")
+
+
+def _entries(error: BaseException) -> list[TracebackType]:
+    entries, entry = [], error.__traceback__
+    while entry:
+        entries.append(entry)
+        entry = entry.tb_next
+    return entries
+
+
+def _linked(entries: list[TracebackType]) -> TracebackType | None:
+    first = None
+    for entry in reversed(entries):
+        first = TracebackType(first, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return first
+
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class _Scoped(AbstractContextManager[Any, None]):
+    def __init__(self, generator: Any) -> None:
+        self.generator = generator
+
+    def __enter__(self) -> Any:
+        return next(self.generator)
+
+    def __exit__(self, *_: object) -> None:
+        self.generator.close()
+
+
+def scoped(f: Callable[P, Iterator[T]]) -> Callable[P, AbstractContextManager[T, None]]:
+    """Make a context manager of a generator that yields once, and tidies up in a `finally`."""
+    return wraps(f)(lambda *args, **options: _Scoped(f(*args, **options)))

@@ -1,4 +1,4 @@
-"""Exact derivatives of ordinary Python and NumPy."""
+"""`gradient`, `jacobian` and `hessian` give exact derivatives of ordinary Python and NumPy."""
 
 import typing
 from collections.abc import Callable
@@ -6,14 +6,16 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from funcnet.symbolic.closures import closure_maker
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.batch import batch
-from funcnet.symbolic.expression.derive import pull_back
-from funcnet.symbolic.expression.discards import discarding_early
-from funcnet.symbolic.expression.forward import push_forward
+from funcnet.symbolic.expression.derive import pull_back, push_forward
 from funcnet.symbolic.expression.lookup import arange
 from funcnet.symbolic.expression.nodes import (
+    Array,
     Node,
     Nodes,
     apply,
@@ -22,6 +24,7 @@ from funcnet.symbolic.expression.nodes import (
     make,
     variable,
 )
+from funcnet.symbolic.expression.rules import discarding_early
 from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.expression.singular import mask_curvature, mask_slopes
 from funcnet.symbolic.expression.views import reshape, transpose
@@ -200,3 +203,25 @@ def _jacobian(output: Node, variables: Nodes, or_backward: bool) -> list[Node]:
             blocks = tuple(map(forward, variables))
     blocks = blocks or for_each_entry(output, lambda seed: pull_back([(output, seed)], variables))
     return [reshape(b, output.shape + x.shape) for b, x in zip(blocks, variables, strict=True)]
+
+
+def logsumexp(
+    x: ArrayLike, axis: int | tuple[int, ...] | None = None, keepdims: bool = False
+) -> Array:
+    """`log(sum(exp(x)))`, with no overflow. `axis` and `keepdims` are those of `np.sum`.
+
+    A term of `-inf` counts for nothing, and has no slope.
+
+    >>> print(logsumexp([1000.0, 1000.0, -np.inf]).round(3))
+    1000.693
+    """
+    x = as_floats(x)
+    if not x.size:
+        return np.full_like(np.sum(x, axis, keepdims=keepdims), -np.inf)[()]
+    peak = stop_gradient(np.max(x, axis, keepdims=True))
+    is_nothing = peak == -np.inf
+    with np.errstate(over="ignore"):
+        powers = np.exp(x - np.where(np.abs(peak) < np.inf, peak, 0))
+    total = np.log(np.where(is_nothing, 1, np.sum(powers, axis, keepdims=True))) + peak
+    result: Array = total if keepdims else np.squeeze(total, axis)
+    return result[()]

@@ -7,9 +7,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from funcnet.symbolic.errors import with_short_traceback
 from funcnet.symbolic.expression.checks import failure
-from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.rows import (
     as_table,
     count_rows,
@@ -19,10 +20,10 @@ from funcnet.symbolic.tracing.rows import (
     reading,
     with_parts,
 )
-from funcnet.symbolic.tracing.trace import WEAK, active, lift
-from funcnet.symbolic.tracing.tracer import as_array, traced
+from funcnet.symbolic.tracing.trace import WEAK, active, kind_of, lift
+from funcnet.symbolic.tracing.tracer import as_array, is_traced, traced
 from funcnet.symbolic.tracing.turns import check_same_shapes, traced_rows, traced_until
-from funcnet.symbolic.trees import assemble_tree, leaves_like, map_leaves, structure_of
+from funcnet.symbolic.trees import assemble_tree, leaves, leaves_like, map_leaves, structure_of
 
 
 @with_short_traceback
@@ -133,3 +134,19 @@ def _own(state: Any) -> Any:
     if type(state) in (tuple, list) or hasattr(state, "_make"):
         return getattr(state, "_make", type(state))(map(_own, state))
     return copy(state) if isinstance(state, np.ndarray) else state
+
+
+def aref(table: ArrayLike, *indices: Any) -> Any:
+    """`table[indices]`, also where the table is plain and an index is traced.
+
+    NumPy doesn't let a plain array be indexed by a traced value, such as a loop's counter.
+
+    >>> import funcnet as fn
+    >>> prices = [10.0, 20.0, 50.0]
+    >>> fn.gradient(lambda x: fn.fold(lambda s, k: s + x * aref(prices, k), 0, range(2)))(1.0)
+    30.0
+    """
+    array = as_array(table)
+    if not is_traced(array) and any(map(is_traced, leaves(indices))):
+        array = traced(lift(array), kind_of(array))
+    return array[indices]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.symbolic.errors import refusals
+from funcnet.symbolic.errors import is_fault, refusals, with_short_traceback
 from funcnet.symbolic.expression.batch import batch
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.lookup import arange
@@ -22,11 +22,9 @@ from funcnet.symbolic.expression.nodes import (
     walk,
 )
 from funcnet.symbolic.expression.simplify import simplify
-from funcnet.symbolic.tracebacks import is_fault, with_short_traceback
-from funcnet.symbolic.tracing.calls import Scope, check_unchanged, dropped
+from funcnet.symbolic.tracing.calls import Scope, call_pure, check_unchanged, dropped
 from funcnet.symbolic.tracing.draws import draw_apart
 from funcnet.symbolic.tracing.fingerprints import Fingerprint, fingerprint
-from funcnet.symbolic.tracing.purity import call_pure
 from funcnet.symbolic.tracing.rows import (
     as_table,
     count_rows,

@@ -1,22 +1,25 @@
-"""`primitive`: any Python function of arrays as one operation, with a derivative of your own."""
+"""`primitive` makes any Python function of arrays one operation, with a derivative of your own."""
 
 import math
 import reprlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
+from types import FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from funcnet.pickles import stored_by_fields, stored_call
-from funcnet.symbolic.closures import closure_maker
+from funcnet.symbolic.closures import NamedClosure, closure_maker
 from funcnet.symbolic.errors import TraceError, refusals
 from funcnet.symbolic.expression.batch import batch
 from funcnet.symbolic.expression.branches import guarded
 from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.evaluate import function_of
 from funcnet.symbolic.expression.linalg import part
 from funcnet.symbolic.expression.nodes import (
     DOUBLE,
@@ -30,14 +33,13 @@ from funcnet.symbolic.expression.nodes import (
     rewrite,
     substitute,
     variable,
+    walk,
 )
-from funcnet.symbolic.expression.routines import call
+from funcnet.symbolic.expression.primitives import call
 from funcnet.symbolic.expression.views import reshape
 from funcnet.symbolic.numbers import as_floats
 from funcnet.symbolic.quote import record
-from funcnet.symbolic.tracing.probing import made_up, probe
-from funcnet.symbolic.tracing.sameness import same_function
-from funcnet.symbolic.tracing.trace import active, current, lift
+from funcnet.symbolic.tracing.trace import Trace, active, current, lift
 from funcnet.symbolic.tracing.tracer import is_traced, traced
 
 Function = Callable[..., Any]
@@ -255,3 +257,93 @@ def _inlined(slopes: _Slopes, i: int, wanted: Node, given: Nodes) -> Node:
         return substitute([output], actual)[0]
     stacks = {x: reshape(stack, (wanted.size, *x.shape)) for x, stack in actual.items()}
     return reshape(batch((output,), stacks)[0], (*wanted.shape, *output.shape))
+
+
+def probe(f: Callable[..., Array], args: Nodes, trace: Trace) -> tuple[list[Array], Array]:
+    """Values for `args` that `f` accepts, and its result for them.
+
+    Their own values come first. But those may be only examples, as in a loop's body, or belong to
+    a path that isn't taken. A failure then counts only if made-up numbers fail too.
+    """
+    if not any(map(trace.is_example, args)):
+        values = list(map(trace.peek, args))
+        return values, f(*values)
+    errors: list[Exception] = []
+    for attempt in _attempts(args, trace):
+        try:
+            with np.errstate(all="ignore"):
+                values = attempt()
+                return values, f(*values)
+        except Exception as error:
+            errors.append(error)
+    with suppress(AttributeError):  # a frozen error takes no note
+        errors[0].add_note(
+            "funcnet was calling a primitive's function on examples, to find the shape of its "
+            "result. If it can't take those, give primitive the shape=."
+        )
+    raise errors[0]
+
+
+def _attempts(args: Nodes, trace: Trace) -> Iterator[Callable[[], list[Array]]]:
+    yield lambda: _likely(args, trace)
+    yield lambda: list(map(made_up, args))
+
+
+def made_up(like: Node) -> Array:
+    """Rising numbers between 0 and 1; for square matrices, ones that are positive definite."""
+    if like.dtype.kind != "f":
+        return np.zeros(like.shape, like.dtype)
+    if like.size and like.ndim > 1 and (n := like.shape[-1]) == like.shape[-2]:
+        return np.broadcast_to((np.eye(n) + 1 / n) / 4, like.shape).astype(like.dtype)
+    return np.linspace(0, 1, like.size + 2, dtype=like.dtype)[1:-1].reshape(like.shape)
+
+
+def _likely(args: Nodes, trace: Trace) -> list[Array]:
+    """What `args` are, with made-up numbers for what the trace doesn't know, or finds dear."""
+    values: dict[Node, Array] = {}
+
+    def is_known(node: Node) -> bool:
+        return node in trace.values and node not in trace.unknown
+
+    def is_source(node: Node) -> bool:
+        return is_known(node) or node.op in ("variable", "last", "tape", "call")
+
+    def value_of(node: Node) -> Array:
+        if node in values:
+            return values[node]
+        return trace.values[node] if is_known(node) else made_up(node)
+
+    for node in walk(args, is_source):
+        values[node] = function_of(node)(*map(value_of, node.args))
+    return list(map(value_of, args))
+
+
+_VALUES = (bool, int, float, str, bytes)
+
+
+def same_function(a: Any, b: Any, depth: int = 8) -> bool:
+    """The same code, closed over the same objects or over equal plain numbers and text."""
+    if a is b or type(a) is not type(b) or not depth:
+        return a is b
+    if type(a) in _VALUES:
+        return repr(a) == repr(b)
+    mine, theirs = _parts(a), _parts(b)
+    if mine is None or theirs is None or len(mine) != len(theirs):
+        return False
+    return all(same_function(x, y, depth - 1) for x, y in zip(mine, theirs, strict=True))
+
+
+def _parts(x: Any) -> tuple[Any, ...] | None:
+    if type(x) is FunctionType:
+        try:
+            cells = [cell.cell_contents for cell in x.__closure__ or ()]
+        except ValueError:  # one is still empty
+            return None
+        return x.__code__, x.__globals__, x.__defaults__, *(x.__kwdefaults__ or {}).values(), *cells
+    if type(x) is NamedClosure:
+        return x.maker, x.arguments, *x.options, *x.options.values()
+    if type(x) is partial:
+        return x.func, x.args, *x.keywords, *x.keywords.values()
+    if type(x) is MethodType:
+        return x.__func__, x.__self__
+    return x if type(x) is tuple else None

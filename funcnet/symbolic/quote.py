@@ -1,21 +1,22 @@
-"""A function as data: the expression that it computes."""
+"""`quote` traces a function and returns the expression that it computes."""
 
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from funcnet.pickles import stored_call
 from funcnet.released import migrate
+from funcnet.symbolic.errors import with_short_traceback
 from funcnet.symbolic.expression.checks import split_checks, with_checks
 from funcnet.symbolic.expression.evaluate import as_result, evaluate
-from funcnet.symbolic.expression.exact import exact_on
-from funcnet.symbolic.expression.loop import everywhere
+from funcnet.symbolic.expression.intervals import exact_on
+from funcnet.symbolic.expression.loop import everywhere, from_rows, to_rows
 from funcnet.symbolic.expression.nodes import (
     BOOL,
     DOUBLE,
@@ -31,9 +32,7 @@ from funcnet.symbolic.expression.nodes import (
 )
 from funcnet.symbolic.expression.rules import as_in_textbooks
 from funcnet.symbolic.expression.simplify import simplify
-from funcnet.symbolic.expression.storing import from_rows, to_rows
-from funcnet.symbolic.lisp.atoms import Form
-from funcnet.symbolic.lisp.printer import printed
+from funcnet.symbolic.lisp.printer import Form, printed
 from funcnet.symbolic.numbers import (
     as_floats,
     can_take,
@@ -41,12 +40,9 @@ from funcnet.symbolic.numbers import (
     check_function,
     precision_of,
 )
-from funcnet.symbolic.reuse import UNKNOWN, numbers_key
-from funcnet.symbolic.tracebacks import with_short_traceback
-from funcnet.symbolic.tracing.calls import Scope, call, dropped, tracers
+from funcnet.symbolic.tracing.calls import Scope, call, call_pure, dropped, tracers
 from funcnet.symbolic.tracing.draws import drawing
 from funcnet.symbolic.tracing.foreign import plain_array
-from funcnet.symbolic.tracing.purity import call_pure
 from funcnet.symbolic.tracing.trace import WEAK, Stream, Trace, Traced, active, current, lift
 from funcnet.symbolic.tracing.tracer import as_array, example_of, traced
 from funcnet.symbolic.trees import (
@@ -308,3 +304,34 @@ def _parameter_names(f: Callable[..., Any], count: int) -> tuple[str, ...]:
 
 
 migrate(__name__)
+
+
+T = TypeVar("T")
+
+_MOST_BYTES = 1 << 20  # of captured arrays, in one key
+UNKNOWN = object()  # the key of what can't be told to be the same
+
+
+def reused(make: Callable[[], T], *keys: Hashable) -> T:
+    """`make()`, or what it gave for the same keys."""
+    if UNKNOWN in keys:
+        return make()
+    kept: list[T] = _place(keys)
+    if not kept:
+        kept.append(make())
+    return kept[0]
+
+
+@lru_cache(maxsize=64)
+def _place(keys: tuple[Hashable, ...]) -> list[Any]:
+    return []
+
+
+def kinds_of(arrays: Any) -> Hashable:
+    return structure_of(arrays), *[(leaf.shape, leaf.dtype) for leaf in leaves(arrays)]
+
+
+def numbers_key(captured: Mapping[Node, Array]) -> Hashable:
+    if sum([array.nbytes for array in captured.values()]) > _MOST_BYTES:
+        return UNKNOWN
+    return tuple([array.tobytes() for array in captured.values()])

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from funcnet.symbolic.closures import closure_maker
+from funcnet.symbolic.errors import with_short_traceback
 from funcnet.symbolic.expression.nodes import DType, Shape
 from funcnet.symbolic.lisp.analyse import analysed
-from funcnet.symbolic.lisp.atoms import Form
+from funcnet.symbolic.lisp.printer import Form
 from funcnet.symbolic.lisp.reader import Path, read
 from funcnet.symbolic.numbers import check_arguments
 from funcnet.symbolic.quote import Expression, quote
-from funcnet.symbolic.tracebacks import with_short_traceback
 from funcnet.symbolic.tracing.trace import active, lift
 from funcnet.symbolic.tracing.tracer import as_array, traced
 from funcnet.symbolic.trees import Structure, Tree, assemble_tree, leaves, map_leaves, structure_of

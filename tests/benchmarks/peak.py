@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from funcnet.native.emit.functions import fma
 from funcnet.native.emit.ir import Code, Value
-from funcnet.native.target import host, load
-from funcnet.native.threads import thread_count
+from funcnet.native.run.runtime import host, load
+from funcnet.native.run.threads import thread_count
 
 TURNS, CHAINS = 20_000_000, 12
 

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import funcnet as fn
 from funcnet.__main__ import main
 from funcnet.demos import average, backprop, lisp, names
-from funcnet.demos.files import SHIPPED, read_problem
-from funcnet.native.listing import instructions
+from funcnet.demos.backprop import SHIPPED, read_problem
+from funcnet.native.compiled import instructions
 from tests.data import SHARED
 
 

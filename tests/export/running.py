@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 import funcnet as fn
-from funcnet.export import models
-from funcnet.export.program import Exportable
+from funcnet.export.exportable import Exportable
 from funcnet.symbolic.trees import leaves, structure_of
 
 SUFFIXES = [".py", ".onnx"]

@@ -7,7 +7,7 @@ import pytest
 from toolz import compose_left
 
 import funcnet as fn
-from funcnet.export.program import Exportable
+from funcnet.export.exportable import Exportable
 from tests.export.running import SUFFIXES, assert_same, exported, over_rows, session_of
 from tests.generated import cases
 

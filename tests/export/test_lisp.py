@@ -12,11 +12,11 @@ from numpy.testing import assert_allclose
 
 import funcnet as fn
 from funcnet.export import lisp
-from funcnet.export.program import Exportable
+from funcnet.export.exportable import Exportable
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import INT, apply
 from funcnet.symbolic.expression.special import SPECIAL
-from funcnet.symbolic.lisp import atoms
+from funcnet.symbolic.lisp import printer
 from funcnet.symbolic.lisp.printer import printed
 from funcnet.symbolic.lisp.table import OPERATORS, word
 from funcnet.symbolic.primitive import primitive
@@ -74,7 +74,7 @@ def count_of(cases):
 
 
 def key_form(key):
-    return atoms.text(key, ascii_only=True) if isinstance(key, str) else atoms.key(key)
+    return printer.text(key, ascii_only=True) if isinstance(key, str) else printer.key(key)
 
 
 def given(x):
@@ -82,7 +82,7 @@ def given(x):
         return "list", *(("cons", key_form(key), given(value)) for key, value in x.items())
     if isinstance(x, (list, tuple)):
         return "list", *map(given, x)
-    return "numbers", ("list", *np.ravel(x).tolist()), atoms.quoted(np.shape(x))
+    return "numbers", ("list", *np.ravel(x).tolist()), printer.quoted(np.shape(x))
 
 
 def showing(form, structure):

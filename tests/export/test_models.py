@@ -133,7 +133,7 @@ def test_what_cannot_be_exported_leaves_the_old_file(tmp_path):
 def test_export_is_the_function_after_any_import_and_costs_nothing_before():
     script = """
 import sys, funcnet
-assert not {"onnx", "funcnet.export.python", "funcnet.files"} & set(sys.modules)
+assert not {"onnx", "funcnet.export.python", "funcnet.storage"} & set(sys.modules)
 import funcnet.export.python
 from funcnet import export
 assert export is funcnet.export is sys.modules["funcnet.export.writing"].export

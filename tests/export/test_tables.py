@@ -9,10 +9,9 @@ import funcnet as fn
 from funcnet.export import python
 from funcnet.symbolic.expression import linalg
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
-from funcnet.symbolic.expression.lookup import scatter
+from funcnet.symbolic.expression.lookup import argsort, scatter, searchsorted
 from funcnet.symbolic.expression.loop import LOOP_OPS
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, apply, cast, make
-from funcnet.symbolic.expression.ordering import argsort, searchsorted
 from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.expression.special import gammaln, log_ndtr
 from funcnet.symbolic.expression.views import assemble

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from toolz import compose_left, nth, take
 
 import funcnet as fn
-from funcnet.fitting.batches import batches
-from funcnet.native.program import program
+from funcnet.fitting.epochs import batches
+from funcnet.native.plan.schedule import program
 from funcnet.symbolic.trees import leaves
 
 X, Y = fn.rectangles(50)
@@ -193,7 +193,7 @@ def test_another_rate_seed_or_row_count_compiles_nothing():
 def test_a_bar_shows_only_to_someone_watching(monkeypatch, terminal, progress, shown):
     screen = type("Screen", (io.StringIO,), {"isatty": lambda self: terminal})()
     monkeypatch.setattr(sys, "stderr", screen)
-    monkeypatch.setattr("funcnet.fitting.progress._LONG", 0)
+    monkeypatch.setattr("funcnet.fitting.fit._LONG", 0)
     whole_batch(30, progress=progress)
     assert ("30/30" in screen.getvalue()) == bool(screen.getvalue()) == shown
 

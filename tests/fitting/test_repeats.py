@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from toolz import take
 
 import funcnet as fn
-from funcnet.native.program import program
-from funcnet.native.threads import in_parallel
+from funcnet.native.plan.schedule import program
+from funcnet.native.run.threads import in_parallel
 
 X, Y = fn.spiral(90)
 NET, START = fn.network(fn.tanh, fn.softmax), fn.random_weights([2, 5, 3])

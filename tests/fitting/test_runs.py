@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import funcnet as fn
 from funcnet.fitting.epochs import evaluated_steps
-from funcnet.fitting.recipe import Recipe
+from funcnet.fitting.quoting import Recipe
 from funcnet.fitting.runs import Trainer
-from funcnet.fitting.stopping import Stopping
+from funcnet.fitting.validation import Stopping
 
 X, Y = fn.rectangles(40)
 

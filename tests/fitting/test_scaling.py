@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from toolz import compose_left
 
 import funcnet as fn
-from funcnet.fitting.scaling import make_scaler, moments_of, scale_of
+from funcnet.data.scaling import make_scaler, moments_of, scale_of
 from tests.data import SHARED
 
 X = np.random.default_rng(0).normal(size=(1000, 3)) * [1, 1e-9, 1e12] + [5, 0, 1e15]

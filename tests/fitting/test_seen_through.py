@@ -6,7 +6,7 @@ import pytest
 import funcnet as fn
 from funcnet.estimators import NetRegressor
 from funcnet.fitting import quoting
-from funcnet.native.rows import width_of
+from funcnet.native.run.rows import width_of
 
 IDS = 10**8 + np.arange(6).reshape(2, 3)
 TABLE = np.arange(8, dtype=np.float32)

@@ -5,11 +5,11 @@ import pytest
 from hypothesis import assume
 
 import funcnet as fn
-from funcnet.native import layout
 from funcnet.native.compiled import Native, caller
-from funcnet.native.machine import Options
-from funcnet.native.memory import size_of
-from funcnet.native.target import Target, host
+from funcnet.native.plan import layout
+from funcnet.native.plan.fuse import size_of
+from funcnet.native.run.machine import Options
+from funcnet.native.run.runtime import Target, host
 from funcnet.symbolic.trees import leaves
 from tests.generated import assert_agree, cases, generate
 

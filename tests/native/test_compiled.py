@@ -15,11 +15,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 
 import funcnet as fn
-from funcnet.native.lower import expand, hoist
-from funcnet.native.program import plan
-from funcnet.native.runtime import runtime_text
-from funcnet.native.target import Target, object_code
-from funcnet.native.threads import thread_count
+from funcnet.native.passes.lower import expand, hoist
+from funcnet.native.plan.schedule import plan
+from funcnet.native.run.runtime import Target, object_code, runtime_text
+from funcnet.native.run.threads import thread_count
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import make
 

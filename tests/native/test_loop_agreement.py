@@ -6,7 +6,7 @@ from hypothesis import assume, example
 
 import funcnet as fn
 from funcnet.native.compiled import Native
-from funcnet.native.machine import Options
+from funcnet.native.run.machine import Options
 from funcnet.symbolic.expression.loop import everywhere
 from tests.generated import assert_agree, cases
 from tests.generated_loops import Python, with_loops

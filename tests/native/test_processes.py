@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import funcnet as fn
-from funcnet.native import quota, threads
+from funcnet.native.run import threads
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's own calls")
 
@@ -134,7 +134,7 @@ def test_there_are_no_more_threads_than_a_containers_quota(
     for name, text in {"proc/self/cgroup": groups, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr(quota, "quota", partial(quota.quota, str(tmp_path)))
+    monkeypatch.setattr(quota, "quota", partial(threads.quota, str(tmp_path)))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert threads.thread_count() == allowed

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import funcnet as fn
 from funcnet.native.compiled import Native
-from funcnet.native.machine import Options
+from funcnet.native.run.machine import Options
 from funcnet.symbolic.trees import leaves
 from tests.generated import cases
 from tests.native.test_agreement import TARGETS, run_guarded

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import funcnet as fn
 from funcnet.estimators import NetClassifier
-from funcnet.present.regions import COLOURS
+from funcnet.present.terminal import COLOURS
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import funcnet as fn
 from funcnet.symbolic.expression.nodes import walk
 from funcnet.symbolic.mapcar import all_rows
-from funcnet.symbolic.tracing.macros import FUNCTIONS
-from funcnet.symbolic.tracing.ufuncs import UFUNCS
+from funcnet.symbolic.numpy.macros import FUNCTIONS
+from funcnet.symbolic.numpy.ufuncs import UFUNCS
 from funcnet.symbolic.trees import leaves
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -7,8 +7,7 @@ from numpy.testing import assert_allclose
 
 import funcnet as fn
 from funcnet.native.emit.registers import fits_registers
-from funcnet.native.lower import expand
-from funcnet.native.staging import optimize_loops
+from funcnet.native.passes.lower import expand, optimize_loops
 from funcnet.symbolic.expression.loop import loop_of
 from funcnet.symbolic.expression.nodes import walk
 from funcnet.symbolic.gradient import hessian

@@ -281,7 +281,7 @@ def test_a_float32_gradient_over_many_turns_keeps_its_digits():
 
 
 def test_a_loop_that_unrolls_too_far_gets_a_warning(monkeypatch):
-    monkeypatch.setattr("funcnet.native.choice.MOST_NODES", 50)
+    monkeypatch.setattr("funcnet.native.compiled.MOST_NODES", 50)
     with pytest.warns(UserWarning, match="fold") as caught:
         f = fn.compiled(lambda x: reduce(lambda y, _: y + x, range(99), x), 1.0)
     assert (f(2.0), caught[0].filename) == (200, __file__)

@@ -10,9 +10,8 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import funcnet as fn
-from funcnet.symbolic.gradient import stop_gradient
+from funcnet.symbolic.gradient import logsumexp, stop_gradient
 from funcnet.symbolic.primitive import primitive
-from funcnet.symbolic.special import logsumexp
 from tests.generated import MAKERS, assert_agree, cases, disturbance, generate
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

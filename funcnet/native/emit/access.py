@@ -1,11 +1,13 @@
-"""Vector loads and stores at a loop's position, for any strides and any length of axis."""
+"""This emits a function's vector loads, stores and checks, for any strides and any length."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from funcnet.native.emit.functions import convert
 from funcnet.native.emit.ir import Code, Index, Value
-from funcnet.symbolic.expression.nodes import DType, Shape
+from funcnet.native.plan.strides import View
+from funcnet.native.run.runtime import Control
+from funcnet.symbolic.expression.nodes import DType, Node, Shape
 
 Inside = Callable[[Value], Value]  # keeps what is computed from a value inside a branch
 
@@ -125,3 +127,77 @@ def store(code: Code, place: Place, at: Position, vector: Value) -> None:
         code.store(pointer, vector)
     else:
         _by_count(code, at, first)
+
+
+class Outside(NamedTuple):
+    """A fact about a table of the user's: its address (axis None), or its stride along an axis."""
+
+    table: int
+    axis: int | None
+
+
+# A node stands for its number among the checks, and None for the address of the control block.
+Slot: TypeAlias = View | Outside | Node | int | None
+
+
+class Function:
+    """Addresses come from numbered slots, so that like functions share their code."""
+
+    def __init__(self, homes: Mapping[Node, Node]) -> None:
+        self.code, self.homes = Code(), homes
+        self.slots: dict[Slot, int] = {}
+
+    def word(self, slot: Slot) -> Value:
+        """The address of a slot itself."""
+        if isinstance(slot, View):
+            slot = View(self.homes.get(slot.buffer, slot.buffer), slot.offset, ())
+        number = self.slots.setdefault(slot, len(self.slots))
+        return self.code.offset(Value(self.code, "%slots", "ptr"), "i64", number)
+
+    def slot(self, slot: Slot, kind: str = "ptr") -> Value:
+        return self.code.load(self.word(slot), kind)
+
+
+class Lanes(NamedTuple):
+    """What an operation on vectors may need to know of where it is."""
+
+    function: Function
+    valid: Callable[[], Value]  # the lanes that hold real numbers
+
+    def check(self, node: Node, x: Value, good: Value) -> None:
+        """Report the first `x` that isn't good. The evaluator then raises its own error for it."""
+        code, bad = self.function.code, self.valid() & (good ^ 1)
+
+        def report() -> None:
+            values = convert(code.here(x), "double")
+            worst = values.lane(0)
+            for i in range(1, x.lanes):
+                worst = code.here(bad).lane(i).choose(values.lane(i), worst)
+            control = code.here(self.function.slot(None))
+            failed = code.offset(control, "i8", Control.failed.offset)
+
+            def record() -> None:
+                code.store(failed, self.function.slot(node, "i64"))
+                code.store(code.offset(control, "i8", Control.value.offset), worst)
+
+            code.when(code.load(failed, "i64").equals(0), record)
+
+        code.when(code.any(bad), report)
+
+
+def checked_position(lanes: Lanes, node: Node, x: Value) -> Value:
+    """A bad position is reported, and replaced by 0, so that it is never followed."""
+    count, label = node.params
+    x = x if x.kind == "i64" else convert(x, "double")
+    good = (x >= (0 if label else -count)) & (x < count)
+    good = good if x.kind == "i64" else good & x.equals(x.call("floor"))
+    lanes.check(node, x, good)
+    whole: Value = good.choose((x < 0).choose(x + count, x), 0)
+    if x.kind == "i64":
+        return whole
+    return convert(whole.convert("fptosi", "i32" if count < 2**31 else "i64"), "i64")
+
+
+def checked_truth(lanes: Lanes, node: Node, truth: Value) -> Value:
+    lanes.check(node, truth, truth)
+    return truth

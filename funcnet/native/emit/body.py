@@ -3,14 +3,22 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from funcnet.native.emit import access
-from funcnet.native.emit.access import Place, Position, llvm_type, looped, memory_kind
-from funcnet.native.emit.function import Function, Lanes, Outside
+from funcnet.native.emit.access import (
+    Function,
+    Lanes,
+    Outside,
+    Place,
+    Position,
+    llvm_type,
+    looped,
+    memory_kind,
+)
 from funcnet.native.emit.functions import convert
 from funcnet.native.emit.ir import Index, Value, joined_count
-from funcnet.native.forms import native_form
-from funcnet.native.fuse import Kernel, same_numbers
-from funcnet.native.layout import fast_axis, view_of
-from funcnet.native.strides import View, part_of, stretched
+from funcnet.native.plan.forms import native_form
+from funcnet.native.plan.fuse import Kernel, same_numbers
+from funcnet.native.plan.layout import fast_axis, view_of
+from funcnet.native.plan.strides import View, part_of, stretched
 from funcnet.symbolic.expression.nodes import Node, Shape
 from funcnet.symbolic.expression.views import is_uniform, unbroadcast
 

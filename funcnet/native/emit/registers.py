@@ -10,12 +10,11 @@ from functools import cache, partial, reduce
 
 import numpy as np
 
-from funcnet.native.emit.access import llvm_type
-from funcnet.native.emit.function import Function, Lanes
+from funcnet.native.emit.access import Function, Lanes, llvm_type
 from funcnet.native.emit.ir import FLOATS, Value
 from funcnet.native.emit.packed import Packed, Stored, pack
-from funcnet.native.forms import FORMS, native_form
-from funcnet.native.layout import view_of
+from funcnet.native.plan.forms import FORMS, native_form
+from funcnet.native.plan.layout import view_of
 from funcnet.symbolic.expression.loop import Loop
 from funcnet.symbolic.expression.nodes import Node, Nodes, walk
 from funcnet.symbolic.expression.views import VIEWS, is_uniform, unbroadcast

@@ -23,8 +23,8 @@ from funcnet.native.emit.nests import (
     shared_nest,
     tile_start,
 )
-from funcnet.native.layout import vectors, view_of
-from funcnet.native.products import NEAR, PART, product_cycles
+from funcnet.native.plan.layout import vectors, view_of
+from funcnet.native.plan.placement import NEAR, PART, product_cycles
 from funcnet.symbolic.expression.nodes import Node
 from funcnet.symbolic.expression.reductions import label_sizes
 

@@ -1,1 +1,1 @@
-"""Expressions: their nodes and primitives, and what rewrites, evaluates and prints them."""
+"""Expressions: their nodes and primitives, and what evaluates, differentiates and rewrites them."""

@@ -1,6 +1,9 @@
-"""Linear algebra on small matrices, spelt out number by number, in float64 as NumPy's is.
+"""This pass lowers linear algebra on small matrices to arithmetic on their single numbers.
 
-Nodes are interned, so all that is asked of a matrix, or of its transpose, shares one factorisation.
+    before: (det a)                          a is 2 by 2
+    after:  the product of the pivots of Gaussian elimination, written out entry by entry
+
+It works in float64, as NumPy does.
 """
 
 import operator
@@ -13,6 +16,7 @@ from funcnet.symbolic.expression.elementwise import sqrt, where
 from funcnet.symbolic.expression.linalg import part, transposed
 from funcnet.symbolic.expression.nodes import DOUBLE, Node, apply, cast
 from funcnet.symbolic.expression.reductions import reduce as along_axes
+from funcnet.symbolic.expression.special import SPECIAL, approximated
 from funcnet.symbolic.expression.views import concatenate, full, reshape
 
 Entries: TypeAlias = list[list[Node]]  # each of shape (..., 1, 1)
@@ -136,3 +140,18 @@ def cholesky(node: Node) -> Node:
 ELIMINATIONS: dict[str, Callable[[Node], Node]] = {
     f.__name__: f for f in (solve, det, slogdet, cholesky)
 }
+
+
+LOWERED = frozenset({*SPECIAL, *ELIMINATIONS, "stop_gradient"})
+
+
+def lowered_scientific(node: Node) -> Node:
+    """The same value without `node`'s own primitive, if that is among `LOWERED`; or else `node`.
+
+    It is for computing, and not for differentiating. A matrix of n rows takes about n ** 3 nodes.
+    """
+    if node.op in SPECIAL:
+        return approximated(node)
+    if node.op in ELIMINATIONS:
+        return ELIMINATIONS[node.op](node)
+    return node.args[0] if node.op == "stop_gradient" else node

@@ -6,8 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from funcnet.symbolic.expression.loop import LOOP_OPS, check_tapes, loop_of
-from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, walk
+from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, make, variable, walk
 from funcnet.symbolic.expression.primitives import PRIMITIVES
+from funcnet.symbolic.expression.special import approximated
 
 _FOLDED = ("arange", "broadcast", "cast", "equal", "reshape", "slice", "transpose")
 
@@ -64,7 +65,7 @@ def function_of(node: Node) -> Callable[..., Array]:
             f"Expected an operation that funcnet knows, but got {node.op!r}. "
             "If a later version made this expression, upgrade funcnet."
         )
-    return PRIMITIVES[node.op].value(node)
+    return (PRIMITIVES[node.op].value or _special_value)(node)
 
 
 def _dying(node: Node, last_user: Mapping[Node, Node | None]) -> Nodes:
@@ -102,3 +103,9 @@ def _loop_value(node: Node) -> Callable[..., Array]:
 
 def _result_value(node: Node) -> Callable[..., Array]:
     return lambda results: results[node.params[0]][node.op]
+
+
+def _special_value(node: Node) -> Callable[[Array], Array]:
+    x = variable(0, (), node.dtype)  # nothing in the formula depends on the shape
+    formula = (approximated(make(node.op, (x,), node.params, (), node.dtype)),)
+    return lambda value: evaluate(formula, {x: value})[0]

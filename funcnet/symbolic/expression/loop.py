@@ -1,21 +1,26 @@
-"""The loop primitive: states that are updated turn after turn, from rows and fixed values.
+"""The loop primitive updates some states turn after turn, from rows and fixed values.
 
 A `loop` node has no value of its own. `last` and `tape` read its states. Its body is closed: it
 numbers its own variables, one for each argument, so no walk over the outside ever enters it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from funcnet.pickles import stored_call
 from funcnet.released import migrate
+from funcnet.symbolic.expression.elementwise import bitwise_xor
 from funcnet.symbolic.expression.nodes import (
     DOUBLE,
     INT,
     Node,
     Nodes,
     Pairs,
+    apply,
     literal,
     make,
     older_than,
@@ -23,8 +28,37 @@ from funcnet.symbolic.expression.nodes import (
     variable,
     walk,
 )
-from funcnet.symbolic.expression.storing import from_rows, to_rows
 from funcnet.symbolic.expression.views import along, cut, is_uniform, reshape
+
+
+def to_rows(roots: Sequence[Node]) -> tuple[list[Any], list[int]]:
+    """Nodes as a flat list, and the roots' places in it. Deep nesting would overflow pickle."""
+    place = {node: i for i, node in enumerate(walk(roots))}
+    rows = [(x.op, [place[arg] for arg in x.args], x.params, x.shape, x.dtype.str) for x in place]
+    return rows, [place[root] for root in roots]
+
+
+def from_rows(rows: list[Any], places: Iterable[int]) -> Nodes:
+    nodes: list[Node] = []
+    for op, args, params, shape, dtype in rows:
+        params = tuple(x if x == x else math.nan for x in params)  # the one that equals itself
+        node = make(op, tuple(nodes[i] for i in args), params, shape, np.dtype(dtype))
+        nodes.append(noise(*node.args) if op == "noise" else node)
+    return tuple(nodes[i] for i in places)
+
+
+def noise(bits: Node, key: Node) -> Node:
+    """The 24-bit hash in a training step that 0.2.0 pickled or printed."""
+
+    def low(x: Node) -> Node:
+        return apply("bitwise_and", x, 2**32 - 1)
+
+    for half in (key, apply("floor_divide", key, 2**32)):
+        bits = bits + half
+        for mixer in (0x9E3779B9, 0xB504F333):
+            bits = bitwise_xor(low(bits), apply("floor_divide", low(bits), 2**15)) * mixer
+    return apply("floor_divide", low(bits), 2**8)
+
 
 MOST_TAPE_BYTES = 8 << 30
 LOOP_OPS = frozenset({"loop", "last", "tape"})  # whose rules stand beside each transformation

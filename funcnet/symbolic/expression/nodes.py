@@ -73,7 +73,9 @@ Pairs: TypeAlias = tuple[tuple[Node, Node], ...]
 class Primitive(NamedTuple):
     """All that funcnet knows of an operation. Its shape rule is the function that builds it."""
 
-    value: Callable[[Node], Callable[..., Array]]  # node -> its NumPy function
+    value: (
+        Callable[[Node], Callable[..., Array]] | None
+    )  # node -> its NumPy function, if it has one
     pullback: Callable[[Node, Node, int], Node | None]  # node, its gradient, i -> that of args[i]
     batch: Callable[..., Node]  # node, *args with a leading axis of rows -> the node with one
 

@@ -8,17 +8,15 @@ import math
 from collections.abc import Callable
 from functools import lru_cache
 
-from funcnet.symbolic.expression import approximations, evaluate
+from funcnet.symbolic.expression import approximations
 from funcnet.symbolic.expression.elementwise import times
 from funcnet.symbolic.expression.nodes import (
     DOUBLE,
-    Array,
     Node,
     Primitive,
     apply,
     cast,
     make,
-    variable,
 )
 
 _PEAK = 2 / math.sqrt(math.pi)  # the slope of erf at 0
@@ -57,16 +55,10 @@ def approximated(node: Node) -> Node:
     return cast(f(cast(node.args[0], DOUBLE), *node.params), node.dtype)
 
 
-def _value(node: Node) -> Callable[[Array], Array]:
-    x = variable(0, (), node.dtype)  # nothing in the formula depends on the shape
-    formula = (approximated(make(node.op, (x,), node.params, (), node.dtype)),)
-    return lambda value: evaluate.evaluate(formula, {x: value})[0]
-
-
 SPECIAL: dict[str, Primitive] = dict.fromkeys(
     _SLOPES,
     Primitive(
-        _value,
+        None,
         lambda y, g, i: times(g, _SLOPES[y.op](y, *y.args)),
         lambda node, x: make(node.op, (x,), node.params, x.shape, node.dtype),
     ),

@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from funcnet.symbolic.expression.nodes import Node
-from funcnet.symbolic.lisp.atoms import CONSTANTS, Form, folded, is_text, string_of
 from funcnet.symbolic.lisp.meanings import Value
+from funcnet.symbolic.lisp.printer import CONSTANTS, Form, folded, is_text, string_of
 from funcnet.symbolic.lisp.reader import DEEPEST, MOST_PARTS, Path, too_much
 from funcnet.symbolic.lisp.table import OPERATORS
 from funcnet.symbolic.tracing.trace import MAX_BYTES, lift

@@ -9,8 +9,8 @@ from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.loop import loop_of
 from funcnet.symbolic.expression.nodes import BOOL, Array, Node, Nodes, walk
 from funcnet.symbolic.expression.views import is_uniform
-from funcnet.symbolic.lisp import atoms
-from funcnet.symbolic.lisp.atoms import CONSTANTS, Form, folded
+from funcnet.symbolic.lisp import printer
+from funcnet.symbolic.lisp.printer import CONSTANTS, Form, folded
 from funcnet.symbolic.lisp.table import NOTATIONS, OPERATORS, word
 from funcnet.symbolic.trees import Branch, Structure
 
@@ -62,7 +62,7 @@ def _leaves(form: Form, structure: Structure) -> Iterator[Form]:
         yield form
         return
     for key, child in zip(structure.keys, structure.children, strict=True):
-        part = ("entry", form, atoms.key(key)) if structure.kind is dict else ("elt", form, key)
+        part = ("entry", form, printer.key(key)) if structure.kind is dict else ("elt", form, key)
         yield from _leaves(part, child)
 
 
@@ -71,7 +71,7 @@ def _tree(structure: Structure, forms: Iterator[Form]) -> Form:
         return next(forms)
     children = [_tree(child, forms) for child in structure.children]
     if structure.kind is dict:
-        pairs = zip(map(atoms.key, structure.keys), children, strict=True)
+        pairs = zip(map(printer.key, structure.keys), children, strict=True)
         return "dict", *(x for pair in pairs for x in pair)
     return ":none" if structure.kind is type(None) else ("list", *children)
 
@@ -100,7 +100,7 @@ def _body(
             place = given.index((node.op, node.params[0]))
             form = form if len(given) == 1 else ("elt", form, place)
         else:
-            form = atoms.data(captured[node]) if node in captured else _spelt(node, forms)
+            form = printer.data(captured[node]) if node in captured else _spelt(node, forms)
         depth[node] = 1 + max((depth[arg] for arg in node.args), default=0)
         notable = node.op == "softmax" or (node in captured and node.size > 4)
         inner = (notable or depth[node] > _DEEPEST) and node not in ends
@@ -117,7 +117,7 @@ def _spelt(node: Node, forms: Mapping[Node, Form]) -> Form:
     operands = node.args[node.op == "where" :]
     if node.op in ELEMENTWISE and any(x.op != "literal" for x in operands):
         args = [
-            atoms.number(x.params[0], x.dtype, adapts=True) if x.op == "literal" else form
+            printer.number(x.params[0], x.dtype, adapts=True) if x.op == "literal" else form
             for x, form in zip(node.args, args, strict=True)
         ]
     spell = NOTATIONS[node.op].spell if node.op in NOTATIONS else None  # a newer pickle
@@ -159,5 +159,5 @@ def _loop(
         packed(forms[state.start] for state in states),
         *(forms[table] for table in loop.rows.values()),
         *(":turns", loop.turns) * (not loop.rows),
-        *(":tape", atoms.quoted(taped)) * bool(taped),
+        *(":tape", printer.quoted(taped)) * bool(taped),
     )

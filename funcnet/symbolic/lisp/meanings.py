@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from funcnet.symbolic.expression import checks, linalg, lookup, ordering, views
+from funcnet.symbolic.expression import checks, linalg, lookup, views
 from funcnet.symbolic.expression.loop import Carried, Loop, entries, last, make_loop, stopping, tape
 from funcnet.symbolic.expression.nodes import BOOL, DType, Node, Shape, cast, literal
 from funcnet.symbolic.expression.reductions import over
-from funcnet.symbolic.tracing.macros import FUNCTIONS
+from funcnet.symbolic.numpy.macros import FUNCTIONS
+from funcnet.symbolic.numpy.ufuncs import UFUNCS
 from funcnet.symbolic.tracing.trace import current, floating, lift, promote
-from funcnet.symbolic.tracing.ufuncs import UFUNCS
 
 Value: TypeAlias = Any  # a node, a number, a text, a closure, or a tuple or dict of values
 Meaning: TypeAlias = Callable[..., Value]
@@ -169,14 +169,14 @@ def scatter(values: Value, positions: Value, shape: Value) -> Node:
 def argsort(x: Value) -> Node:
     if not (node := node_of(x)).ndim:
         raise ValueError("Expected an array to sort, but got a single number.")
-    return ordering.argsort(node)
+    return lookup.argsort(node)
 
 
 def searchsorted(ordered: Value, values: Value, *, right: Value = False) -> Node:
     a, b = promote(operand(ordered), operand(values))
     if not a.ndim or b.shape[: a.ndim - 1] != a.shape[:-1]:
         raise ValueError(f"Expected a row to search for each value, but got {a.shape}, {b.shape}.")
-    return ordering.searchsorted(a, b, "right" if right else "left")
+    return lookup.searchsorted(a, b, "right" if right else "left")
 
 
 def square(a: Value) -> Node:

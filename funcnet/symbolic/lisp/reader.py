@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from funcnet.symbolic.lisp.atoms import CONSTANTS, Form, is_text
+from funcnet.symbolic.lisp.printer import CONSTANTS, Form, is_text
 
 MOST_CHARACTERS = 50_000_000
 MOST_PARTS = 2_000_000  # of a form, in which an array counts as one

@@ -6,7 +6,7 @@ from string import ascii_letters
 from funcnet.symbolic.expression.nodes import Node
 from funcnet.symbolic.expression.reductions import REDUCTIONS
 from funcnet.symbolic.expression.views import Region, concatenate
-from funcnet.symbolic.lisp.atoms import Form, filled, quoted, text
+from funcnet.symbolic.lisp.printer import Form, filled, quoted, text
 
 
 def is_call(form: Form, name: str) -> bool:

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funcnet.symbolic.expression import linalg, lookup, special, storing
+from funcnet.symbolic.expression import linalg, lookup, loop, special
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, Node, apply, cast
 from funcnet.symbolic.lisp import meanings, spellings
-from funcnet.symbolic.lisp.atoms import Form, number, quoted, text
 from funcnet.symbolic.lisp.meanings import Meaning, Value, chained, node_of, operand, whole
+from funcnet.symbolic.lisp.printer import Form, number, quoted, text
 from funcnet.symbolic.lisp.spellings import axes
-from funcnet.symbolic.tracing.macros import FUNCTIONS
+from funcnet.symbolic.numpy.macros import FUNCTIONS
+from funcnet.symbolic.numpy.ufuncs import UFUNCS
 from funcnet.symbolic.tracing.trace import floating, promote
-from funcnet.symbolic.tracing.ufuncs import UFUNCS
 
 
 class Notation(NamedTuple):
@@ -194,7 +194,7 @@ NOTATIONS: dict[str, Notation] = {
 
 OPERATORS: dict[str, Meaning] = {
     **{name: f for notation in NOTATIONS.values() for name, f in notation.operators.items()},
-    "noise": _of_whole(storing.noise),  # in the text of a training step that 0.2.0 printed
+    "noise": _of_whole(loop.noise),  # in the text of a training step that 0.2.0 printed
     # Trees of arguments and results, and their keys.
     "list": meanings.list_,
     "dict": meanings.dict_,

@@ -1,1 +1,1 @@
-"""From a Python function to an expression: the tracer, and NumPy as macros over the primitives."""
+"""The tracer, which turns a call of a Python function into an expression."""

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from funcnet.released import migrate
+from funcnet.symbolic.errors import scoped
 from funcnet.symbolic.expression.elementwise import hash_value
 from funcnet.symbolic.expression.intervals import Interval
 from funcnet.symbolic.expression.lookup import arange
 from funcnet.symbolic.expression.nodes import INT, Array, DType, Node, Shape, apply, cast, literal
-from funcnet.symbolic.scopes import scoped
 from funcnet.symbolic.tracing.trace import Stream, active, current, lift
 from funcnet.symbolic.tracing.tracer import is_traced, traced
 

@@ -1,9 +1,4 @@
-"""Writing into traced arrays, so that their views see what they would in NumPy.
-
-A slice or a transpose is a `Alias`: it is read again after a write, and writes go through it.
-Whether NumPy's `reshape` shares memory depends on a layout that a trace doesn't have. After a
-write on one side of it, the other side is refused.
-"""
+"""This writes into traced arrays, so that their views see what they would see in NumPy."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,14 +6,51 @@ from typing import Any
 import numpy as np
 
 from funcnet.symbolic.errors import refusal
-from funcnet.symbolic.expression.nodes import Array, Node, cast, substitute, variable
+from funcnet.symbolic.expression.nodes import INT, Array, Node, cast, substitute, variable
 from funcnet.symbolic.expression.views import cut, reshape, transpose
-from funcnet.symbolic.tracing.assigning import assigned, converted, fitted
-from funcnet.symbolic.tracing.indexing import index, is_static, select
-from funcnet.symbolic.tracing.memo import remembered
+from funcnet.symbolic.numpy.indexing import assigned, converted, fitted, index, is_static, select
 from funcnet.symbolic.tracing.overlay import Cells, overlaid
-from funcnet.symbolic.tracing.trace import Alias, Traced, lift, refresh
+from funcnet.symbolic.tracing.trace import Alias, Trace, Traced, lift, refresh
 from funcnet.symbolic.tracing.whole import within
+
+_MOST = 4096
+_BOUNDS = {int, type(None)}
+_known: dict[Any, Any] = {}
+
+
+def remembered(trace: Trace, build: Callable[..., Any], *args: Any) -> Any:
+    """`build(*args)`. It is kept only if nodes and plain settings are all that it depends on.
+
+    Arithmetic on whole numbers also depends on the intervals that the trace knows.
+    """
+    key = [build, trace.precision]
+    for x in args:
+        key.append(x if type(x) is Node else _frozen(x))
+    found = _known.get(fixed := tuple(key))
+    if found is None:
+        leaves, found = trace.numbered, build(*args)
+        is_whole = any(type(x) is Node and x.dtype == INT for x in args)
+        if None not in key[2:] and trace.numbered == leaves and not is_whole:
+            if len(_known) >= _MOST:
+                _known.clear()
+            _known[fixed] = found
+    return found
+
+
+def _frozen(x: Any) -> Any:
+    """A key that tells 1 from 1.0 and 0.0 from -0.0, or None for what may change."""
+    kind = type(x)
+    if kind is int:
+        return x
+    if kind is float:
+        return x.hex()
+    if kind is slice and {type(x.start), type(x.stop), type(x.step)} <= _BOUNDS:
+        return kind, x.start, x.stop, x.step
+    if kind is tuple:
+        parts = tuple(map(_frozen, x))
+        return None if None in parts else (kind, parts)
+    return repr(x) if kind is bool or x is None or x is ... else None
+
 
 WRITE_ADVICE = (
     "To assign to an array, make it with np.zeros_like(x, shape=...) of a traced x in place of "

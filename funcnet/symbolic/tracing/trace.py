@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.symbolic.errors import refusal
+from funcnet.symbolic.errors import refusal, scoped
 from funcnet.symbolic.expression.checks import failure
 from funcnet.symbolic.expression.evaluate import function_of
 from funcnet.symbolic.expression.intervals import Interval, Known
@@ -30,7 +30,6 @@ from funcnet.symbolic.expression.nodes import (
     walk,
 )
 from funcnet.symbolic.expression.views import concatenate, reshape
-from funcnet.symbolic.scopes import scoped
 from funcnet.symbolic.tracing.foreign import has_own_arithmetic, own_arithmetic_message, plain_array
 from funcnet.symbolic.tracing.overlay import Cells
 

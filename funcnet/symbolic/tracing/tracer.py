@@ -24,20 +24,21 @@ from funcnet.symbolic.expression.nodes import (
     Shape,
     apply,
 )
-from funcnet.symbolic.tracing import memory
-from funcnet.symbolic.tracing.dispatch import (
+from funcnet.symbolic.numpy.indexing import decided, gives_view, parts_of_key
+from funcnet.symbolic.numpy.macros import (
     call_at,
     call_function,
     call_ufunc,
+    may_share_memory,
     narrow_types,
     operands,
 )
+from funcnet.symbolic.numpy.shaping import REARRANGING
+from funcnet.symbolic.numpy.ufuncs import UFUNCS
+from funcnet.symbolic.tracing import memory
 from funcnet.symbolic.tracing.foreign import plain_array
-from funcnet.symbolic.tracing.indexing import decided, gives_view, parts_of_key
-from funcnet.symbolic.tracing.macros import may_share_memory
-from funcnet.symbolic.tracing.memo import remembered
+from funcnet.symbolic.tracing.memory import remembered
 from funcnet.symbolic.tracing.paths import decide
-from funcnet.symbolic.tracing.shaping import REARRANGING
 from funcnet.symbolic.tracing.trace import (
     WEAK,
     Traced,
@@ -47,7 +48,6 @@ from funcnet.symbolic.tracing.trace import (
     lift,
     promote,
 )
-from funcnet.symbolic.tracing.ufuncs import UFUNCS
 from funcnet.symbolic.tracing.whole import as_divisor, within
 from funcnet.symbolic.trees import leaves
 

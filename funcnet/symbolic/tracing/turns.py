@@ -29,12 +29,11 @@ from funcnet.symbolic.expression.nodes import (
     walk,
 )
 from funcnet.symbolic.expression.views import concatenate, full, reshape
-from funcnet.symbolic.tracing.calls import call_here, check_unchanged, tracers
+from funcnet.symbolic.numpy.indexing import index
+from funcnet.symbolic.tracing.calls import call_here, call_pure, check_unchanged, tracers
 from funcnet.symbolic.tracing.draws import draw_apart
 from funcnet.symbolic.tracing.fingerprints import fingerprint
-from funcnet.symbolic.tracing.indexing import index
 from funcnet.symbolic.tracing.paths import Returned, of_one_type
-from funcnet.symbolic.tracing.purity import call_pure
 from funcnet.symbolic.tracing.rows import map_parts, parts_of, with_parts
 from funcnet.symbolic.tracing.trace import WEAK, current, joint_kind, kind_of, lift, promote
 from funcnet.symbolic.tracing.tracer import as_array, traced

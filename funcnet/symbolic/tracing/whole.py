@@ -9,8 +9,7 @@ import numpy as np
 
 from funcnet.symbolic.expression.checks import only_if
 from funcnet.symbolic.expression.elementwise import where
-from funcnet.symbolic.expression.exact import is_exact
-from funcnet.symbolic.expression.intervals import INT64, Interval, interval_of, wrapped
+from funcnet.symbolic.expression.intervals import INT64, Interval, interval_of, is_exact, wrapped
 from funcnet.symbolic.expression.nodes import DOUBLE, INT, DType, Node, apply, cast
 from funcnet.symbolic.expression.views import full
 from funcnet.symbolic.tracing.trace import current, floating

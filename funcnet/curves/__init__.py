@@ -1,0 +1,1 @@
+"""`least_squares`, the careful way to fit one curve."""

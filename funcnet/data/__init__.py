@@ -1,0 +1,1 @@
+"""Users' data: rows, frames, parts, whole numbers and scaling."""

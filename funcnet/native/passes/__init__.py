@@ -1,0 +1,1 @@
+"""The compiler's passes, each of which rewrites an expression into another."""

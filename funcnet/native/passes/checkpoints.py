@@ -1,0 +1,95 @@
+"""Checkpointing stores a turn's expensive values, so that the backward loop need not redo them.
+
+before: forward tapes h;               backward computes (tanh (@ h w)) again
+after:  forward tapes h and the tanh;  backward reads it
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from funcnet.symbolic.expression.loop import Carried, Loop, entries, loop_of, make_loop, tape
+from funcnet.symbolic.expression.nodes import Node, Nodes, replaced, walk, with_args
+from funcnet.symbolic.expression.reductions import flip
+from funcnet.symbolic.expression.views import VIEWS, full
+
+_FREE_BYTES, _MOST_BYTES = 1 << 20, 1 << 26
+_MOST_GROWTH = 100  # times what the loop reads and tapes already
+
+
+def is_affordable(loop: Loop, values: Iterable[Node]) -> bool:
+    """Whether these nodes of the body may be taped. A loop that has only its state stays small."""
+
+    def size(nodes: Iterable[Node]) -> int:
+        return loop.turns * sum(x.size * x.dtype.itemsize for x in nodes)
+
+    held = size([*loop.rows, *(state.variable for state in loop.states if state.taped)])
+    return size(values) <= min(_FREE_BYTES + _MOST_GROWTH * held, _MOST_BYTES)
+
+
+def emitting(loop: Loop, values: Iterable[Node]) -> tuple[Node, dict[Node, Node]]:
+    """The loop, and for each of these nodes of its body, the stack of its values."""
+    fresh, values, states = loop.fresh(), list(values), list(loop.states)
+    for x in (x for x in values if x not in loop.updates):
+        states.append(Carried(fresh(x), full(0, x.shape, x.dtype), x))
+    places = {x.update: i for i, x in sorted(enumerate(states), key=lambda pair: pair[1].taped)}
+    for x in values:
+        states[places[x]] = states[places[x]]._replace(taped=True)
+    node = make_loop(loop._replace(states=tuple(states)))
+    return node, {x: entries(tape(node, places[x]), slice(1, None)) for x in values}
+
+
+_CHEAP = VIEWS | {"add", "subtract", "multiply", "times", "negative", "divide", "where", "cast"}
+_CHEAP |= {"assemble", "sum", "less", "less_equal", "equal", "not_equal", "not", "position"}
+
+
+def taping_expensive_nodes(outputs: Nodes) -> Nodes:
+    """A gradient's loop computes each turn again from its state. The dear parts can be taped."""
+    order = walk(outputs)
+    recomputed = {
+        node: found for node in order if node.op == "loop" and (found := _recomputed(node))
+    }
+    wanted = defaultdict[Node, dict[Node, None]](dict)
+    for forward, pairs in recomputed.values():
+        wanted[forward] |= dict.fromkeys(pairs.values())
+    new, stacks = dict[Node, Node](), dict[Node, dict[Node, Node]]()
+    for node in order:
+        new[node] = with_args(node, tuple([new[arg] for arg in node.args]))
+        if node in wanted:
+            new[node], stacks[node] = emitting(loop_of(new[node]), wanted[node])
+        elif node in recomputed:
+            loop, (forward, pairs) = loop_of(new[node]), recomputed[node]
+            rows = dict(zip(pairs, map(loop.fresh(), pairs), strict=True))
+            tables = {rows[x]: flip(stacks[forward][original], 0) for x, original in pairs.items()}
+            loop = loop.with_updates(replaced(loop.updates, rows))
+            new[node] = make_loop(loop._replace(rows={**loop.rows, **tables}))
+    return tuple(new[node] for node in outputs)
+
+
+def _recomputed(node: Node) -> tuple[Node, dict[Node, Node]] | None:
+    """The loop that this one runs back over, and the dear nodes that both bodies compute."""
+    loop = loop_of(node)
+    tapes = (table.args[0] for table in loop.rows.values() if table.op == "slice")
+    source = next((x.args[0] for x in tapes if x.op == "tape"), None)
+    if source is None or (forward := loop_of(source)).stops or forward.turns != loop.turns:
+        return None
+    tables = {entries(tape(source, i), slice(-1)): x.variable for i, x in enumerate(forward.states)}
+    tables |= {table: x for x, table in forward.rows.items()}
+    fixed = {arg: x for x, arg in forward.fixed.items()}
+    same = {x: tables[flip(t, 0)] for x, t in loop.rows.items() if flip(t, 0) in tables}
+    same |= {x: fixed[arg] for x, arg in loop.fixed.items() if arg in fixed}
+    computed = set(walk(forward.updates))
+    for x in (x for x in walk(loop.updates) if x.op != "variable"):
+        if all(arg in same for arg in x.args):
+            original = with_args(x, tuple(same[arg] for arg in x.args))
+            same |= {x: original} if original in computed or not x.args else {}
+    expensive = {x for x in same if x.args and _is_expensive(x, loop)}
+    read = walk(loop.updates, expensive.__contains__)
+    pairs = {x: same[x] for user in read for x in user.args if x in expensive}
+    return (source, pairs) if pairs and is_affordable(loop, pairs) else None
+
+
+def _is_expensive(x: Node, loop: Loop) -> bool:
+    """Taking a row is cheap, but not if the whole of a changing table has to be taped for it."""
+    if x.op == "take":
+        return x.args[0] not in loop.fixed and x.args[0].size > 16 * x.size
+    return x.op not in _CHEAP and x.op not in ("loop", "last", "tape")

@@ -1,0 +1,1 @@
+"""Running machine code: arenas of memory, the runtime's loop, and threads."""

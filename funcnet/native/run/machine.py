@@ -1,0 +1,185 @@
+"""This compiles an expression to a program, and lays out an arena of memory for it to run in."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from funcnet.native.passes.lower import expand, hoist, optimize_loops
+from funcnet.native.plan.fuse import LINE, size_of
+from funcnet.native.plan.layout import stored
+from funcnet.native.plan.schedule import Plan, Program, program
+from funcnet.native.plan.strides import is_filled_once
+from funcnet.native.run.runtime import Target, host
+from funcnet.symbolic.expression.evaluate import evaluate
+from funcnet.symbolic.expression.nodes import INT, Array, DType, Node, Nodes, Pairs, Shape, make
+from funcnet.symbolic.expression.views import as_slices, unbroadcast
+
+
+class Field(NamedTuple):
+    """Where an array lies in a run of bytes. The offset and the strides count bytes."""
+
+    shape: Shape
+    dtype: DType
+    offset: int
+    strides: Shape
+
+    def within(self, memory: Array | bytes) -> Array:
+        shape, dtype, offset, strides = self
+        return np.ndarray(shape, dtype, memory, offset, strides)
+
+
+class Snapshots(NamedTuple):
+    rows: Array  # of bytes, one for each time
+    fields: Sequence[Field]
+
+    def part(self, times: slice) -> "Snapshots":
+        return Snapshots(self.rows[times], self.fields)
+
+    def stack(self, i: int) -> Array:
+        """Array `i`, at every time."""
+        (shape, dtype, offset, strides), rows = self.fields[i], self.rows
+        if not rows.size:
+            return np.zeros((len(rows), *shape), dtype)
+        return np.ndarray((len(rows), *shape), dtype, rows, offset, (rows.strides[0], *strides))
+
+    def stacks(self) -> list[Array]:
+        return list(map(self.stack, range(len(self.fields))))
+
+
+def room_for(nodes: Nodes, times: int) -> Snapshots:
+    fields, end = [], 0
+    for x in nodes:
+        fields.append(Field(x.shape, x.dtype, end, np.empty(x.shape, x.dtype).strides))
+        end += -(-x.size * x.dtype.itemsize // 8) * 8
+    return Snapshots(np.empty((times, end), np.uint8), fields)
+
+
+_HUGE_PAGE = 1 << 21
+
+
+class Options(NamedTuple):
+    """How to compile. Tests choose other processors, thread counts, and guard bytes."""
+
+    target: Target | None = None
+    threads: int | None = None
+    guard: int = 0
+
+
+class Build(NamedTuple):
+    """A program, and the numbers that it is to work on."""
+
+    program: Program
+    constants: list[Array]
+    tables: list[Array]  # the user's, which are read where they lie
+
+
+class Machine(NamedTuple):
+    """An arena, and the parts of it that Python reads and writes."""
+
+    plan: Plan
+    arena: Array
+    inputs: list[Array]
+    carried: list[Array]
+    outputs: list[Array]
+    constants: list[tuple[Array, int]]  # each place, with the number of what belongs there
+
+
+class _Table(NamedTuple):
+    rows: Node
+    dtype: DType
+    strides: Shape | None  # within a row, if it is contiguous; others are read when the code runs
+
+
+class Lowered(NamedTuple):
+    """An expression in the form that keys the cache of code."""
+
+    roots: Nodes
+    constants: Nodes  # the expression behind each
+    carried: Nodes
+    inputs: Nodes
+
+
+def build(
+    outputs: Nodes,
+    values: Mapping[Node, Array],
+    options: Options,
+    inputs: Nodes = (),
+    updates: Pairs = (),
+    tables: Mapping[Node, Array] | None = None,
+) -> Build:
+    """Compile, and work out from the `values` all that is fixed.
+
+    The caller writes the `inputs`. Each run replaces the variables of `updates`. A variable in
+    `tables` is some rows of its array, read in place; their numbers are then the only input.
+    """
+    readable = {rows: _readable(table) for rows, table in (tables or {}).items()}
+    kinds = tuple(_Table(rows, x.dtype, _inner_strides(x)) for rows, x in readable.items())
+    roots, constants, carried, given = lowered(outputs, inputs, updates, kinds)
+    code = program(roots, carried, given, options.target or host(), options.guard)
+    return Build(code, evaluate(constants, values), list(readable.values()))
+
+
+@lru_cache(maxsize=32)
+def lowered(outputs: Nodes, inputs: Nodes, updates: Pairs, tables: tuple[_Table, ...]) -> Lowered:
+    variables = [*(old for old, _ in updates), *inputs]
+    leaves = [make("input", (), (i,), x.shape, x.dtype) for i, x in enumerate(variables)]
+    changing = dict(zip(variables, leaves, strict=True))
+    carried, given = tuple(leaves[: len(updates)]), tuple(leaves[len(updates) :])
+    for number, (rows, dtype, strides) in enumerate(tables):
+        given = (make("input", (), (-1,), rows.shape[:1], INT),)
+        table = make("table", (), (number, strides), (0, *rows.shape[1:]), dtype)
+        changing[rows] = make("take", (table, *given), (), rows.shape, rows.dtype)
+    roots, constants = hoist(
+        expand(optimize_loops((*outputs, *(new for _, new in updates)))), changing
+    )
+    return Lowered(roots, constants, carried, given)
+
+
+def _readable(table: Array) -> Array:
+    """Most arrays are read where they lie, whatever their type and strides."""
+    usual = table.dtype.isnative and table.dtype.char not in "eg" and table.flags.aligned
+    whole = all(stride % table.itemsize == 0 for stride in table.strides)
+    return table if usual and whole else table.astype(INT if table.dtype.kind == "i" else float)
+
+
+def _inner_strides(table: Array) -> Shape | None:
+    row = table[0]
+    return tuple(n // table.itemsize for n in row.strides) if row.flags.c_contiguous else None
+
+
+def aligned(size: int) -> Array:
+    """Zeroed bytes. Many start on a huge page, which NumPy asks the system for from 4 MiB up."""
+    unit = _HUGE_PAGE if size > _HUGE_PAGE // 8 else LINE
+    memory = np.zeros(size + 2 * unit, np.uint8)
+    return memory[-memory.ctypes.data % unit :][:size]
+
+
+def field_of(plan: Plan, node: Node, start: int = 0) -> Field:
+    """Where a node's buffer lies in the arena, or in a copy of it from `start` on."""
+    strides = tuple([n * node.dtype.itemsize for n in stored(node, plan.lanes)[0]])
+    return Field(node.shape, node.dtype, plan.offsets[node] - start, strides)
+
+
+def span(plan: Plan, nodes: Sequence[Node]) -> tuple[int, int]:
+    """Where in the arena these neighbouring buffers start, and their length in bytes."""
+    start = min((plan.offsets[node] for node in nodes), default=0)
+    end = max((plan.offsets[node] + size_of(node, plan.lanes) for node in nodes), default=0)
+    return start, end - start
+
+
+def machine_for(plan: Plan) -> Machine:
+    arena, groups = aligned(plan.size), (plan.inputs, plan.carried, plan.outputs)
+    inputs, carried, outputs = (
+        [field_of(plan, node).within(arena) for node in nodes] for nodes in groups
+    )
+    return Machine(plan, arena, inputs, carried, outputs, list(_constants(plan, arena)))
+
+
+def _constants(plan: Plan, arena: Array) -> Iterator[tuple[Array, int]]:
+    for node in filter(is_filled_once, plan.offsets):
+        pieces = zip(node.args, node.params, strict=True) if node.args else [(node, ())]
+        for piece, region in pieces:
+            if (source := unbroadcast(piece)).op == "constant":
+                yield field_of(plan, node).within(arena)[as_slices(region) or ...], source.params[0]

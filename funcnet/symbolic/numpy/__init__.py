@@ -1,0 +1,1 @@
+"""NumPy's functions on traced values, as macros that build primitives."""
