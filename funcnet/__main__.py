@@ -33,11 +33,11 @@ def run(options: argparse.Namespace) -> None:
     names = options.demos or DEMOS
     if options.out:
         options.out.mkdir(parents=True, exist_ok=True)
-    talk = Talk(options.pause, options.seed, options.out, options.data)
     for name in names:
         if name == "digits" and not options.demos and not find_spec("sklearn"):
             return say("\nOne more demo, digits, needs scikit-learn: pip install scikit-learn")
         print(f"\n{f' {name} ':=^80}")
+        talk = Talk(options.pause, options.seed, options.out, options.data)
         import_module(f"funcnet.demos.{name}").run(talk)
 
 

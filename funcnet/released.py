@@ -14,7 +14,7 @@ _GONE = """
     checks.convergence checks.gradients checks.ids checks.models checks.objective checks.parts
     checks.steps datasets estimators.scaling fitting.band fitting.curves fitting.residuals
     fitting.scaling learn.curves learn.fit learn.outcomes nets.dropout nets.labels nets.shapes
-    symbolic.special symbolic.tracebacks
+    symbolic.special symbolic.tracebacks symbolic.tracer
 """
 _MOVED = {
     "checks.networks": "check_layers",
@@ -29,6 +29,7 @@ _MOVED = {
     "learn.optimizers": "squarable",
     "released": "_on_rows _predict uniform",
     "symbolic.errors": "shorten_traceback",
+    "symbolic.tracing.tracer": "is_traced",
 }
 _RENAMED = {
     "_restore": "symbolic.quote:restored_expression",

@@ -9,7 +9,8 @@ from toolz import iterate, pipe, take
 
 import funcnet as fn
 from funcnet.demos.talk import Talk
-from funcnet.learn.descent import trampoline
+from funcnet.learn.convergence import ran_out
+from funcnet.learn.descent import lowest, trampoline
 
 INPUT_LAYER = (0.2, 0.5, 0.4, 0.7)
 HIDDEN_WEIGHTS = (0.98, -0.08, 0.27, 0.01)
@@ -123,9 +124,12 @@ def relay(x: Any, y: Any) -> Any:
 
 def by_guessing(talk: Talk, data: Any, error: Any) -> None:
     words = """Random search is the simplest way to learn: guess weights until
-        the error is under a threshold."""
-    shown = [fn.random_search, random_layer]
-    talk.step(words, guess_roughly, error, using=shown)
+        the error is under a threshold. juxt and identity pair each guess with
+        its value. If the tries run out, the best guess comes back, with a
+        ConvergenceWarning."""
+    talk.show(words, ran_out, fn.random_search)
+    words = """A rough threshold takes only a few hundred guesses."""
+    talk.step(words, guess_roughly, error, using=[random_layer])
     words = """A threshold a hundred times as strict takes millions of guesses,
         so randomised_train runs the same search, and scores its guesses in
         blocks, as compiled code."""
@@ -138,13 +142,16 @@ def by_descending(talk: Talk, error: Any) -> None:
         approx_gradient takes them all."""
     talk.step(words, slopes, error, using=[fn.secant_slope])
     words = """To go downhill, step against the gradient, by a small multiple
-        called the learning rate. iterate is the endless stream of such
-        steps."""
+        called the learning rate; tree_map does that for each weight. iterate is
+        the endless stream of such steps."""
     talk.step(words, first_steps, error, using=[fn.update_parameters])
+    words = """A descent needs two helpers. lowest remembers the best point so
+        far, and raises a DivergenceError if the error blows up. Python has no
+        tail calls, so each comes back as a closure, for a trampoline."""
+    talk.show(words, lowest, trampoline)
     words = """Gradient descent recurs until the ground is flat: until the
-        gradient's vector_length is next to nothing. Python has no tail calls,
-        so each comes back as a closure, for a trampoline to call."""
-    talk.show(words, fn.gradient_descent, trampoline)
+        gradient's vector_length is next to nothing."""
+    talk.show(words, fn.gradient_descent)
     words = """From the bad weights, it finds the average."""
     talk.step(words, descend, error)
 

@@ -1,4 +1,4 @@
-"""This demo takes one step of backpropagation on six points, and prints every array."""
+"""This demo takes one step of backpropagation, and prints every array."""
 
 import math
 from functools import partial
@@ -128,7 +128,7 @@ def run(talk: Talk) -> None:
         X, arms = (rows[3::5] for rows in fn.spiral(30, seed=talk.seed))
     words = """Each row of X is a point on a spiral, and its row of Y is
         one-hot: all 0s, but for a 1 that marks which of three arms it is on."""
-    Y = talk.step(words, data, X, arms)
+    Y = talk.step(words, data, X, arms, using=[show])
     words = """Forward: a layer is a row of neurons, one in each column of a
         matrix whose last row is a constant, the bias; tanh squashes the first
         layer's scores, and softmax turns the second's into probabilities."""

@@ -53,13 +53,13 @@ def run(talk: Talk) -> None:
     digits = import_extra("sklearn.datasets", "The digits demo").load_digits()
     words = """Each image is 64 greys with a label that says which digit it is,
         and some are held out: kept from training, for a fair exam."""
-    seen, held_out = talk.step(words, split, digits, talk.seed)
+    seen, held_out = talk.step(words, split, digits, talk.seed, using=[draw])
     words = """The same kind of network learns them, now with relu, an
         activation that turns negative scores into 0 and keeps the rest."""
     result = talk.step(words, learn, seen, held_out)
     words = """It gives each of the ten digits a probability, and its guess is
         the likeliest."""
-    talk.step(words, read, result, *held_out)
+    talk.step(words, read, result, *held_out, using=[caption])
     talk.plot("digits-losses.png", fn.plot_losses, result)
 
 

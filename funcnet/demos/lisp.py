@@ -10,7 +10,7 @@ import numpy as np
 
 import funcnet as fn
 from funcnet.demos.talk import Talk, say
-from funcnet.native import compiled
+from funcnet.native.compiled import instructions
 from funcnet.present.terminal import in_columns
 
 WEIGHTS = (0.5, -1.0, 2.0, 0.25)
@@ -46,13 +46,9 @@ def differentiate(softer: Any) -> None:
     print(slopes, slopes(np.array(INPUTS)).round(4), sep="\n")
 
 
-def instructions(native: Any) -> str:
-    return in_columns(compiled.instructions(native))
-
-
 def as_machine_code(neuron: Any) -> None:
     native = fn.compiled(neuron, np.array(INPUTS))
-    print(instructions(native))
+    print(in_columns(instructions(native)))
     print(f"They give {native(np.array(INPUTS)):.4f}")
 
 

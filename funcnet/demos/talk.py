@@ -11,9 +11,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import toolz
+
+import funcnet as fn
 from funcnet.present.terminal import WIDTH
 
 Function = Callable[..., Any]
+
+# A function from one of these is shown, and one from elsewhere is imported.
+SHOWN = "funcnet.demos", "funcnet.learn", "__main__"
 
 
 @dataclass(frozen=True)
@@ -22,16 +28,16 @@ class Talk:
     seed: int = 0
     out: Path | None = None
     data: Path | None = None
-    met: set[str] = field(default_factory=set)  # the constants shown so far
+    met: set[str] = field(default_factory=set)  # constants and imports shown
 
     def show(self, words: str, *functions: Function) -> None:
-        """Say `words`, and show the functions after their new constants."""
+        """Say `words`, and show the functions after the new lines they need."""
         if self.pause:
             print("\n[Enter]", end="", file=sys.stderr, flush=True)
             sys.stdin.readline()
         print(f"\n{'-' * WIDTH}")
         say(words)
-        used = dict.fromkeys(x for f in functions for x in constants_of(f))
+        used = dict.fromkeys(x for f in functions for x in preamble_of(f))
         new = "\n".join(line for line in used if line not in self.met)
         self.met.update(used)
         for listing in filter(None, (new, *map(source_of, functions))):
@@ -69,17 +75,30 @@ def say(words: str) -> None:
     print(textwrap.fill(" ".join(words.split()), WIDTH))
 
 
-def constants_of(f: Function) -> list[str]:
-    """A line for each constant in capitals that `f` reads from its module."""
+def preamble_of(f: Function) -> list[str]:
+    """Return a line for each constant and each import that `f` needs.
+
+    NumPy, toolz and funcnet's public names are taken for granted.
+    """
     known = inspect.unwrap(f).__globals__
-    names = re.findall(r"\b[A-Z][A-Z_]+\b", source_of(f))
-    return [f"{name} = {known[name]!r}" for name in names if name in known]
+    nodes = ast.walk(ast.parse(source_of(f)))
+    names = {x.id for x in nodes if isinstance(x, ast.Name) and x.id in known}
+    lines = []
+    for name in sorted(names - {"np", "fn", *dir(toolz), *fn.__all__}):
+        value = known[name]
+        if name.isupper():
+            lines.append(f"{name} = {value!r}")
+        elif inspect.ismodule(value):
+            lines.insert(0, f"import {name}")
+        elif not value.__module__.startswith(SHOWN):
+            lines.insert(0, f"from {value.__module__} import {name}")
+    return lines
 
 
 def source_of(f: Function) -> str:
-    """A function's own lines, without its guard, docstring and annotations."""
+    """Return a function's lines, without guard, docstring and annotations."""
     source = textwrap.dedent(inspect.getsource(f))
-    lines = [line for line in source.splitlines() if not line.startswith("@")]
+    lines = source[source.index("def ") :].splitlines()
     nodes = ast.walk(ast.parse("\n".join(lines)))
     found = [node for node in nodes if isinstance(node, ast.FunctionDef)]
     for node in sorted(found, key=lambda node: -node.lineno):
@@ -91,4 +110,5 @@ def source_of(f: Function) -> str:
         wrapped = textwrap.wrap(header, 72, subsequent_indent=margin + " " * 8)
         body = node.body[ast.get_docstring(node) is not None]
         lines[node.lineno - 1 : body.lineno - 1] = wrapped
-    return re.sub(r"(?m)^( +\w+): \w+ = ", r"\1 = ", "\n".join(lines))
+    text = re.sub(r"  # type: .*", "", "\n".join(lines))
+    return re.sub(r"(?m)^( +\w+): \w+ = ", r"\1 = ", text)

@@ -15,7 +15,7 @@ from funcnet.learn.descent import update_parameters
 from funcnet.learn.objective import loss_of
 from funcnet.nets.activations import Activation, softmax, tanh
 from funcnet.nets.losses import Loss, cross_entropy
-from funcnet.nets.neurons import with_ones
+from funcnet.nets.neurons import make_layer, with_ones
 from funcnet.pickles import stored_by_fields
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.gradient import gradient, value_and_gradient
@@ -83,7 +83,7 @@ def backprop_step(
 
     def forward(W: Sequence[Array]) -> Arrays:
         def layer(A: Array, k: int) -> Any:
-            return mapcar(activations[k], with_ones(A) @ W[k])
+            return make_layer(W[k], activations[k])(A)
 
         return tuple(accumulate(layers, layer, initial=inputs))
 

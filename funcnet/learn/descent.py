@@ -76,13 +76,13 @@ def gradient_descent(
     return trampoline(descend(start, {}))  # type: ignore[no-any-return]
 
 
-def lowest(best: dict[str, Any], float64_copy: Tree, value: float) -> dict[str, Any]:
-    """Return the record of the lowest point so far, after one more `float64_copy`."""
+def lowest(best: dict[str, Any], point: Any, value: float) -> dict[str, Any]:
+    """Return the record of the lowest point so far, after one more `point`."""
     first, step = best.get("first", value), best.get("step", -1) + 1
     DivergenceError.check(step, first, value)
     if best and best["value"] <= value:
         return best | {"step": step}
-    return {"point": float64_copy, "value": value, "first": first, "step": step}
+    return {"point": point, "value": value, "first": first, "step": step}
 
 
 def trampoline(result: Any) -> Any:

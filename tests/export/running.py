@@ -1,6 +1,7 @@
 """Exported files, run by the real things."""
 
 import runpy
+import sys
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -46,7 +47,7 @@ def over_rows(suffix, f, *example_args):
     """The file that a model would have if its closure were `f`: it takes rows of each argument."""
     with pytest.MonkeyPatch.context() as patch:
         program = Exportable(fn.quote(f, *example_args), takes_rows=True)
-        patch.setattr(models, "program_of", lambda *_: program)
+        patch.setattr(sys.modules[Exportable.__module__], "exportable", lambda *_: program)
         return exported(suffix, f)
 
 

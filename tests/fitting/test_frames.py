@@ -15,7 +15,7 @@ Y = pd.DataFrame(X.to_numpy() @ [[1, 0.5], [-1, 2]], columns=["p", "q"])
 BACK_X, BACK_Y, START = X[["v", "u"]], Y[["q", "p"]], np.zeros((3, 2))
 TRAINERS = {
     "fit": lambda *args: fn.fit(*args, epochs=2),
-    "gradient_train": lambda *args: fn.gradient_train(*args, tolerance=0.1, learning_rate=0.05),
+    "gradient_train": lambda *args: fn.gradient_train(*args, tolerance=0.5, learning_rate=0.05),
     "randomised_train": lambda *args: fn.randomised_train(*args, threshold=99),
     "least_squares": fn.least_squares,
 }

@@ -134,7 +134,7 @@ def test_there_are_no_more_threads_than_a_containers_quota(
     for name, text in {"proc/self/cgroup": groups, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr(quota, "quota", partial(threads.quota, str(tmp_path)))
+    monkeypatch.setattr(threads, "quota", partial(threads.quota, str(tmp_path)))
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     assert threads.thread_count() == allowed
