@@ -61,7 +61,7 @@ _migrate_gone_modules()
 # These bring much code, such as the compiler, so they are imported when first used.
 _LATER = {
     "Fit": "funcnet.learn.results",
-    "FormError": "funcnet.symbolic.lisp.analyse",
+    "FormError": "funcnet.symbolic.lisp.reader",
     "compiled": "funcnet.native.compiled",
     "explain": "funcnet.present.explain",
     "fit": "funcnet.fitting.fit",
@@ -86,7 +86,7 @@ if _TYPE_CHECKING:
     from funcnet.present.explain import explain
     from funcnet.present.plots import plot_curve, plot_losses, plot_regions
     from funcnet.storage import load, save
-    from funcnet.symbolic.lisp.analyse import FormError
+    from funcnet.symbolic.lisp.reader import FormError
     from funcnet.symbolic.unquote import unquote
 else:
 

@@ -14,7 +14,7 @@ _GONE = """
     checks.convergence checks.gradients checks.ids checks.models checks.objective checks.parts
     checks.steps datasets estimators.scaling fitting.band fitting.curves fitting.residuals
     fitting.scaling learn.curves learn.fit learn.outcomes nets.dropout nets.labels nets.shapes
-    symbolic.special symbolic.tracebacks symbolic.tracer
+    symbolic.lisp.analyse symbolic.special symbolic.tracebacks symbolic.tracer
 """
 _MOVED = {
     "checks.networks": "check_layers",

@@ -1,4 +1,4 @@
-"""Code is data: a neuron is quoted, rewritten, compiled and run as Lisp."""
+"""This demo reads a neuron in Lisp, trains it, and hands it back to SBCL."""
 
 import shutil
 import subprocess
@@ -15,88 +15,78 @@ from funcnet.present.terminal import in_columns
 
 WEIGHTS = (0.5, -1.0, 2.0, 0.25)
 INPUTS = (0.2, 0.5, 0.4, 0.7)
-POINT = (0.1, 0.05)
 
 
-def as_data() -> Any:
-    neuron = fn.make_neuron(WEIGHTS, 0.1, fn.relu)
-    code = fn.quote(neuron, np.array(INPUTS))
-    print(code, *code.form, sep="\n")
-    return neuron, code.form
+def read_lisp() -> Any:
+    make_neuron = fn.unquote("""
+        (defun make-neuron (weights)
+          (lambda (inputs)
+            (tanh (reduce #'+ (mapcar #'* inputs weights)))))""")
+    print(f"{INPUTS} gives {make_neuron(WEIGHTS)(INPUTS):.4f}")
+    return make_neuron
 
 
-def soften(form: Any) -> Any:
-    match form:
-        case ("relu", score):
-            return ("tanh", soften(score))
-        case tuple():
-            return tuple(map(soften, form))
-    return form
+def differentiate(make_neuron: Any) -> None:
+    def output(weights: Any, inputs: Any) -> Any:
+        return make_neuron(weights)(inputs)
+
+    example = np.array(WEIGHTS), np.array(INPUTS)
+    slopes: Any = fn.quote(fn.gradient(output), *example)
+    print(slopes, slopes(*example).round(4), sep="\n")
 
 
-def rewrite(neuron: Any, form: Any) -> Any:
-    softer = fn.unquote(soften(form))
-    print(fn.quote(softer, np.array(INPUTS)))
-    print(f"{neuron(INPUTS):.4f} becomes {softer(np.array(INPUTS)):.4f}")
-    return softer
+def as_machine_code(make_neuron: Any) -> None:
+    native = fn.compiled(make_neuron(np.array(WEIGHTS)), np.array(INPUTS))
+    print(in_columns(instructions(native)[:15]))
+    print(f"... and so on. They give {native(np.array(INPUTS)):.4f}")
 
 
-def differentiate(softer: Any) -> None:
-    slopes: Any = fn.quote(fn.gradient(softer), np.array(INPUTS))
-    print(slopes, slopes(np.array(INPUTS)).round(4), sep="\n")
+def train(make_neuron: Any, seed: int) -> fn.Fit:
+    rectangles, averages = fn.rectangles(1000, seed=seed)
+    problem = make_neuron, np.array(WEIGHTS), rectangles, np.tanh(averages)
+    result = fn.fit(*problem, optimizer=fn.adam(0.02), epochs=100)
+    print(result)
+    return result
 
 
-def as_machine_code(neuron: Any) -> None:
-    native = fn.compiled(neuron, np.array(INPUTS))
-    print(in_columns(instructions(native)))
-    print(f"They give {native(np.array(INPUTS)):.4f}")
-
-
-def as_lisp(path: Path, seed: int) -> None:
-    net = fn.network(fn.tanh, fn.softmax)
-    problem = net, fn.random_weights([2, 16, 3]), *fn.spiral(300, seed=seed)
-    result = fn.fit(*problem, loss=fn.cross_entropy, epochs=2000)
+def as_lisp(result: fn.Fit, path: Path) -> None:
     fn.export(result, path)
-    print(f"Wrote {path.name}. In Python, {POINT} gives")
-    print(result.predict(POINT).tolist())
+    print(f"Wrote {path.name}. In Python, {INPUTS} gives")
+    print(result.predict(INPUTS))
 
 
 def in_sbcl(path: Path) -> None:
-    code = f"(princ (predict #({POINT[0]}d0 {POINT[1]}d0)))"
+    code = f"(princ (predict #({' '.join(f'{x}d0' for x in INPUTS)})))"
     sbcl = ["sbcl", "--noinform", "--non-interactive", "--no-userinit"]
     print(code)
     command = [*sbcl, "--load", str(path), "--eval", code]
     print(subprocess.check_output(command, text=True).strip())
 
 
-def leave_python(talk: Talk, path: Path) -> None:
-    words = """What is data can leave Python. fit trains a network of tanh and
-        softmax on the spiral, from random_weights to a low cross_entropy, and
-        export writes it as Common Lisp."""
-    talk.step(words, as_lisp, path, talk.seed)
+def hand_back(talk: Talk, result: fn.Fit, path: Path) -> None:
+    words = """export writes the trained neuron as Common Lisp again."""
+    talk.step(words, as_lisp, result, path)
     if not shutil.which("sbcl"):
         return say(f"One more step runs {path.name}, and needs SBCL installed.")
-    words = """SBCL has never heard of funcnet, and gives the same
-        probabilities."""
+    words = """SBCL has never heard of funcnet, and gives the same answer."""
     talk.step(words, in_sbcl, path)
 
 
 def run(talk: Talk) -> None:
-    words = """quote runs a closure from make_neuron on stand-ins, and records
-        what it computes; relu turns a negative score into 0. The record prints
-        as Lisp, and its form is plain tuples."""
-    neuron, form = talk.step(words, as_data)
-    words = """A macro is a function from forms to forms. This one swaps relu
-        for tanh, and unquote makes a closure of the result."""
-    softer = talk.step(words, rewrite, neuron, form, using=[soften])
-    words = """gradient is a rewrite too, with a rule for each operator. Here is
-        the new neuron's slope along each input."""
-    talk.step(words, differentiate, softer)
-    words = """compiled is one more rewrite: into these instructions, for this
-        processor. Find the first neuron's multiply, its sums and its max."""
-    talk.step(words, as_machine_code, neuron)
+    words = """Here is a neuron in Common Lisp: a closure over its weights.
+        unquote reads it, and a Lisp closure is then a Python closure."""
+    make_neuron = talk.step(words, read_lisp)
+    words = """Code is data. gradient rewrites the neuron into its slope along
+        each weight, with a rule for each operator, and quote prints that."""
+    talk.step(words, differentiate, make_neuron)
+    words = """compiled is one more rewrite: into instructions for this
+        processor. Here are the first few."""
+    talk.step(words, as_machine_code, make_neuron)
+    words = """fit trains it as machine code, by steps of adam, to give the tanh
+        of the average of each of the rectangles."""
+    result = talk.step(words, train, make_neuron, talk.seed)
     with TemporaryDirectory() as folder:
-        leave_python(talk, Path(talk.out or folder, "spiral.lisp"))
+        hand_back(talk, result, Path(talk.out or folder, "neuron.lisp"))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """A closure that remembers the call that made it, so that it prints and pickles as that call."""
 
 import inspect
+import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import wraps
@@ -68,7 +69,7 @@ def _shown(value: Any) -> str:
     if callable(value) and not isinstance(value, NamedClosure):
         return getattr(value, "__name__", None) or repr(value)
     if not isinstance(value, np.ndarray):
-        return repr(value)
+        return reprlib.repr(value) if isinstance(value, str) else repr(value)
     if value.size > _MOST_SHOWN:
         return f"<{' x '.join(map(str, value.shape))} weights>"
     text = np.array2string(value, separator=", ", formatter={"float_kind": "{:.4g}".format})

@@ -27,6 +27,7 @@ from funcnet.symbolic.expression.nodes import (
 from funcnet.symbolic.expression.rules import discarding_early
 from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.expression.singular import mask_curvature, mask_slopes
+from funcnet.symbolic.expression.textbook import gathered
 from funcnet.symbolic.expression.views import reshape, transpose
 from funcnet.symbolic.numbers import as_floats, check_arguments, check_function, precision_of
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
@@ -99,7 +100,7 @@ def cheap_jacobian(f: Function, *, or_backward: bool = False) -> Function:
     def finish(scope: Scope, structure: Structure, variables: Nodes, returned: Returned) -> Tree:
         outputs = _prepared(tuple(map(floating, returned.outputs)), scope.first)
         blocks = tuple(block for y in outputs for block in _jacobian(y, variables, or_backward))
-        found = iter(scope.results(_finished(blocks, scope.first), returned.checks))
+        found = iter(scope.results(_finished(blocks, outputs, scope.first), returned.checks))
         return assemble_tree(returned.structure, [assemble_tree(structure, found) for _ in outputs])
 
     return _by_first_argument(f, finish)
@@ -167,7 +168,8 @@ def _check_one_number(returned: Returned) -> None:
 def _derived(output: Node, variables: Nodes) -> Nodes:
     since = variables[0].newest if variables else 0
     (value,) = _prepared((reshape(output, ()),), since)
-    return _finished((value, *pull_back([(value, literal(1, value.dtype))], variables)), since)
+    slopes = pull_back([(value, literal(1, value.dtype))], variables)
+    return _finished((value, *slopes), (value,), since)
 
 
 @lru_cache(maxsize=64)
@@ -177,10 +179,10 @@ def _prepared(outputs: Nodes, since: int) -> Nodes:
 
 
 @lru_cache(maxsize=64)
-def _finished(slopes: Nodes, since: int) -> Nodes:
+def _finished(slopes: Nodes, values: Nodes, since: int) -> Nodes:
     simple = simplify(slopes, since)
     masked = mask_slopes(simple, since)
-    return simple if masked == simple else simplify(masked, since)
+    return gathered(simple if masked == simple else simplify(masked, since), values)
 
 
 @lru_cache(maxsize=64)

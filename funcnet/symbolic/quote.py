@@ -30,8 +30,8 @@ from funcnet.symbolic.expression.nodes import (
     replaced,
     substitute,
 )
-from funcnet.symbolic.expression.rules import as_in_textbooks
 from funcnet.symbolic.expression.simplify import simplify
+from funcnet.symbolic.expression.textbook import as_in_textbooks
 from funcnet.symbolic.lisp.printer import Form, printed
 from funcnet.symbolic.numbers import (
     as_floats,

@@ -1,78 +1,97 @@
-"""Data as a function: the closure that a form stands for."""
+"""`unquote` reads Lisp, and returns its value or the closure that it defines."""
 
-import keyword
-from collections.abc import Callable
-from functools import lru_cache
-from inspect import Parameter, Signature
+from fractions import Fraction
+from itertools import count
 from typing import Any
 
-import numpy as np
-
-from funcnet.symbolic.closures import closure_maker
+from funcnet.pickles import stored_call
+from funcnet.symbolic.closures import NamedClosure
 from funcnet.symbolic.errors import with_short_traceback
-from funcnet.symbolic.expression.nodes import DType, Shape
-from funcnet.symbolic.lisp.analyse import analysed
+from funcnet.symbolic.lisp.evaluator import analyze
 from funcnet.symbolic.lisp.printer import Form
-from funcnet.symbolic.lisp.reader import Path, read
+from funcnet.symbolic.lisp.reader import FormError, from_tuples, read, too_much
+from funcnet.symbolic.lisp.scopes import scope_of
+from funcnet.symbolic.lisp.values import (
+    Keyword,
+    Procedure,
+    Value,
+    as_floats_if_ratios,
+    called,
+    check_parts,
+    finished,
+    from_python,
+)
 from funcnet.symbolic.numbers import check_arguments
-from funcnet.symbolic.quote import Expression, quote
-from funcnet.symbolic.tracing.trace import active, lift
-from funcnet.symbolic.tracing.tracer import as_array, traced
-from funcnet.symbolic.trees import Structure, Tree, assemble_tree, leaves, map_leaves, structure_of
+from funcnet.symbolic.quote import Expression
+from funcnet.symbolic.tracing.trace import active
+from funcnet.symbolic.trees import leaves, map_leaves
 
 
 @with_short_traceback
-@closure_maker()
-def unquote(code: Form) -> Callable[..., Any]:
-    """The closure for a form, such as `quote(f, x).form`, or for its printed text.
+def unquote(code: Form) -> Any:
+    """Evaluate a text of pure Common Lisp, and return its last form's value or function.
 
-    It takes any shapes that the operators allow, and can be differentiated, compiled and trained.
-    It knows only funcnet's operators, and never runs Python source. A fault is a `ValueError` that
-    says where it is. `code` may be 200 deep, with 2 million parts and 50 million characters.
+    `code` may also be a form, such as `quote(f, x).form`. A Lisp function comes back as a closure
+    that can be differentiated, compiled and trained. A text can't reach Python, and each fault in
+    it is a `FormError` with its line and column.
 
-    >>> unquote(("lambda", ("x",), ("*", "x", "x")))(3)
-    9.0
+    >>> unquote("(reduce #'+ (mapcar #'* '(1 2) '(10 100)))")
+    210
     >>> import funcnet as fn
-    >>> fn.gradient(unquote("(lambda (v) (sum (* v v)))"))(np.array([1.0, 2.0]))
-    array([2., 4.])
+    >>> fn.gradient(unquote("(defun cube (x) (* x x x))"))(2.0)
+    12.0
     """
     code = code.form if isinstance(code, Expression) else code
-    form, locate = read(code) if isinstance(code, str) else (code, _as_indices)
-    function, parameters = analysed(form, locate), _signature(form[1])
-
-    def in_trace(*args: Tree) -> Tree:
-        result = function(*(map_leaves(lift, arg) for arg in args))
-        return map_leaves(lambda x: traced(lift(x)), result)
-
-    @lru_cache(maxsize=16)
-    def quoted_for(structure: Structure, kinds: tuple[tuple[Shape, DType], ...]) -> Expression:
-        blanks = (np.broadcast_to(np.zeros((), dtype), shape) for shape, dtype in kinds)
-        examples: Any = assemble_tree(structure, blanks)
-        return quote(in_trace, *examples)
-
-    def closure(*given: Tree, **named: Tree) -> Tree:
-        args = parameters.bind(*given, **named).args
-        check_arguments(args)
-        if active.get():
-            return in_trace(*args)
-        kinds = tuple((x.shape, x.dtype) for x in map(as_array, leaves(args)))
-        return quoted_for(structure_of(args), kinds)(*args)
-
-    closure.__signature__ = parameters  # type: ignore[attr-defined]
-    return closure
+    forms = read(code) if isinstance(code, str) else [from_tuples(code)]
+    scope = scope_of(forms)
+    try:
+        for run in [analyze(form, scope) for form in forms]:
+            value = finished(run({}))
+        return _for_python(value, forms[-1], "unquote", (code,), {})
+    except RecursionError:
+        raise too_much(deep=True).at(forms[-1]) from None
 
 
-def _as_indices(path: Path) -> str:
-    steps = [f"[{i}]" for i in path]
-    return "form" + "".join(steps if len(steps) < 20 else [*steps[:12], "...", *steps[-4:]])
+def _for_python(value: Value, form: Form, maker: str, args: Any, options: Any) -> Any:
+    """Return a value as Python gets it. A function prints and pickles as the call that made it."""
+    if type(value) is not Procedure:
+        try:
+            check_parts(value)
+        except FormError as error:
+            raise error.at(form) from None
+        value = as_floats_if_ratios(value) if active.get() else value
+        if Procedure not in map(type, leaves(value)):
+            return value
+        places = count()
+        return map_leaves(
+            lambda x: _for_python(x, form, "part", (next(places), maker, args, options), {}), value
+        )
+
+    def closure(*given: Any, **named: Any) -> Any:
+        bound = value.signature.bind(*given, **named)
+        bound.apply_defaults()
+        check_arguments([x for x in leaves((given, named)) if type(x) is not Fraction])
+        keys = {name: x.annotation for name, x in value.signature.parameters.items()}
+        pairs = ((_keyword(name, keys.get(name)), x) for name, x in bound.kwargs.items())
+        try:
+            result = called(
+                value, *from_python((*bound.args, *(x for pair in pairs for x in pair)))
+            )
+        except FormError as error:
+            raise error.at(form) from None
+        return _for_python(result, form, "funcall", (made, *given), named)
+
+    closure.__signature__ = value.signature  # type: ignore[attr-defined]
+    made = NamedClosure(closure, closure, maker, args, options)
+    return made
 
 
-def _signature(symbols: tuple[str, ...]) -> Signature:
-    names: dict[str, None] = {}
-    for i, symbol in enumerate(symbols):
-        name = symbol.replace("-", "_")
-        name = name if name.isidentifier() else f"x{i + 1}"
-        while name in names or keyword.iskeyword(name):
-            name += "_"
-        names[name] = None
-    return Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in names])
+def _keyword(name: str, annotation: Any) -> Keyword:
+    is_lisps = isinstance(annotation, str) and annotation.startswith(":")
+    return Keyword(annotation if is_lisps else f":{name}")
+
+
+def restored_part(place: int, maker: str, args: Any, options: Any) -> Any:
+    """Return one of the functions in the list that a call gave."""
+    restore, call = stored_call(maker, *args, **options)
+    return leaves(restore(*call))[place]

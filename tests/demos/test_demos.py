@@ -58,24 +58,23 @@ def test_names_writes_new_names_mostly_from_words_that_it_has_read(everything):
     assert np.mean([word in read for word in words]) > 0.6
 
 
-def test_lisp_rewrites_the_neuron_and_differentiates_it(everything):
-    score = 0.1 + np.dot(lisp.WEIGHTS, lisp.INPUTS)
-    assert f"{score:.4f} becomes {np.tanh(score):.4f}" in everything
-    assert str((np.array(lisp.WEIGHTS) / np.cosh(score) ** 2).round(4)) in everything
-    assert f"They give {score:.4f}" in everything
+def test_the_lisp_neuron_is_differentiated_compiled_and_trained(everything):
+    score = np.dot(lisp.WEIGHTS, lisp.INPUTS)
+    assert f"{lisp.INPUTS} gives {np.tanh(score):.4f}" in everything
+    assert str((np.array(lisp.INPUTS) / np.cosh(score) ** 2).round(4)) in everything
+    assert f"They give {np.tanh(score):.4f}" in everything
+    assert "Fit(weights=[0.25, 0.25, 0.25, 0.25]" in everything
 
 
 @pytest.mark.skipif(not shutil.which("sbcl"), reason="needs SBCL")
-def test_sbcl_gives_the_probabilities_that_python_does(everything):
-    python = re.search(r"gives\n\[(.*)\]", everything)[1].split(",")
-    sbcl = re.search(r"(?m)^#\(([^)]*)\)", everything)[1].replace("d", "e").split()
-    assert_allclose(np.array(sbcl, float), np.array(python, float), rtol=1e-9)
+def test_sbcl_gives_the_answer_that_python_does(everything):
+    assert number(r"\)\)\)\n#d0", everything) == pytest.approx(number(r"gives\n#", everything))
 
 
 def test_without_sbcl_the_lisp_is_still_written(demo, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert "needs SBCL" in demo("lisp", "--out", tmp_path)
-    assert "(defun predict" in (tmp_path / "spiral.lisp").read_text()
+    assert "(defun predict" in (tmp_path / "neuron.lisp").read_text()
 
 
 def test_the_listing_is_of_the_code_that_runs(monkeypatch):

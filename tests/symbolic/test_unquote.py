@@ -134,9 +134,8 @@ def nested(depth, copies=1):
     [
         ("(lambda (x)\n  (+ x 1", r"never ends \(at line 2, column 3"),
         ("(lambda (x) x))", "closes nothing .*column 15"),
-        ("(lambda (x) x) x", "another starts at line 1, column 16"),
+        ("(lambda (x) x) x", "'x' .*line 1, column 16"),
         ("", "none"),
-        ("(+ 1 2)", "Expected a function"),
         ("(lambda (x) (tanhh x))", "such as tanh, but got 'tanhh' .*column 13"),
         ("(lambda (x) (eval x))", "operator that funcnet knows"),
         ("(lambda (x) #.x)", "got # .*column 13"),
@@ -156,7 +155,7 @@ def nested(depth, copies=1):
     ],
 )
 def test_a_fault_is_an_error_with_its_position(code, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(fn.FormError, match=message):
         unquote(code)(1.0)
 
 
@@ -164,7 +163,8 @@ def test_the_limits_of_size_hold(monkeypatch):
     assert unquote(nested(reader.DEEPEST - 2))(2.0) == 2
     with pytest.raises(ValueError, match="50,000,000 characters"):
         unquote(" " * 50_000_001)
-    monkeypatch.setattr("funcnet.symbolic.lisp.analyse.MOST_PARTS", 1000)
+    monkeypatch.setattr("funcnet.symbolic.lisp.reader.MOST_PARTS", 1000)
+    monkeypatch.setattr("funcnet.symbolic.lisp.values.MOST_PARTS", 1000)
     with pytest.raises(ValueError, match="parts"):
         unquote(nested(100, copies=2))
     with pytest.raises(ValueError, match="parts"):

@@ -5,14 +5,13 @@ formula as written overflows.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE, where
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.nodes import (
     BOOL,
-    Array,
     Node,
     Nodes,
     apply,
@@ -21,7 +20,6 @@ from funcnet.symbolic.expression.nodes import (
     literal,
     make,
     older_than,
-    rewrite,
     walk,
     with_args,
 )
@@ -192,29 +190,6 @@ def log_of_probability(node: Node) -> Node | None:
     if x.op == "subtract" and x.args[0] is literal(1, x.dtype):
         return _beneath_views(x.args[1], _log_of_rest)
     return _beneath_views(x, _log_of)
-
-
-def as_in_textbooks(outputs: Nodes, captured: Mapping[Node, Array]) -> Nodes:
-    """Write cross-entropy's slope as `(P * sum(Y) - Y) / rows`, for quotes, which people read.
-
-    The sum is left out if `Y` is captured, and each of its rows adds up to exactly 1.
-    """
-
-    def blame(node: Node) -> Node:
-        if node.op != "subtract" or node.args[0].op != "multiply" or node.args[1].op != "times":
-            return node
-        (scale, y), (p, total) = (arg.args for arg in node.args)
-        if (scale.op, p.op, total.op, total.args) != ("literal", "softmax", "sum", node.args[:1]):
-            return node
-        rows = round(-1 / scale.params[0]) if -1 <= scale.params[0] < -1e-9 else 0
-        if not rows or literal(-1 / rows, scale.dtype) is not scale:
-            return node
-        total = with_args(total, (y,))
-        if y in captured and (evaluate((total,), captured)[0] == 1).all() and y.shape == p.shape:
-            return (p - y) / rows
-        return (apply("times", p, total) - y) / rows
-
-    return rewrite(outputs, blame) if any(x.op == "softmax" for x in walk(outputs)) else outputs
 
 
 # The operations that a rule looks at, and the rule: a new node, or None.

@@ -15,7 +15,18 @@ from funcnet.symbolic.lisp.table import NOTATIONS, OPERATORS, word
 from funcnet.symbolic.trees import Branch, Structure
 
 _DEEPEST = 6
-_RESERVED = {*CONSTANTS, *OPERATORS, "pi", "lambda", "quote", "captured", "object", "primitive"}
+_RESERVED = {
+    *CONSTANTS,
+    *OPERATORS,
+    "list",
+    "elt",
+    "pi",
+    "lambda",
+    "quote",
+    "captured",
+    "object",
+    "primitive",
+}
 # The textbook's letters: h for what an activation gives, p for probabilities, z for scores.
 _LETTERS = {"tanh": "h", "relu": "h", "sigmoid": "h", "softmax": "p", "contract": "z"}
 _LETTERS |= {"captured": "c", "loop": "loop"}

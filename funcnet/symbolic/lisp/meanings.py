@@ -1,37 +1,40 @@
 """What operators mean: the nodes that they build, from values that nobody has checked yet."""
 
+import itertools
 import operator
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from funcnet.symbolic.errors import scoped
 from funcnet.symbolic.expression import checks, linalg, lookup, views
 from funcnet.symbolic.expression.loop import Carried, Loop, entries, last, make_loop, stopping, tape
 from funcnet.symbolic.expression.nodes import BOOL, DType, Node, Shape, cast, literal
 from funcnet.symbolic.expression.reductions import over
 from funcnet.symbolic.numpy.macros import FUNCTIONS
-from funcnet.symbolic.numpy.ufuncs import UFUNCS
-from funcnet.symbolic.tracing.trace import current, floating, lift, promote
+from funcnet.symbolic.tracing.trace import Traced, current, floating, lift, promote
+from funcnet.symbolic.tracing.tracer import traced
 
 Value: TypeAlias = Any  # a node, a number, a text, a closure, or a tuple or dict of values
 Meaning: TypeAlias = Callable[..., Value]
 
+MOST_LOOPS = 2000
+_loops: ContextVar[Iterator[int]] = ContextVar("loops")
+
 
 def node_of(x: Value) -> Node:
     """Numbers in tuples and lists are one array, as they are to NumPy."""
+    if callable(x) or isinstance(x, (str, dict)) or x is None:
+        raise TypeError("Expected numbers, but got a function, a text or a dict.")
     return vector(*x) if isinstance(x, (tuple, list)) and x else lift(x)
 
 
 def operand(x: Value) -> Value:
-    return x if isinstance(x, (int, float)) else node_of(x)
-
-
-def chained(ufunc: np.ufunc, alone: Meaning = operand) -> Meaning:
-    """An operator that takes any number of operands, as Lisp's arithmetic does."""
-    return lambda x, *more: reduce(UFUNCS[ufunc], map(operand, (x, *more))) if more else alone(x)
+    return x if type(x) in (bool, int, float) else node_of(x)
 
 
 def whole(n: Value) -> int:
@@ -50,7 +53,7 @@ def filled(value: float) -> Meaning:
 
 def converted(dtype: DType) -> Meaning:
     def convert(x: Value) -> Node:
-        node = node_of(x) if isinstance(x, (tuple, list)) else x
+        node = operand(x)
         return cast(node, dtype) if isinstance(node, Node) else literal(x, dtype)
 
     return convert
@@ -97,15 +100,13 @@ def slice_(x: Value, *parts: Value) -> Node:
 def aref(x: Value, *picks: Value) -> Node:
     """For each axis, `t` or a position."""
     node = node_of(x)
+    if any(isinstance(i, Traced) for i in picks):
+        return lift(traced(node)[tuple(slice(None) if i is True else i for i in picks)])
     pairs = list(zip(picks, node.shape[: len(picks)], strict=False))
     if len(picks) > node.ndim or any(i is not True and whole(i) >= n for i, n in pairs):
         raise ValueError(f"Expected positions within the shape {node.shape}, but got {picks}.")
     shape = (*(n for i, n in pairs if i is True), *node.shape[len(picks) :])
     return views.reshape(slice_(node, *(i if i is True else (i, i + 1) for i in picks)), shape)
-
-
-def elt(sequence: Value, i: Value) -> Value:
-    return sequence[whole(i)] if isinstance(sequence, (tuple, list)) else aref(sequence, whole(i))
 
 
 def entry(table: Value, key: Value) -> Value:
@@ -119,10 +120,6 @@ def _pairs(items: Sequence[Value]) -> list[tuple[Value, Value]]:
     if len(items) % 2:
         raise ValueError(f"Expected pairs, but got {len(items)} items.")
     return list(zip(items[::2], items[1::2], strict=True))
-
-
-def list_(*items: Value) -> Value:
-    return items
 
 
 def dict_(*items: Value) -> Value:
@@ -141,7 +138,8 @@ def _positions(x: Value, count: int) -> Node:
     """Native code trusts the positions that it is given, so these are checked."""
     node = node_of(x)
     if node.op in ("captured", "literal"):
-        return lift(lookup.position_value(current().peek(node), count))
+        with suppress(IndexError):  # which is then raised when the expression runs
+            return lift(lookup.position_value(current().peek(node), count))
     checked = node.op == "position" and node.params[0] <= count
     return node if checked else lookup.position(node, count)
 
@@ -222,7 +220,7 @@ def _loop(
     starts = [node_of(x) for x in (start if isinstance(start, tuple) else (start,))]
     if not starts or any(i >= len(starts) for i in taped):
         raise ValueError(f"Expected a state, and tapes of states, but got {len(starts)} states.")
-    with current().repeating() as fresh:
+    with current().repeating() as fresh, _counting_loops():
         rows = {fresh(views.full(0, x.shape[1:], x.dtype)): x for x in tables}
         states = _states(f, starts, list(rows), fresh, several=isinstance(start, tuple))
         states = [state._replace(taped=i in taped) for i, state in enumerate(states)]
@@ -236,6 +234,21 @@ def _loop(
         node = make_loop(loop)
     results = (*(last(node, i) for i in places), *(tape(node, places[i]) for i in taped))
     return results if isinstance(start, tuple) or taped else results[0]
+
+
+@scoped
+def _counting_loops() -> Iterator[None]:
+    """A loop whose state widens is built twice, and so each loop within it four times."""
+    token = _loops.set(built := _loops.get(None) or itertools.count())
+    try:
+        if next(built) > MOST_LOOPS:
+            raise ValueError(
+                f"Expected to build at most {MOST_LOOPS:,} loops within one. Start each state in "
+                "the type and shape that it will have, such as 0.0 in place of 0."
+            )
+        yield
+    finally:
+        _loops.reset(token)
 
 
 def _states(

@@ -111,6 +111,8 @@ def key(value: object) -> Form:
 
 def folded(symbol: str) -> str:
     """Lisp reads `W` and `w` as one symbol."""
+    if symbol.isascii():
+        return symbol.lower()
     return unicodedata.normalize("NFKC", symbol).upper().lower()
 
 

@@ -1,141 +1,193 @@
-"""Text as a form, with the place of each of its parts."""
+"""The reader turns text, or nested tuples, into lists and symbols that know where they stand."""
 
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import count
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from funcnet.symbolic.lisp.printer import CONSTANTS, Form, is_text
+from funcnet.symbolic.lisp.printer import CONSTANTS, Form, folded, is_text
 
 MOST_CHARACTERS = 50_000_000
 MOST_PARTS = 2_000_000  # of a form, in which an array counts as one
 DEEPEST = 200
 
-Path: TypeAlias = tuple[int, ...]  # the indices that lead to a part of a form
+# A text and an offset in it; or, in nested tuples, the place of the parent and an index.
+Place: TypeAlias = tuple[Any, int] | None
 
 _TOKEN = re.compile(
-    r""";[^\n]*|"(?:[^"\\]++|\\.)*+"|(?:\#(?:\d{1,2}[aA])?)?\(|[^\s()"';`,|\\#]+|\S""", re.DOTALL
+    r""";[^\n]*|\#\|.*?\|\#|"(?:[^"\\]++|\\.)*+"|(?:\#(?:\d{1,2}[aA])?)?\(|\#'"""
+    r"""|[^\s()"';`,|\\#]+|\S""",
+    re.DOTALL,
 )
-_WHOLE = re.compile(r"[-+]?[0-9]+\.?")
-_REAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*+|\.[0-9]+)(?:[edfEDF][-+]?[0-9]+)?")
-_MARKERS = str.maketrans("dfDF", "eeee")
+_EXACT = re.compile(r"[-+]?[0-9]+(?:\.|/[0-9]+)?")
+_REAL = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*+|\.[0-9]+)(?:[edflsEDFLS][-+]?[0-9]+)?")
+_MARKERS = str.maketrans("dflsDFLS", "e" * 8)
+_PREFIXES = {"'": "quote", "#'": "function"}
 
 
-class _Open(NamedTuple):
-    """A bracket that isn't closed yet, or a quote mark that waits for its list."""
+class Symbol(str):
+    """A name, in lower case."""
 
-    token: str
-    offset: int
-    parts: list[Form]
-    offsets: list[int]
-    in_array: bool
+    __slots__ = ("place",)
+    place: Place
 
 
-def read(code: str) -> tuple[Form, Callable[[Path], str]]:
-    """The one form in `code`, and a closure that gives the line and column of a part of it."""
-    if len(code) > MOST_CHARACTERS:
-        raise ValueError(
-            f"Expected at most {MOST_CHARACTERS:,} characters, but the text goes on at "
-            f"{_place(code, MOST_CHARACTERS)}. Pass the quote's .form, whose arrays need no text."
-        )
-    offsets: dict[int, list[int]] = {}
-    top = _parse(code, offsets)
-    if len(top.parts) != 1:
-        where = _place(code, top.offsets[1] if top.parts else 0)
-        came = "another starts" if top.parts else "there is none"
-        raise ValueError(f"Expected one form, (lambda (x) ...), but {came} at {where}.")
-
-    def locate(path: Path) -> str:
-        form, offset = top.parts[0], top.offsets[0]
-        for i in path:
-            form, offset = form[i], offsets[id(form)][i]
-        return _place(code, offset)
-
-    return top.parts[0], locate
+class List(list[Form]):
+    __slots__ = ("place",)
+    place: Place
 
 
-def _place(code: str, offset: int) -> str:
-    line, start = code.count("\n", 0, offset) + 1, code.rfind("\n", 0, offset)
-    return f"line {line}, column {offset - start}"
+class FormError(ValueError):
+    """What is wrong with a form or its text, and where.
+
+    >>> import funcnet as fn
+    >>> fn.unquote("(lambda (x) y)")
+    Traceback (most recent call last):
+    funcnet.symbolic.lisp.reader.FormError: ... but got 'y' (at line 1, column 13).
+    """
+
+    is_placed = False
+
+    def at(self, form: Form) -> "FormError":
+        """Return this error with the place of `form`, unless it has an inner one already."""
+        if not self.is_placed and hasattr(form, "place"):
+            self.args, self.is_placed = (
+                (f"{str(self).rstrip('.')} (at {_told(form.place)}).",),
+                True,
+            )
+        return self
 
 
-def _parse(code: str, offsets: dict[int, list[int]]) -> _Open:
-    stack, count, offset = [_Open("", 0, [], [], False)], 0, 0
-    try:
-        for found in _TOKEN.finditer(code):
-            token, offset, inner = found[0], found.start(), stack[-1]
-            count += not inner.in_array and token != ")"
-            if count > MOST_PARTS or len(stack) > DEEPEST:
-                raise ValueError(too_much(deep=count <= MOST_PARTS))
-            if token[0] == ";":
-                continue
-            if token[-1] == "(" or token == "'":
-                start = ["quote"] * (token == "'")
-                in_array = inner.in_array or token[0] == "#"
-                stack.append(_Open(token, offset, start, [offset] * len(start), in_array))
-            elif token != ")":
-                _add(stack, _atom(token), offset, offsets)
-            elif inner.token in ("", "'"):
-                raise ValueError("Expected balanced brackets, but this ) closes nothing")
-            else:
-                offset = inner.offset
-                _add(stack, _closed(stack.pop(), offsets), offset, offsets)
-        if len(stack) > 1:
-            offset = stack[-1].offset
-            raise ValueError(f"Expected balanced brackets, but this {stack[-1].token} never ends")
-    except ValueError as error:
-        raise ValueError(f"{error} (at {_place(code, offset)}).") from None
-    return stack[0]
+def _told(place: Place) -> str:
+    if place and isinstance(place[0], str):
+        text, offset = place
+        line, start = text.count("\n", 0, offset) + 1, text.rfind("\n", 0, offset)
+        return f"line {line}, column {offset - start}"
+    steps = list[str]()
+    while place:
+        place, steps = place[0], [f"[{place[1]}]", *steps]
+    return "form" + "".join(steps if len(steps) < 20 else [*steps[:12], "...", *steps[-4:]])
 
 
-def too_much(*, deep: bool) -> str:
-    if deep:
-        return f"Expected a form at most {DEEPEST} deep. Name its inner parts with let*"
-    return f"Expected a form of at most {MOST_PARTS:,} parts. Write what repeats as a fold"
-
-
-def _add(stack: list[_Open], form: Form, offset: int, offsets: dict[int, list[int]]) -> None:
-    while True:
-        stack[-1].parts.append(form)
-        if not stack[-1].in_array:
-            stack[-1].offsets.append(offset)
-        if stack[-1].token != "'":
-            return
-        offset = stack[-1].offset
-        form = _closed(stack.pop(), offsets)
-
-
-def _closed(group: _Open, offsets: dict[int, list[int]]) -> Form:
-    if group.token[0] == "#":
-        return _array(group.parts, int(group.token[1:-2] or 1))
-    form = tuple(group.parts)
-    if not group.in_array:
-        offsets[id(form)] = group.offsets
+def _placed(form: Form, place: Place) -> Form:
+    form.place = place
     return form
 
 
-def _array(rows: list[Form], ndim: int) -> Form:
+def too_much(*, deep: bool) -> FormError:
+    if deep:
+        return FormError(f"Expected a form at most {DEEPEST} deep. Name its inner parts with let*.")
+    return FormError(f"Expected at most {MOST_PARTS:,} parts. Write what repeats as a fold.")
+
+
+def from_tuples(form: Form) -> Form:
+    """Return what `read` would give for the text of this form."""
+    parts = count(1)
+
+    def converted(x: Form, place: Place, depth: int) -> Form:
+        if depth > DEEPEST or next(parts) > MOST_PARTS:
+            raise too_much(deep=depth > DEEPEST).at(_placed(List(), place))
+        if isinstance(x, tuple):
+            inner = [converted(part, (place, i), depth + 1) for i, part in enumerate(x)]
+            return _placed(List(inner), place)
+        if isinstance(x, str):
+            return _placed(Symbol(x if is_text(x) else folded(x)), place)
+        if isinstance(x, np.ndarray) and x.dtype.kind in "biuf" and not np.ma.is_masked(x):
+            return _frozen(np.array(x))
+        if not isinstance(
+            x := x.item() if isinstance(x, np.generic) else x, (int, float, Fraction)
+        ):
+            wanted = "Expected a tuple, a string, a number or an array of numbers"
+            raise FormError(f"{wanted}, but got a {type(x).__name__}").at(_placed(List(), place))
+        return x
+
+    return converted(form, None, 0)
+
+
+def read(text: str) -> List:
+    """Return the top-level forms of `text`."""
+    if len(text) > MOST_CHARACTERS:
+        message = f"Expected at most {MOST_CHARACTERS:,} characters. Pass the quote's .form."
+        raise FormError(message).at(_placed(List(), (text, MOST_CHARACTERS)))
+    stack = [("", _placed(List(), (text, 0)))]  # each open bracket, or mark that awaits a form
+    for token, place in _tokens(text, stack):
+        try:
+            _take(token, place, stack)
+        except FormError as error:
+            raise error.at(_placed(List(), place)) from None
+    opening, forms = stack[-1]
+    if opening:
+        raise FormError(f"Expected balanced brackets, but this {opening} never ends").at(forms)
+    if not forms:
+        raise FormError("Expected a form, such as (lambda (x) x), but there is none").at(forms)
+    return List(forms)
+
+
+def _tokens(text: str, stack: list[tuple[str, List]]) -> Iterator[tuple[str, Place]]:
+    parts, array_depth = 0, DEEPEST * 2
+    for found in _TOKEN.finditer(text):
+        token, depth = found[0], len(stack)
+        if depth <= array_depth:  # the numbers of an array don't count
+            parts += token != ")"
+            array_depth = depth if token[0] == "#" and token[-1] == "(" else DEEPEST * 2
+        if parts > MOST_PARTS or depth > DEEPEST:
+            raise too_much(deep=depth > DEEPEST).at(_placed(List(), (text, found.start())))
+        if token[0] != ";" and token[:2] != "#|":
+            yield token, (text, found.start())
+
+
+def _take(token: str, place: Place, stack: list[tuple[str, List]]) -> None:
+    if token[-1] == "(" or token in _PREFIXES:
+        head = [_placed(Symbol(_PREFIXES[token]), place)] if token in _PREFIXES else []
+        stack.append((token, _placed(List(head), place)))
+        return
+    if token != ")":
+        form = _atom(token, place)
+    elif stack[-1][0][-1:] != "(":
+        raise FormError("Expected balanced brackets, but this ) closes nothing")
+    else:
+        opening, form = stack.pop()
+        form = form if opening == "(" else _array(form, int(opening[1:-2] or 1))
+    stack[-1][1].append(form)
+    while stack[-1][0] in _PREFIXES:
+        form = stack.pop()[1]
+        stack[-1][1].append(form)
+
+
+def _array(rows: List, ndim: int) -> Form:
     def values(x: Form) -> Any:
         if isinstance(x, str):
-            return CONSTANTS.get(x.lower())
-        return [*map(values, x)] if isinstance(x, (list, tuple)) else x
+            return CONSTANTS.get(x)
+        return [*map(values, x)] if isinstance(x, list) else float(x) if type(x) is Fraction else x
 
     try:
         array = np.array(values(rows))
-    except ValueError:
+    except (ValueError, OverflowError):
         array = np.array(None)
     if array.ndim != ndim or array.dtype.kind not in "bif":
-        raise ValueError(f"Expected an array of numbers in {ndim} dimensions, with equal rows")
+        message = f"Expected an array of numbers in {ndim} dimensions, with equal rows"
+        raise FormError(message).at(rows)
+    return _frozen(array)
+
+
+def _frozen(array: Any) -> Any:
+    array.flags.writeable = False
     return array
 
 
-def _atom(token: str) -> Form:
+def _atom(token: str, place: Place) -> Form:
     if token in '"`,|\\#':
         came = "a text that never ends" if token == '"' else token
-        raise ValueError(f"Expected a number, a name, a text or a bracket, but got {came}")
-    if is_text(token) or not _REAL.fullmatch(token):
-        return token
-    if _WHOLE.fullmatch(token) and len(token) < 300:
-        return int(token.rstrip("."))
-    return float(token.translate(_MARKERS))
+        raise FormError(f"Expected a number, a name, a text or a bracket, but got {came}")
+    if token[0] not in "+-.0123456789" or not (_EXACT.fullmatch(token) or _REAL.fullmatch(token)):
+        return _placed(Symbol(token if token[0] == '"' else folded(token)), place)
+    if not _EXACT.fullmatch(token):
+        return float(token.translate(_MARKERS))
+    try:
+        ratio = Fraction(token) if "/" in token else int(token.rstrip("."))
+    except (ValueError, ZeroDivisionError):
+        raise FormError("Expected at most 4,300 digits, and a divisor other than 0") from None
+    return ratio.numerator if ratio.denominator == 1 else ratio

@@ -13,7 +13,7 @@ from funcnet.symbolic.expression import linalg, lookup, loop, special
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, Node, apply, cast
 from funcnet.symbolic.lisp import meanings, spellings
-from funcnet.symbolic.lisp.meanings import Meaning, Value, chained, node_of, operand, whole
+from funcnet.symbolic.lisp.meanings import Meaning, Value, node_of, operand, whole
 from funcnet.symbolic.lisp.printer import Form, number, quoted, text
 from funcnet.symbolic.lisp.spellings import axes
 from funcnet.symbolic.numpy.macros import FUNCTIONS
@@ -27,7 +27,14 @@ class Notation(NamedTuple):
 
 
 # Where Common Lisp has its own word. The others keep their names, with hyphens.
-_WORDS = {"divide": "/", "multiply": "*", "power": "expt", "absolute": "abs", "sign": "signum"}
+_WORDS = {
+    "add": "+",
+    "divide": "/",
+    "multiply": "*",
+    "power": "expt",
+    "absolute": "abs",
+    "sign": "signum",
+}
 _WORDS |= {"less": "<", "less_equal": "<=", "equal": "=", "not_equal": "/="}
 _WORDS |= {"arc" + name: "a" + name for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 _WORDS |= {"arctan2": "atan2", "floor": "ffloor", "rint": "fround", "bitwise_and": "logand"}
@@ -96,15 +103,15 @@ def _of_matrices(op: str, build: Callable[[Node], Node]) -> Notation:
     return _plain(op, lambda a: build(meanings.square(a)))
 
 
-_minus = chained(np.subtract, lambda x: UFUNCS[np.negative](operand(x)))
+def _minus(*values: Value) -> Value:
+    return UFUNCS[np.subtract if values[1:] else np.negative](*map(operand, values))
+
 
 NOTATIONS: dict[str, Notation] = {
     **{op: _elementwise(op) for op in ELEMENTWISE if op != "where"},
-    "add": Notation(spellings.add, {"+": chained(np.add)}),
+    "add": _elementwise("add")._replace(spell=spellings.add),
     "subtract": Notation(lambda node, a, b: ("-", a, b), {"-": _minus}),
     "negative": Notation(lambda node, x: ("-", x), {"-": _minus}),
-    "multiply": _plain("multiply", chained(np.multiply)),
-    "divide": _plain("divide", chained(np.divide, lambda x: UFUNCS[np.divide](1, operand(x)))),
     "where": _plain("where", lambda test, a, b: _numpy(np.where, *map(operand, (test, a, b)))),
     "bitwise_and": _plain("bitwise_and", _of_whole(partial(apply, "bitwise_and"))),
     "hash": _plain("hash", _of_whole(partial(apply, "hash"))),
@@ -188,15 +195,14 @@ NOTATIONS: dict[str, Notation] = {
     "call": Notation(spellings.call, {}),
     # A loop's body has names of its own, so `forms` writes these.
     "loop": Notation(None, {"fold": meanings.fold, "until": meanings.until}),
-    "last": Notation(None, {"elt": meanings.elt}),
-    "tape": Notation(None, {"elt": meanings.elt}),
+    "last": Notation(None, {}),
+    "tape": Notation(None, {}),
 }
 
 OPERATORS: dict[str, Meaning] = {
     **{name: f for notation in NOTATIONS.values() for name, f in notation.operators.items()},
     "noise": _of_whole(loop.noise),  # in the text of a training step that 0.2.0 printed
     # Trees of arguments and results, and their keys.
-    "list": meanings.list_,
     "dict": meanings.dict_,
     "entry": meanings.entry,
     "text": lambda *parts: "".join(x if isinstance(x, str) else chr(x) for x in parts),

@@ -24,7 +24,6 @@ from funcnet.symbolic.errors import UNTRACEABLE
 
 _TRUSTED = ("funcnet", "numpy", "toolz")  # they change only what they are given
 _SEALED = ("funcnet.symbolic", "funcnet.native", "threading")  # whose objects hold only caches
-_OPAQUE = ("unquote", "primitive")  # the one is pure, and the other is really called each time
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, range, CodeType, FrameType}
 _CACHE = type(lru_cache(abs))
 _RANDOM = ("random", "numpy.random", "secrets", "uuid", "torch")
@@ -68,8 +67,8 @@ def fingerprint(f: Any) -> Fingerprint:
         kind = type(each)
         if kind is FunctionType:
             note(each, _used_by(each, names))
-        elif kind is NamedClosure:
-            note(each, [] if each.maker in _OPAQUE else [each.call])
+        elif kind is NamedClosure:  # the function of a primitive is really called each time
+            note(each, [] if each.maker == "primitive" else [each.call, each.arguments])
         elif kind is tuple or kind is list:
             note(each, list(each))
         elif issubclass(kind, (ModuleType, type)):
@@ -120,9 +119,9 @@ def _used_by(f: FunctionType, names: set[str]) -> list[Any]:
     """What a function holds, and the globals that it names. Those names are added to `names`."""
     held = [*(f.__closure__ or ()), f.__defaults__, f.__kwdefaults__]
     module = str(f.__module__)
+    if module.startswith("funcnet.symbolic.lisp"):  # which is pure
+        return []
     if not _is_users(f):
-        if module.startswith("funcnet.symbolic.lisp"):
-            return []
         shared = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
         return held + [shared] * _is_in(module, UNTRACEABLE)  # which a library may draw from
     names.update(own := _names(f.__code__))
