@@ -26,9 +26,9 @@ from funcnet.symbolic.expression.nodes import (
     Node,
     Nodes,
     make,
+    transform,
     variable,
     walk,
-    with_args,
 )
 from funcnet.symbolic.expression.views import VIEWS
 from funcnet.symbolic.numbers import as_floats, precision_of
@@ -117,15 +117,13 @@ def floated(outputs: Nodes, variables: Nodes, dtype: DType) -> tuple[Nodes, Node
         if not (needed := moved.intersection(used)):
             break
         whole.difference_update(walk(needed))
-    new: dict[Node, Node] = {}
-    for node in (*variables, *order):
-        args = tuple(new[arg] for arg in node.args)
-        if node in moved and (node.args or node in whole):
-            new[node] = make(node.op, args, node.params, node.shape, dtype)
-        else:
-            was_cast = node.op == "cast" and node.args[0] in moved
-            new[node] = args[0] if was_cast else with_args(node, args)
-    return tuple(new[x] for x in outputs), tuple(new[x] for x in variables)
+
+    def retyped(old: Node, node: Node) -> Node:
+        if old in moved and (old.args or old in whole):
+            return make(node.op, node.args, node.params, node.shape, dtype)
+        return node.args[0] if old.op == "cast" and old.args[0] in moved else node
+
+    return transform(outputs, retyped), transform(variables, retyped)
 
 
 def _made_of(outputs: Nodes, parts: Nodes, weights: Nodes = ()) -> tuple[list[Node], Nodes]:

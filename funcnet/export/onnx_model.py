@@ -109,7 +109,7 @@ def _loop(graph: Graph, node: Node, args: list[str]) -> dict[tuple[str, int], st
     variables, count = tuple(state.variable for state in loop.states), len(loop.states)
     taped = [i for i, state in enumerate(loop.states) if state.taped]
     turn, going, states = fresh("turn"), fresh("going"), [fresh("state") for _ in variables]
-    known = dict(zip([*variables, *loop.rows, *loop.fixed], states + args[count:], strict=True))
+    known = dict(zip(loop.variables, states + args[count:], strict=True))
     known |= {x: body.op("Gather", known[x], turn) for x in loop.rows}
     updates = _block(body, loop.updates, known)
     goes_on = body.op("Not", updates[-1]) if loop.stops else going

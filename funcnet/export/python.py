@@ -30,8 +30,8 @@ from funcnet.export.python_table import (
     type_of,
 )
 from funcnet.symbolic.expression.loop import everywhere, loop_of
-from funcnet.symbolic.expression.nodes import SINGLE, Array, Node, Nodes, make, variable, walk
-from funcnet.symbolic.expression.special import SPECIAL, approximated
+from funcnet.symbolic.expression.nodes import SINGLE, Array, Node, Nodes, make, walk
+from funcnet.symbolic.expression.special import SPECIAL, scalar_formula
 from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.trees import Structure, paths
 
@@ -77,8 +77,7 @@ def _summary(program: Exportable) -> str:
 
 
 def _special(node: Node) -> str:
-    x, lines = variable(0, (), node.dtype), list[str]()
-    formula = approximated(make(node.op, (x,), node.params, (), node.dtype))
+    (x, formula), lines = scalar_formula(node), list[str]()
     (result,) = _block((formula,), {x: "x"}, namer("x"), lines)
     return "\n    ".join([f"def {special_name(node)}(x):", *lines, _tidy(f"return {result}")])
 
@@ -181,8 +180,7 @@ def _loop(
     count = len(loop.states)
     states = [_named("state", start, fresh, lines) for start in args[:count]]
     others = [x if x.isidentifier() else _named("v", x, fresh, lines) for x in args[count:]]
-    own = [*(state.variable for state in loop.states), *loop.rows, *loop.fixed]
-    known = dict(zip(own, states + others, strict=True))
+    known = dict(zip(loop.variables, states + others, strict=True))
     tapes = {}
     for i, x in ((i, state.variable) for i, state in enumerate(loop.states) if state.taped):
         zeros = f"np.zeros({shape_of((loop.turns + 1, *x.shape))}, {type_of(x.dtype)})"

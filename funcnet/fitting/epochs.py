@@ -16,7 +16,7 @@ from funcnet.learn.state import State, changed
 from funcnet.native.compiled import is_worth_compiling, work_of
 from funcnet.native.run.machine import Options, Snapshots
 from funcnet.native.run.runtime import runtime
-from funcnet.native.run.steps import Advance, evaluated_steps_of, native_steps
+from funcnet.native.run.steps import Advance, native_steps, numpy_steps
 from funcnet.symbolic.expression.nodes import INT, Array, Nodes, walk
 from funcnet.symbolic.trees import leaves
 
@@ -84,14 +84,14 @@ def epochs_of(loop: TrainingLoop, epochs: int | None, *, every_state: bool) -> I
     remaining = epochs or math.inf
     due = evaluated_steps(loop.step.outputs()) - loop.start.step
     if (early := min(remaining, due // loop.steps_per_epoch())) > 0:
-        advance = evaluated_steps_of(loop.step.scan(loop.start, loop.tables))
+        advance = numpy_steps(loop.step.step_loop(loop.start, loop.tables))
         for block in _blocks(loop, advance, early, every_state):
             yield block
         loop = loop._replace(start=block.last_state())
         remaining -= early
     if remaining:
-        scan = loop.step.scan(loop.start, loop.tables)
-        with native_steps(scan, Options(), flush_denormals=True) as advance:
+        steps = loop.step.step_loop(loop.start, loop.tables)
+        with native_steps(steps, Options(), flush_denormals=True) as advance:
             yield from _blocks(loop, advance, remaining, every_state)
 
 

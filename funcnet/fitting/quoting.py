@@ -47,7 +47,7 @@ class Recipe:
 
 
 def function_key(f: Callable[..., Any], examples: tuple[Any, ...], dtype: DType) -> Hashable:
-    """What `f` computes from such arguments. Outside a step, its random numbers don't show."""
+    """What `f` computes from such arguments. TableField a step, its random numbers don't show."""
     try:
         quoted = record(f, examples, dtype, abstract=True)
     except Exception:  # it will fail where it is used too, and be explained there
@@ -88,7 +88,7 @@ class QuotedStep(NamedTuple):
         batch = {x: table[: x.shape[0]].astype(x.dtype) for x, table in pairs}
         return float(evaluate((self.loss,), self.values(state) | batch)[0])
 
-    def scan(self, start: State, tables: Sequence[Array]) -> StepLoop:
+    def step_loop(self, start: State, tables: Sequence[Array]) -> StepLoop:
         """The loop from `start` on. A batch of all the rows needs no gathering."""
         values = self.values(start)
         rows = dict(zip(self.batch, tables, strict=True))

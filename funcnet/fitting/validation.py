@@ -16,10 +16,11 @@ from funcnet.fitting.states import Epochs, Verdict
 from funcnet.learn.objective import loss_of
 from funcnet.learn.state import State
 from funcnet.native.compiled import fastest, work_of
-from funcnet.native.run.rows import batched, width_of
+from funcnet.native.run.rows import width_of
 from funcnet.nets.losses import Loss
+from funcnet.symbolic.expression.batch import batched
 from funcnet.symbolic.expression.evaluate import evaluate
-from funcnet.symbolic.expression.nodes import Array, DType, Node, Nodes, rewrite, walk, with_args
+from funcnet.symbolic.expression.nodes import Array, DType, Node, Nodes, rewrite, transform, walk
 from funcnet.symbolic.expression.primitives import StandIn, call
 from funcnet.symbolic.expression.reductions import contractor, label_sizes
 from funcnet.symbolic.loops import scan
@@ -160,14 +161,13 @@ def _in_parts(
 
 
 def _replayed(f: Expression, outputs: Nodes, known: Mapping[Node, Array]) -> list[Any]:
-    """Some nodes of `f` in the running trace, given tracers for those that they come from."""
-    new = {node: lift(value) for node, value in known.items()}
-    for node in walk(outputs, known.__contains__):
-        if node in f.captured:
-            new[node] = current().capture(f.captured[node], node.dtype)
-        else:
-            new[node] = with_args(node, tuple(new[arg] for arg in node.args))
-    return [Tracer(new[node]) for node in outputs]
+    """Return tracers for some nodes of `f`, given tracers for those that they come from."""
+
+    def recaptured(old: Node, node: Node) -> Node:
+        return current().capture(f.captured[old], old.dtype) if old in f.captured else node
+
+    given = {node: lift(value) for node, value in known.items()}
+    return list(map(Tracer, transform(outputs, recaptured, known.__contains__, given)))
 
 
 def _closure(

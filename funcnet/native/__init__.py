@@ -1,1 +1,1 @@
-"""Expressions as machine code. This compiler sees primitives, and knows nothing of networks."""
+"""This package compiles expressions to machine code. It knows nothing of networks."""

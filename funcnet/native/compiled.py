@@ -32,44 +32,6 @@ _USUAL_USE = 50_000  # operations
 _CROWDED = 3000  # nodes, at which each takes twice as long to compile
 
 
-def is_worth_compiling(outputs: Nodes, calls: float) -> bool:
-    """Whether so many calls on the evaluator would take longer than compiling does."""
-    nodes, computed, work = _size_of(outputs)
-    compiling = _TO_START + _TO_COMPILE * nodes * (1 + nodes / _CROWDED)
-    pays = calls * (_TO_CALL * computed + _TO_COMPUTE * work) > compiling
-    if pays and nodes > MOST_NODES:
-        warn_user(
-            f"This function unrolls to {nodes:,} operations. funcnet compiles at most "
-            f"{MOST_NODES:,}, so this runs far more slowly. Write its loop with fold or scan."
-        )
-    return pays and nodes <= MOST_NODES
-
-
-def usual_calls(outputs: Nodes) -> float:
-    """Where nothing says how many: people call a small model often, and a large one seldom."""
-    return _USUAL_USE / _size_of(outputs)[0]
-
-
-def work_of(outputs: Nodes) -> int:
-    """Roughly, the multiply-adds that an expression costs."""
-    return int(_size_of(outputs)[2])
-
-
-@lru_cache(maxsize=64)
-def _size_of(outputs: Nodes) -> tuple[int, float, float]:
-    """How many nodes there are, how many are computed in one call, and the work in those."""
-    nodes = list(everywhere(outputs))
-    work = sum(
-        times * (math.prod(label_sizes(node).values()) if node.op == "contract" else 8 * node.size)
-        for node, times in nodes
-        if node.args and node.op not in VIEWS
-    )
-    return len(nodes), sum(times for _, times in nodes), work
-
-
-Caller = Callable[[tuple[Tree, ...]], Tree]
-
-
 @with_short_traceback
 def compiled(f: Callable[..., Any], *example_args: Tree) -> Callable[..., Any]:
     """Quote `f` now, and give native code for arguments shaped like these.
@@ -88,15 +50,56 @@ def compiled(f: Callable[..., Any], *example_args: Tree) -> Callable[..., Any]:
 
 
 def fastest(expression: Expression, calls: float) -> Callable[..., Any]:
-    """The quickest way to make so many calls of `expression`. Compiling waits for the first."""
+    """Return `expression`, or its native form if so many calls pay for that. It compiles lazily."""
     return Native(expression) if is_worth_compiling(expression.outputs, calls) else expression
+
+
+def is_worth_compiling(outputs: Nodes, calls: float) -> bool:
+    """Whether so many calls on the evaluator would take longer than compiling does."""
+    nodes, computed, work = _size_of(outputs)
+    compiling = _TO_START + _TO_COMPILE * nodes * (1 + nodes / _CROWDED)
+    pays = calls * (_TO_CALL * computed + _TO_COMPUTE * work) > compiling
+    if pays and nodes > MOST_NODES:
+        warn_user(
+            f"This function unrolls to {nodes:,} operations. funcnet compiles at most "
+            f"{MOST_NODES:,}, so this runs far more slowly. Write its loop with fold or scan."
+        )
+    return pays and nodes <= MOST_NODES
+
+
+def usual_calls(outputs: Nodes) -> float:
+    """Guess how often an expression will be called.
+
+    Where nothing says how many: people call a small model often, and a large one seldom.
+    """
+    return _USUAL_USE / _size_of(outputs)[0]
+
+
+def work_of(outputs: Nodes) -> int:
+    """Estimate the multiply-adds that an expression costs."""
+    return int(_size_of(outputs)[2])
+
+
+@lru_cache(maxsize=64)
+def _size_of(outputs: Nodes) -> tuple[int, float, float]:
+    """How many nodes there are, how many are computed in one call, and the work in those."""
+    nodes = list(everywhere(outputs))
+    work = sum(
+        times * (math.prod(label_sizes(node).values()) if node.op == "contract" else 8 * node.size)
+        for node, times in nodes
+        if node.args and node.op not in VIEWS
+    )
+    return len(nodes), sum(times for _, times in nodes), work
+
+
+Caller = Callable[[tuple[Tree, ...]], Tree]
 
 
 @scoped
 def of_last_argument(
     f: Expression, values: Sequence[Array], calls: float
 ) -> Iterator[Callable[[Array], list[Array]]]:
-    """Like `fastest`, for our own use. The other leaves have these `values`, and none is checked.
+    """Yield the quickest closure of `f`'s last leaf. The others have `values`, and none is checked.
 
     The closure gives the leaves of the result, which its next call may write over.
     """
@@ -149,6 +152,7 @@ class Native:
 
 
 def caller(expression: Expression, runner: Runner) -> Caller:
+    """Return a closure that copies its arguments into the arena, runs, and reads the results."""
     places, outputs = runner.machine.inputs, runner.machine.outputs
     run, result = runner.__call__, expression.result
     single = expression.arguments.children == (None,)
@@ -175,7 +179,7 @@ def caller(expression: Expression, runner: Runner) -> Caller:
 
 
 def instructions(closure: Callable[..., Any]) -> list[str]:
-    """Those of each kernel in turn, from the same IR and code generator as the code that runs."""
+    """Return the assembly of each kernel in turn, from the same IR as the code that runs."""
     if not isinstance(closure, Native):
         raise TypeError(f"Expected machine code from compiled, but got {type(closure).__name__}.")
     quoted, target = closure.expression, closure.options.target or host()

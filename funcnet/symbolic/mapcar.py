@@ -8,19 +8,9 @@ from typing import Any
 import numpy as np
 
 from funcnet.symbolic.errors import is_fault, refusals, with_short_traceback
-from funcnet.symbolic.expression.batch import batch
-from funcnet.symbolic.expression.evaluate import evaluate
+from funcnet.symbolic.expression.batch import batch, evaluate_rows
 from funcnet.symbolic.expression.lookup import arange
-from funcnet.symbolic.expression.nodes import (
-    INT,
-    Array,
-    Node,
-    Nodes,
-    literal,
-    older_than,
-    variable,
-    walk,
-)
+from funcnet.symbolic.expression.nodes import INT, Node, Nodes, literal, older_than, walk
 from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.tracing.calls import Scope, call_pure, check_unchanged, dropped
 from funcnet.symbolic.tracing.draws import draw_apart
@@ -132,7 +122,9 @@ def all_rows(f: Callable[..., Any], *tables: Any, kinds: Sequence[Any] = ()) -> 
         checks = dropped(returned.checks, outputs) if outermost else returned.checks
         nodes = (*outputs, *(simplify(checks, scope.first) if checks else ()))
         if outermost and (size := _rows_at_a_time(nodes, scope.first)) < stacks[0].shape[0]:
-            return assemble_tree(returned.structure, _in_parts(nodes, rows, stacks, trace, size))
+            plain = dict(zip(rows, map(trace.peek, stacks), strict=True))
+            values = evaluate_rows(nodes, plain, trace.values, size)
+            return assemble_tree(returned.structure, values)
         nodes = _batched(nodes, rows, stacks)
         return assemble_tree(returned.structure, scope.results(nodes[:count], nodes[count:]))
 
@@ -141,23 +133,6 @@ def all_rows(f: Callable[..., Any], *tables: Any, kinds: Sequence[Any] = ()) -> 
 def _rows_at_a_time(outputs: Nodes, since: int) -> int:
     widest = max((node.size for node in walk(outputs, older_than(since))), default=1)
     return max(1, _MOST_NUMBERS // max(1, widest))
-
-
-def _in_parts(outputs: Nodes, rows: Nodes, stacks: Nodes, trace: Trace, size: int) -> list[Array]:
-    count = stacks[0].shape[0]
-    results = [np.empty((count, *node.shape), node.dtype) for node in outputs]
-    for start in range(0, count, size):
-        part = range(start, min(start + size, count))
-        known = {
-            variable(row.newest, (len(part), *row.shape), row.dtype): trace.peek(stack)[
-                start : part.stop
-            ]
-            for row, stack in zip(rows, stacks, strict=True)
-        }
-        values = evaluate(_batched(outputs, rows, tuple(known)), trace.values | known)
-        for result, value in zip(results, values, strict=True):
-            result[start : part.stop] = value
-    return results
 
 
 @lru_cache(maxsize=64)

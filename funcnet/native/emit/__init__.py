@@ -1,1 +1,1 @@
-"""Writing kernels as LLVM's intermediate code."""
+"""This package writes kernels as LLVM IR."""

@@ -53,7 +53,7 @@ class Position(NamedTuple):
 
 
 def llvm_type(dtype: DType) -> str:
-    """A type in registers. In memory, a truth value takes a byte."""
+    """Return the LLVM type of a number in a register. In memory, a truth value takes a byte."""
     if dtype.kind == "f":
         return "float" if dtype.itemsize == 4 else "double"
     return "i1" if dtype.kind == "b" else memory_kind(dtype)
@@ -64,12 +64,15 @@ def memory_kind(dtype: DType) -> str:
 
 
 def looped(strides: Sequence[Index], shape: Shape) -> list[Index]:
-    """Axes of length 1 get no loop. A single number gets one loop, of one turn."""
+    """Return the strides of the axes that get a loop. A single number gets a loop of one turn."""
     return [stride for stride, n in zip(strides, shape, strict=True) if n != 1] or [0]
 
 
 def address(code: Code, place: Place, indices: Sequence[Index]) -> Value:
-    """Outer loops' terms go on first, so that they are worked out in those loops."""
+    """Emit the address of the number at these indices.
+
+    Outer loops' terms go on first, so that they are worked out in those loops.
+    """
     pairs = zip(indices, place.strides, strict=True)
     terms = [i * stride for i, stride in pairs if not (_is_zero(i) or _is_zero(stride))]
     pointer, kind = place.pointer, memory_kind(place.dtype)
@@ -129,7 +132,7 @@ def store(code: Code, place: Place, at: Position, vector: Value) -> None:
         _by_count(code, at, first)
 
 
-class Outside(NamedTuple):
+class TableField(NamedTuple):
     """A fact about a table of the user's: its address (axis None), or its stride along an axis."""
 
     table: int
@@ -137,11 +140,11 @@ class Outside(NamedTuple):
 
 
 # A node stands for its number among the checks, and None for the address of the control block.
-Slot: TypeAlias = View | Outside | Node | int | None
+Slot: TypeAlias = View | TableField | Node | int | None
 
 
-class Function:
-    """Addresses come from numbered slots, so that like functions share their code."""
+class EmittedFunction:
+    """An LLVM function whose addresses come from numbered slots, so like ones can share code."""
 
     def __init__(self, homes: Mapping[Node, Node]) -> None:
         self.code, self.homes = Code(), homes
@@ -161,7 +164,7 @@ class Function:
 class Lanes(NamedTuple):
     """What an operation on vectors may need to know of where it is."""
 
-    function: Function
+    function: EmittedFunction
     valid: Callable[[], Value]  # the lanes that hold real numbers
 
     def check(self, node: Node, x: Value, good: Value) -> None:
@@ -186,7 +189,7 @@ class Lanes(NamedTuple):
 
 
 def checked_position(lanes: Lanes, node: Node, x: Value) -> Value:
-    """A bad position is reported, and replaced by 0, so that it is never followed."""
+    """Emit a position's check. A bad one is reported and replaced by 0, so it is never followed."""
     count, label = node.params
     x = x if x.kind == "i64" else convert(x, "double")
     good = (x >= (0 if label else -count)) & (x < count)

@@ -1,14 +1,14 @@
-"""The inside of a kernel's loops: its nodes' values at one position."""
+"""This emits the inside of a kernel's loops: its nodes' values at one position."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 from funcnet.native.emit import access
 from funcnet.native.emit.access import (
-    Function,
+    EmittedFunction,
     Lanes,
-    Outside,
     Place,
     Position,
+    TableField,
     llvm_type,
     looped,
     memory_kind,
@@ -22,8 +22,10 @@ from funcnet.native.plan.strides import View, part_of, stretched
 from funcnet.symbolic.expression.nodes import Node, Shape
 from funcnet.symbolic.expression.views import is_uniform, unbroadcast
 
+_AHEAD = 4  # rows between the one being read and the one being fetched
 
-class KernelBody(Function):
+
+class KernelBody(EmittedFunction):
     def __init__(self, kernel: Kernel, lanes: int, homes: Mapping[Node, Node]) -> None:
         super().__init__(homes)
         self.kernel, self.lanes = kernel, lanes
@@ -112,9 +114,6 @@ class KernelBody(Function):
         return self.place(view._replace(strides=view.strides + ones), x.shape + ones, within)
 
 
-_AHEAD = 4  # rows between the one being read and the one being fetched
-
-
 def _take(body: KernelBody, node: Node, at: Position) -> Value:
     (table, positions), code = node.args, body.code
     is_users = table.op == "table"
@@ -142,8 +141,10 @@ def _take(body: KernelBody, node: Node, at: Position) -> Value:
 
 def _users_table(body: KernelBody, table: Node) -> tuple[Value, list[Index]]:
     number, inner = table.params
-    pointer = body.slot(Outside(number, None))
-    strides: list[Index] = [body.slot(Outside(number, axis), "i64") for axis in range(table.ndim)]
+    pointer = body.slot(TableField(number, None))
+    strides: list[Index] = [
+        body.slot(TableField(number, axis), "i64") for axis in range(table.ndim)
+    ]
     return pointer, strides if inner is None else [strides[0], *inner]
 
 

@@ -1,4 +1,4 @@
-"""Elementwise primitives on vectors. LLVM has no vector `exp`, `log` or `sin`, so they are here."""
+"""This emits elementwise primitives on vectors, with the `exp`, `log` and `sin` that LLVM lacks."""
 
 import math
 import operator
@@ -8,6 +8,14 @@ from typing import NamedTuple
 
 from funcnet.native.emit.ir import BITS, FLOATS, Value, suffix_of
 from funcnet.symbolic.expression.elementwise import MIXERS, STRIDE
+
+_LOG2_ERROR = 2.3190468138462996e-17  # what float64 leaves out of log 2
+
+# pi / 2 in parts of 33 bits, whose products with a count of quarter turns are exact up to 2**20.
+_HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32)
+_FARTHEST = 2.0**20  # beyond which the C library takes the sine
+
+_RARE = "tan sinh cosh log2 log10 hypot fmod arcsin arccos arctan arctan2 arcsinh arccosh arctanh"
 
 
 class Format(NamedTuple):
@@ -26,12 +34,7 @@ _LOG2_HIGH = {
     "float": round(math.log(2) * 2**12) / 2**12,
     "double": round(math.log(2) * 2**32) / 2**32,
 }
-_LOG2_ERROR = 2.3190468138462996e-17  # what float64 leaves out of log 2
 _LOG2_LOW = {kind: math.log(2) - high + _LOG2_ERROR for kind, high in _LOG2_HIGH.items()}
-
-# pi / 2 in parts of 33 bits, whose products with a count of quarter turns are exact up to 2**20.
-_HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8.4784276603689e-32)
-_FARTHEST = 2.0**20  # beyond which the C library takes the sine
 
 
 def fma(a: Value, b: Value | float, c: Value | float) -> Value:
@@ -39,7 +42,7 @@ def fma(a: Value, b: Value | float, c: Value | float) -> Value:
 
 
 def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """By Horner's rule in x squared, on pairs of terms: half as long a chain of waiting."""
+    """Emit a polynomial by Horner's rule in x squared, which halves the chain of dependencies."""
     pairs = [
         fma(x, coefficients[i + 1], c) if i + 1 < len(coefficients) else x.like(c)
         for i, c in list(enumerate(coefficients))[::2]
@@ -72,7 +75,10 @@ def _two_to(n: Value, kind: str) -> Value:
 
 
 def exp(x: Value) -> Value:
-    """The power of two goes on in halves, so that overflow and underflow round as they should."""
+    """Emit exp(x), as a power of two times a series.
+
+    The power of two goes on in halves, so that overflow and underflow round as they should.
+    """
     reach = 1.5 * FORMATS[x.kind].bias * math.log(2)
     n, p = _reduced(_within(x, -reach, reach))
     return (p + 1) * _two_to(n >> 1, x.kind) * _two_to(n - (n >> 1), x.kind)
@@ -96,7 +102,10 @@ def tanh(x: Value) -> Value:
 
 
 def log(x: Value) -> Value:
-    """x = 2**n * (1 + f), and log(1 + f) = 2 * arctanh(s), where s = f / (2 + f)."""
+    """Emit log(x), from the float's exponent and a series.
+
+    x = 2**n * (1 + f), and log(1 + f) = 2 * arctanh(s), where s = f / (2 + f).
+    """
     form = FORMATS[x.kind]
     tiny = x < 2.0 ** (1 - form.bias)
     bits = tiny.choose(x * 2.0**form.mantissa, x).convert("bitcast", form.bits)
@@ -114,7 +123,7 @@ def log(x: Value) -> Value:
 
 
 def log1p(x: Value) -> Value:
-    """The second term puts back what rounding 1 + x lost."""
+    """Emit log(1 + x). The second term puts back what rounding 1 + x lost."""
     u = x + 1
     lost = (x - (u - 1)) / u
     return log(u) + lost.equals(lost).choose(lost, 0)
@@ -145,7 +154,7 @@ def _sine(x: Value, quarter_turns: int) -> Value:
 
 
 def _from_c(name: str, *args: Value) -> Value:
-    """Rarer functions come from the C library, a lane at a time, always in double precision."""
+    """Emit a call of the C library for each lane, always in double precision."""
     code, kind, lanes = args[0].code, args[0].kind, args[0].lanes
     wide = [convert(x, "double") for x in args]
     parts = [code.call(name, "double", 0, *(x.lane(i) for x in wide)) for i in range(lanes)]
@@ -168,12 +177,12 @@ def convert(x: Value, kind: str, *, unsigned: bool = False) -> Value:
 
 
 def _extreme(beats: Callable[[Value, Value], Value], a: Value, b: Value) -> Value:
-    """NaN on either side wins, as in NumPy."""
+    """Emit a maximum or a minimum. NaN on either side wins, as in NumPy."""
     return b.differs(b).choose(b, beats(b, a).choose(b, a))
 
 
 def _floor_divide(a: Value, b: Value) -> Value:
-    """Of whole numbers. The processor traps on 0 and can on -1, so it divides by neither."""
+    """Emit `a // b` for whole numbers. The processor can trap on 0 and -1, so they are avoided."""
     safe = (b.equals(0) | b.equals(-1)).choose(1, b)
     toward_zero = a.code.pure(f"sdiv {a}, {safe.name}", a.kind, a.lanes, a, safe)
     lower = (toward_zero * safe).differs(a) & ((a ^ safe) < 0)
@@ -189,7 +198,6 @@ def _hash(key: Value, place: Value) -> Value:
     return bits
 
 
-_RARE = "tan sinh cosh log2 log10 hypot fmod arcsin arccos arctan arctan2 arcsinh arccosh arctanh"
 IN_C = {op: op.replace("arc", "a") for op in _RARE.split()} | {"power": "pow"}
 
 VECTOR_FUNCTIONS: dict[str, Callable[..., Value]] = {

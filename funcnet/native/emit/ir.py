@@ -1,4 +1,4 @@
-"""Writing one LLVM function as text.
+"""This writes one LLVM function as text.
 
 A pure instruction is written once, in the outermost loop that can hold it. That is all the
 optimising that kernels need, and it costs far less than LLVM's own passes.
@@ -132,7 +132,7 @@ class Code:
         return block.known[text]
 
     def here(self, value: Value) -> Value:
-        """`value`, such that nothing computed from it leaves the present block."""
+        """Return `value` pinned to the present block, so that its users aren't hoisted out."""
         return Value(self, value.name, value.kind, value.lanes, len(self.blocks) - 1)
 
     def do(self, text: str) -> None:

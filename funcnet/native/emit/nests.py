@@ -39,7 +39,7 @@ class Space(NamedTuple):
         return Position(indices, self.axis, self.sizes[self.axis], self.lanes)
 
     def several(self, code: Code, turns: Mapping[int, Index], together: int) -> list[Position]:
-        """Where each turn along the axis takes so many vectors. The last may be repeated."""
+        """Return the positions of a turn that takes so many vectors. The last may be repeated."""
         count = vectors(self.sizes[self.axis], self.lanes)
         places = [turns.get(self.axis, 0) * together + i for i in range(together)]
         if count % together:
@@ -83,7 +83,7 @@ def nest(
     carried: Sequence[Value] = (),
     flat: Any = None,
 ) -> Any:
-    """Loops inside each other. A trip count may also be a pair: where to start and to stop.
+    """Emit nested loops. A trip count may also be a pair: where to start and to stop.
 
     The loop named `flat` is written out turn by turn.
     """
@@ -103,7 +103,10 @@ def nest(
 
 
 def tile_start(code: Code, turn: Index, extent: int, size: int) -> Index:
-    """The last tile moves back to end at the edge, and so overlaps the one before it."""
+    """Return where a tile starts.
+
+    The last tile moves back to end at the edge, and so overlaps the one before it.
+    """
     return code.index(turn * size).call("smin", extent - size) if extent % size else turn * size
 
 
@@ -114,7 +117,7 @@ def shared_nest(
     split: Sequence[int],
     flat: Any = None,
 ) -> bool:
-    """Loops whose turns are independent. Each thread takes a part of those in `split`.
+    """Emit loops whose turns are independent, and return whether threads divide those in `split`.
 
     Every result is still computed by one thread in one order, so its bits never change.
     """
@@ -167,13 +170,13 @@ def emit_loops(body: KernelBody) -> bool:
 
 
 def _together(kernel: Kernel, count: int) -> int:
-    """How many of a run's `count` vectors go side by side, so that their chains fill the waits."""
+    """Return how many of a run's `count` vectors to interleave, to hide their latency."""
     adds = kernel.write is not None and kernel.write.how == "add"
     return 4 if count > _LONG_RUN and 4 < cycles_per_vector(kernel) < 100 and not adds else 1
 
 
 def _flat(kernel: Kernel, space: Space) -> int | None:
-    """A short run of vectors with little to do is spelt out, so that its tail needs no test."""
+    """Return the axis to unroll, if it is short and light. Its tail then needs no test."""
     short = space.trips()[space.axis] <= _SHORT_RUN and len(space.sizes) > 1
     light = len(kernel.nodes) <= 1 and cycles(kernel, space.lanes) > 400
     return space.axis if short and light else None
@@ -247,7 +250,7 @@ def crossing_axis(body: KernelBody) -> int | None:
 
 
 def emit_transpose(body: KernelBody, across: int) -> bool:
-    """Write such a kernel. Gives whether threads may share it."""
+    """Emit a kernel that copies across layouts, and return whether threads may share it."""
     code, (node,), space = body.code, body.kernel.nodes, space_of(body.kernel, body.lanes)
     source, target = body.operand(node.args[0], node.shape), body.own(node, node.shape)
     sizes, along, lanes = space

@@ -1,4 +1,4 @@
-"""Primitives on small arrays, each held whole in one vector. A view only renumbers the lanes."""
+"""This emits primitives on small arrays, each held in one vector. A view only renumbers lanes."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -55,10 +55,8 @@ class Stored(NamedTuple):
         code, kind, offsets = self.pointer.code, memory_kind(self.dtype), self.offsets()
         places, low = np.unique(offsets), int(offsets.min())
         if (span := int(offsets.max()) - low + 1) <= 2 * len(places):
-            vector, lanes = (
-                code.load(code.offset(self.pointer, kind, low), kind, span),
-                offsets - low,
-            )
+            vector = code.load(code.offset(self.pointer, kind, low), kind, span)
+            lanes = offsets - low
         else:
             parts = [code.load(code.offset(self.pointer, kind, i), kind) for i in places.tolist()]
             vector, lanes = code.vector(parts, len(parts)), np.searchsorted(places, offsets)

@@ -1,4 +1,4 @@
-"""A small loop as one function, with its state in registers.
+"""This emits a small loop as one function, with its state in registers.
 
 Kernels would cost more in calls and in trips through memory than such a body does in arithmetic.
 """
@@ -10,7 +10,7 @@ from functools import cache, partial, reduce
 
 import numpy as np
 
-from funcnet.native.emit.access import Function, Lanes, llvm_type
+from funcnet.native.emit.access import EmittedFunction, Lanes, llvm_type
 from funcnet.native.emit.ir import FLOATS, Value
 from funcnet.native.emit.packed import Packed, Stored, pack
 from funcnet.native.plan.forms import FORMS, native_form
@@ -45,7 +45,7 @@ def cycles_per_turn(loop: Loop, lanes: int) -> float:
     return 1 + sum(native_form(x).cycles * math.ceil(x.size / lanes) for x in nodes)
 
 
-def emit_loop(function: Function, loop: Loop, buffers: Nodes, lanes: int, most: int) -> None:
+def emit_loop(function: EmittedFunction, loop: Loop, buffers: Nodes, lanes: int, most: int) -> None:
     """Write a function that takes up to `most` turns, and asks to be run again if more remain.
 
     `buffers` has, for each state, its tape or the place for its last value.
@@ -85,12 +85,12 @@ def emit_loop(function: Function, loop: Loop, buffers: Nodes, lanes: int, most: 
     code.result = code.branch(starts[-1].lane(0), at_once, run) if loop.stops else run()
 
 
-def _stored(function: Function, lanes: int, x: Node) -> Stored:
+def _stored(function: EmittedFunction, lanes: int, x: Node) -> Stored:
     view = view_of(x, lanes)
     return Stored(function.slot(view), x.dtype, x.shape, view.strides)
 
 
-def _loaded(function: Function, stored: Callable[[Node], Stored], x: Node) -> Packed:
+def _loaded(function: EmittedFunction, stored: Callable[[Node], Stored], x: Node) -> Packed:
     if not is_uniform(x):
         return stored(x).load()
     number = function.code.number(unbroadcast(x).params[0], llvm_type(x.dtype), 1)
@@ -98,13 +98,15 @@ def _loaded(function: Function, stored: Callable[[Node], Stored], x: Node) -> Pa
 
 
 def _next_states(
-    function: Function,
+    function: EmittedFunction,
     loop: Loop,
     stored: Callable[[Node], Stored],
     turn: Value,
     states: Sequence[Value],
 ) -> list[Value]:
-    """The chain rule's products are tried as plain ones, which keep the next turn waiting far less.
+    """Emit one turn, and return the next states.
+
+    Each `times` is first tried as a plain product, whose latency is far shorter.
 
     If that gives a NaN, which 0 might have absorbed, the turn is taken again with care.
     """
@@ -148,7 +150,7 @@ def _plain_products(order: list[Node]) -> set[Node]:
 
 
 def _computed(
-    function: Function, node: Node, operands: list[Packed | Stored], *, plain: bool
+    function: EmittedFunction, node: Node, operands: list[Packed | Stored], *, plain: bool
 ) -> Packed:
     form = FORMS["multiply"] if plain else native_form(node)
     if form.packed:

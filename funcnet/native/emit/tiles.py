@@ -1,4 +1,4 @@
-"""A contraction as register tiles, each followed at once by the kernel's elementwise work.
+"""This emits a contraction as register tiles, each followed by the kernel's elementwise work.
 
 A tile is a few rows by a few vectors of the result. It stays in registers while the sum runs:
 broadcast a number of one operand, and multiply-add it with vectors of the other. Where the result
@@ -54,12 +54,12 @@ class Tiling(NamedTuple):
         return {self.row: (self.sizes[self.row], self.high), self.column: (across, self.wide)}
 
     def terms(self) -> int:
-        """Of the sum in one tile."""
+        """Return how many terms the sum in one tile has."""
         count = math.prod(n for label, n in self.sizes.items() if label not in self.out)
         return count // self.sizes.get(PART, 1)
 
     def cells(self) -> list[tuple[int, int]]:
-        """In the order that keeps the shorter side's operands in registers."""
+        """Return the cells, in an order that keeps the shorter side's operands in registers."""
         cells = list(product(range(self.high), range(self.wide)))
         return cells if self.wide <= self.high else sorted(cells, key=lambda cell: cell[1])
 
@@ -156,6 +156,7 @@ def _operand(body: KernelBody, x: Node, labels: Sequence[int], sizes: dict[int, 
 
 
 def _sums(code: Code, tiling: Tiling, operands: list[Place], corner: Turns) -> Any:
+    """Emit the sums of one tile, with vectors along the result."""
     labels, origin = list(tiling.sizes), dict.fromkeys(corner, 0)
     summed = [label for label in labels if label not in corner]
     summed.sort(key=lambda k: -sum(abs(x.strides[labels.index(k)]) for x in operands))
@@ -175,7 +176,7 @@ def _sums(code: Code, tiling: Tiling, operands: list[Place], corner: Turns) -> A
 
 
 def _dots(code: Code, tiling: Tiling, operands: list[Place], corner: Turns) -> Any:
-    """The same, with vectors along the sum. The last tile reads no row past the edge."""
+    """Emit the sums of one tile, with vectors along the sum. None reads a row past the edge."""
     labels, sizes, lanes, along = list(tiling.sizes), tiling.sizes, tiling.lanes, tiling.along
     count = min(sizes[tiling.column], lanes)
     first = tile_start(code, corner[tiling.column], sizes[tiling.column], count)
@@ -224,7 +225,7 @@ def _divisor(n: int, most: int) -> int:
 def _finish_in_loop(
     body: KernelBody, tiling: Tiling, corner: Turns, sums: dict[tuple[int, int], Value], done: Index
 ) -> None:
-    """Heavier work is written once, and loops over the tile. In place, it skips the `done` rows."""
+    """Emit heavy elementwise work once, as a loop over the tile. In place, it skips `done` rows."""
     code, kind, node = body.code, sums[0, 0].kind, body.kernel.product
     assert node
     vector = type_of(kind, tiling.lanes)

@@ -1,1 +1,1 @@
-"""The compiler's passes, each of which rewrites an expression into another."""
+"""Each pass in this package rewrites an expression into one that compiles better."""

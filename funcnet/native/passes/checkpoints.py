@@ -8,12 +8,37 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from funcnet.symbolic.expression.loop import Carried, Loop, entries, loop_of, make_loop, tape
-from funcnet.symbolic.expression.nodes import Node, Nodes, replaced, walk, with_args
+from funcnet.symbolic.expression.nodes import Node, Nodes, replaced, transform, walk, with_args
 from funcnet.symbolic.expression.reductions import flip
 from funcnet.symbolic.expression.views import VIEWS, full
 
 _FREE_BYTES, _MOST_BYTES = 1 << 20, 1 << 26
 _MOST_GROWTH = 100  # times what the loop reads and tapes already
+
+_CHEAP = VIEWS | {"add", "subtract", "multiply", "times", "negative", "divide", "where", "cast"}
+_CHEAP |= {"assemble", "sum", "less", "less_equal", "equal", "not_equal", "not", "position"}
+
+
+def checkpoint_loops(outputs: Nodes) -> Nodes:
+    """Make forward loops tape the expensive nodes that their backward loops would recompute."""
+    recomputed = {x: found for x in walk(outputs) if x.op == "loop" and (found := _recomputed(x))}
+    wanted = defaultdict[Node, dict[Node, None]](dict)
+    for forward, pairs in recomputed.values():
+        wanted[forward] |= dict.fromkeys(pairs.values())
+    stacks: dict[Node, dict[Node, Node]] = {}
+
+    def rule(old: Node, node: Node) -> Node:
+        if old in wanted:
+            node, stacks[old] = with_taped(loop_of(node), wanted[old])
+        elif old in recomputed:
+            loop, (forward, pairs) = loop_of(node), recomputed[old]
+            rows = dict(zip(pairs, map(loop.fresh(), pairs), strict=True))
+            tables = {rows[x]: flip(stacks[forward][original], 0) for x, original in pairs.items()}
+            loop = loop.with_updates(replaced(loop.updates, rows))
+            return make_loop(loop._replace(rows={**loop.rows, **tables}))
+        return node
+
+    return transform(outputs, rule)
 
 
 def is_affordable(loop: Loop, values: Iterable[Node]) -> bool:
@@ -26,8 +51,8 @@ def is_affordable(loop: Loop, values: Iterable[Node]) -> bool:
     return size(values) <= min(_FREE_BYTES + _MOST_GROWTH * held, _MOST_BYTES)
 
 
-def emitting(loop: Loop, values: Iterable[Node]) -> tuple[Node, dict[Node, Node]]:
-    """The loop, and for each of these nodes of its body, the stack of its values."""
+def with_taped(loop: Loop, values: Iterable[Node]) -> tuple[Node, dict[Node, Node]]:
+    """Return the loop with these nodes of its body taped, and the stack of each one's values."""
     fresh, values, states = loop.fresh(), list(values), list(loop.states)
     for x in (x for x in values if x not in loop.updates):
         states.append(Carried(fresh(x), full(0, x.shape, x.dtype), x))
@@ -38,35 +63,8 @@ def emitting(loop: Loop, values: Iterable[Node]) -> tuple[Node, dict[Node, Node]
     return node, {x: entries(tape(node, places[x]), slice(1, None)) for x in values}
 
 
-_CHEAP = VIEWS | {"add", "subtract", "multiply", "times", "negative", "divide", "where", "cast"}
-_CHEAP |= {"assemble", "sum", "less", "less_equal", "equal", "not_equal", "not", "position"}
-
-
-def taping_expensive_nodes(outputs: Nodes) -> Nodes:
-    """A gradient's loop computes each turn again from its state. The dear parts can be taped."""
-    order = walk(outputs)
-    recomputed = {
-        node: found for node in order if node.op == "loop" and (found := _recomputed(node))
-    }
-    wanted = defaultdict[Node, dict[Node, None]](dict)
-    for forward, pairs in recomputed.values():
-        wanted[forward] |= dict.fromkeys(pairs.values())
-    new, stacks = dict[Node, Node](), dict[Node, dict[Node, Node]]()
-    for node in order:
-        new[node] = with_args(node, tuple([new[arg] for arg in node.args]))
-        if node in wanted:
-            new[node], stacks[node] = emitting(loop_of(new[node]), wanted[node])
-        elif node in recomputed:
-            loop, (forward, pairs) = loop_of(new[node]), recomputed[node]
-            rows = dict(zip(pairs, map(loop.fresh(), pairs), strict=True))
-            tables = {rows[x]: flip(stacks[forward][original], 0) for x, original in pairs.items()}
-            loop = loop.with_updates(replaced(loop.updates, rows))
-            new[node] = make_loop(loop._replace(rows={**loop.rows, **tables}))
-    return tuple(new[node] for node in outputs)
-
-
 def _recomputed(node: Node) -> tuple[Node, dict[Node, Node]] | None:
-    """The loop that this one runs back over, and the dear nodes that both bodies compute."""
+    """Return the forward loop of a backward one, and the expensive nodes that both compute."""
     loop = loop_of(node)
     tapes = (table.args[0] for table in loop.rows.values() if table.op == "slice")
     source = next((x.args[0] for x in tapes if x.op == "tape"), None)
@@ -89,7 +87,7 @@ def _recomputed(node: Node) -> tuple[Node, dict[Node, Node]] | None:
 
 
 def _is_expensive(x: Node, loop: Loop) -> bool:
-    """Taking a row is cheap, but not if the whole of a changing table has to be taped for it."""
-    if x.op == "take":
+    """Return whether storing this node costs less than recomputing it in the backward loop."""
+    if x.op == "take":  # a row is cheap, unless a whole changing table must be taped for it
         return x.args[0] not in loop.fixed and x.args[0].size > 16 * x.size
     return x.op not in _CHEAP and x.op not in ("loop", "last", "tape")

@@ -41,6 +41,8 @@ _MOST_PIECES = 64  # or an array that grows in a loop would be written out in fu
 _ACROSS = 16  # results, above which a matrix and a vector keep several sums going in a tile
 _HUGE = 1 << 26  # terms of a reduction
 
+_DEEP = 8  # numbers at each place; with fewer, a copy makes for better tiles
+
 
 def _exponentials(node: Node) -> tuple[Node, Node]:
     """The scores less their greatest, and the sum of the exponentials of those."""
@@ -78,7 +80,7 @@ def power(node: Node) -> Node:
 
 
 def reduction(node: Node) -> Node:
-    """A huge one goes in two stages, so that threads can share it and Ctrl-C can stop it."""
+    """Lower a reduction. A huge one gets two stages, so threads can share it and Ctrl-C stop it."""
     (x,) = node.args
     if not x.size:
         return full(0, node.shape, node.dtype)
@@ -94,7 +96,7 @@ def scatter(node: Node) -> Node:
 
 
 def contraction(node: Node) -> Node:
-    """Drop axes of length 1. What then gains nothing from tiles is a sum of products, and fuses."""
+    """Drop a contraction's axes of length 1. If tiles gain nothing, make it a sum of products."""
     (a, b), sizes = node.args, label_sizes(node)
     if not a.size:
         return full(0, node.shape, node.dtype)
@@ -120,8 +122,8 @@ def contraction(node: Node) -> Node:
     return reshape(transpose(total, [order.index(k) for k in out + summed]), node.shape)
 
 
-def assembly(node: Node) -> Node:
-    """Pieces of a piece go straight to their final places, and empty ones nowhere.
+def assemble(node: Node) -> Node:
+    """Flatten nested `assemble` nodes, and drop their empty pieces.
 
     Columns of a product are added as they are computed, so the whole product is never stored.
     """
@@ -143,9 +145,6 @@ def assembly(node: Node) -> Node:
 def _is_columns_of_product(x: Node) -> bool:
     sliced = x.op == "slice" and x.args[0].op == "contract"
     return sliced and x.shape[:-1] == x.args[0].shape[:-1] and x.size >= x.shape[-1] >= _ACROSS
-
-
-_DEEP = 8  # numbers at each place; with fewer, a copy makes for better tiles
 
 
 class Grid(NamedTuple):
@@ -179,7 +178,10 @@ def _windows_in(pieces: list[Node]) -> Node | None:
 
 
 def read_in_place(node: Node, lowered: Callable[[Node], Node]) -> Node | None:
-    """A contraction whose first operand is windows, and perhaps a 1 for the bias after them."""
+    """Rewrite a convolution's contraction to read its windows in place, or return None.
+
+    Its first operand must be windows, and perhaps a 1 for the bias after them.
+    """
     (joined, other), (left, right, out) = node.args, node.params
     if joined.op != "assemble" or concatenate(joined.args, joined.ndim - 1) is not joined:
         return None

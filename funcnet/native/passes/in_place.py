@@ -31,7 +31,7 @@ from funcnet.symbolic.expression.reductions import reduce
 from funcnet.symbolic.expression.views import broadcast, concatenate, reshape, unbroadcast
 
 _MANY_ROWS, _MOST_TESTS = 128, 8
-_MOST_STEPS = 64  # that edit one state in a turn. Each row that is read goes through them all.
+_MOST_STEPS = 64  # that update one state in a turn. Each row that is read goes through them all.
 
 
 class _Updated(NamedTuple):
@@ -44,7 +44,7 @@ class _Updated(NamedTuple):
 _ZEROS = _Updated(np.array(0))
 
 
-def updating_in_place(outputs: Nodes) -> Nodes:
+def update_rows_in_place(outputs: Nodes) -> Nodes:
     def rule(node: Node) -> Node:
         if node.op == "last":  # its state may have taken another shape
             return reshape(last(node.args[0], node.params[0]), node.shape)
@@ -60,7 +60,7 @@ def updating_in_place(outputs: Nodes) -> Nodes:
 
 
 def _in_place(loop: Loop, i: int) -> Loop:
-    """State `i` takes the shape whose rows the positions count. `rows_set` then updates it."""
+    """Make state `i` a table that `rows_set` updates, if a turn changes only a few of its rows."""
     old, start, update, _ = loop.states[i]
     tables = (x.shape for x in walk([update]) if x.size == old.size and _position_in(x, loop))
     if (table := next(tables, (0,)))[0] < _MANY_ROWS:
@@ -93,7 +93,7 @@ def _in_place(loop: Loop, i: int) -> Loop:
 
 
 def _position_in(node: Node, loop: Loop) -> Node | None:
-    """Which row, if the node is a `scatter` of one or a `where` that picks one."""
+    """Return the row that a `scatter` or a `where` writes, if it writes only one."""
     if node.op == "scatter":
         at = node.args[1]
     elif node.op == "where" and node.ndim and node.args[0].op == "equal":
@@ -107,6 +107,7 @@ def _position_in(node: Node, loop: Loop) -> Node | None:
 
 
 def _updated(loop: Loop, state: Node, table: Shape) -> dict[Node, _Updated]:
+    """Find the nodes of the body that are the state, or zeros, but for a few rows."""
     found, tests = {state: _Updated(np.array(1))}, dict[Node, int]()
 
     def of(x: Node) -> _Updated | None:
@@ -135,14 +136,14 @@ def _updated(loop: Loop, state: Node, table: Shape) -> dict[Node, _Updated]:
 
 
 def _is_choice(node: Node) -> bool:
-    """Between whole arrays, as when the paths of an `if` are merged."""
+    """Return whether a `where` chooses between whole arrays, as for the paths of an `if`."""
     return node.op == "where" and node.args[0].size == 1
 
 
 def _row_reader(
     loop: Loop, state: Node, updated: dict[Node, _Updated], new: dict[Node, Node]
 ) -> Callable[[Node, Node], Node]:
-    """A closure from an operand of an edit, and a position, to that row. It reads `new` nodes."""
+    """A closure from an operand of an update, and a position, to that row. It reads `new` nodes."""
     row = 1, *state.shape[1:]
 
     @cache

@@ -9,9 +9,9 @@ from itertools import count
 
 import numpy as np
 
-from funcnet.native.passes.checkpoints import taping_expensive_nodes
-from funcnet.native.passes.in_place import updating_in_place
-from funcnet.native.passes.sums import summing_afterwards
+from funcnet.native.passes.checkpoints import checkpoint_loops
+from funcnet.native.passes.in_place import update_rows_in_place
+from funcnet.native.passes.sums import sink_sums
 from funcnet.native.plan.forms import native_form
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.elimination import untransposed
@@ -34,70 +34,26 @@ from funcnet.symbolic.expression.views import cut, full, is_uniform, overlaps, u
 _LEAST = 64  # rows, below which another factorisation costs less than the products do
 
 
-def with_shared_inverses(outputs: Nodes) -> Nodes:
-    solves = [x for x in walk(outputs) if x.op == "solve" and x.ndim == 2]
-    inverted = {x.args[0] for x in solves if x.shape[0] >= _LEAST and _is_inverse(x)}
-
-    def shared(node: Node) -> Node:
-        if node.op != "solve" or 8 * node.shape[-1] > node.shape[-2]:
-            return node
-        (a, b), (matrix, turned) = node.args, untransposed(node.args[0])
-        if matrix not in inverted:
-            return node
-        known = transposed(inverse(matrix)) if turned else inverse(matrix)
-        return call(StandIn(_solved), (a, known, b), node.shape, node.dtype)
-
-    return rewrite(outputs, shared) if inverted else outputs
-
-
-def _is_inverse(node: Node) -> bool:
-    return node.args[1] is identity_like(node.args[0])
-
-
-def _solved(a: Array, known: Array, b: Array) -> Array:
-    x: Array = known @ b
-    x += known @ (b - a @ x)
-    rounding = np.finfo(x.dtype).eps * np.linalg.norm(a, np.inf) * abs(x).max(0) / 4
-    return x if (abs(b - a @ x).max(0) < rounding).all() else np.linalg.solve(a, b)
-
-
 def optimize_loops(outputs: Nodes) -> Nodes:
+    """Run the passes on loops, from the outermost in."""
     if not any(node.op == "loop" for node in walk(outputs)):
         return outputs
-    outputs = pruned(summing_afterwards(taping_expensive_nodes(pruned(outputs))))
+    outputs = pruned(sink_sums(checkpoint_loops(pruned(outputs))))
     inner = rewrite(
         outputs, lambda node: with_body(node, optimize_loops) if node.op == "loop" else node
     )
-    return updating_in_place(inner)
+    return update_rows_in_place(inner)
 
 
 def expand(outputs: Nodes) -> Nodes:
+    """Lower every compound primitive to those that have a native form."""
+
     def expanded(node: Node) -> Node:
         if node.op == "loop":
             return with_body(node, expand)
         return native_form(node).expand(node) if node.size else full(0, node.shape, node.dtype)
 
     return store_once(rewrite(with_shared_inverses(outputs), expanded))
-
-
-def store_once(outputs: Nodes) -> Nodes:
-    """An array that is padded with constants is read back from there by its other users."""
-    order = walk(outputs)
-    users, new = users_of(order), dict[Node, Node]()
-    for node in (node for node in order if node not in new):
-        new[node] = with_args(node, tuple(new[arg] for arg in node.args))
-        padded = next((user for user in users[node] if _only_pads(user, node)), None)
-        if padded and len(users[node]) > 1:
-            new[padded] = with_args(padded, tuple(new[x] if x is node else x for x in padded.args))
-            new[node] = cut(new[padded], padded.params[padded.args.index(node)])
-    return tuple(new[node] for node in outputs)
-
-
-def _only_pads(user: Node, x: Node) -> bool:
-    if user.op != "assemble" or len(user.args) > 2 or x.op not in ELEMENTWISE:
-        return False
-    computed = [piece for piece in user.args if not is_uniform(piece)]
-    return computed == [x] and not overlaps(user.shape, user.params)
 
 
 def hoist(outputs: Nodes, changing: Mapping[Node, Node]) -> tuple[Nodes, Nodes]:
@@ -130,3 +86,52 @@ def hoist(outputs: Nodes, changing: Mapping[Node, Node]) -> tuple[Nodes, Nodes]:
         return hoisted(updates, {x: x for x in walk(updates) if not x.args and not is_uniform(x)})
 
     return hoisted(outputs, changing), tuple(sources)
+
+
+def with_shared_inverses(outputs: Nodes) -> Nodes:
+    """Make a large `solve` use its matrix's inverse, where that is computed anyway."""
+    solves = [x for x in walk(outputs) if x.op == "solve" and x.ndim == 2]
+    inverted = {x.args[0] for x in solves if x.shape[0] >= _LEAST and _is_inverse(x)}
+
+    def shared(node: Node) -> Node:
+        if node.op != "solve" or 8 * node.shape[-1] > node.shape[-2]:
+            return node
+        (a, b), (matrix, turned) = node.args, untransposed(node.args[0])
+        if matrix not in inverted:
+            return node
+        known = transposed(inverse(matrix)) if turned else inverse(matrix)
+        return call(StandIn(_solved), (a, known, b), node.shape, node.dtype)
+
+    return rewrite(outputs, shared) if inverted else outputs
+
+
+def _is_inverse(node: Node) -> bool:
+    return node.args[1] is identity_like(node.args[0])
+
+
+def _solved(a: Array, known: Array, b: Array) -> Array:
+    """Solve by the `known` inverse and one refinement, or afresh if that is not exact enough."""
+    x: Array = known @ b
+    x += known @ (b - a @ x)
+    rounding = np.finfo(x.dtype).eps * np.linalg.norm(a, np.inf) * abs(x).max(0) / 4
+    return x if (abs(b - a @ x).max(0) < rounding).all() else np.linalg.solve(a, b)
+
+
+def store_once(outputs: Nodes) -> Nodes:
+    """Make the users of an array that is padded with constants read it from the padded copy."""
+    order = walk(outputs)
+    users, new = users_of(order), dict[Node, Node]()
+    for node in (node for node in order if node not in new):
+        new[node] = with_args(node, tuple(new[arg] for arg in node.args))
+        padded = next((user for user in users[node] if _only_pads(user, node)), None)
+        if padded and len(users[node]) > 1:
+            new[padded] = with_args(padded, tuple(new[x] if x is node else x for x in padded.args))
+            new[node] = cut(new[padded], padded.params[padded.args.index(node)])
+    return tuple(new[node] for node in outputs)
+
+
+def _only_pads(user: Node, x: Node) -> bool:
+    if user.op != "assemble" or len(user.args) > 2 or x.op not in ELEMENTWISE:
+        return False
+    computed = [piece for piece in user.args if not is_uniform(piece)]
+    return computed == [x] and not overlaps(user.shape, user.params)

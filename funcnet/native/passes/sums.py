@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import NamedTuple
 
-from funcnet.native.passes.checkpoints import emitting, is_affordable
+from funcnet.native.passes.checkpoints import is_affordable, with_taped
 from funcnet.native.plan.forms import native_form
 from funcnet.symbolic.expression.batch import batch
 from funcnet.symbolic.expression.lookup import scatter
@@ -21,10 +21,10 @@ from funcnet.symbolic.expression.nodes import (
     make,
     replaced,
     substitute,
+    transform,
     users_of,
     variable,
     walk,
-    with_args,
 )
 from funcnet.symbolic.expression.reductions import contract, sum_to
 from funcnet.symbolic.expression.simplify import steady_result
@@ -43,18 +43,19 @@ class _Term(NamedTuple):
         return -value if self.negated else value
 
 
-def summing_afterwards(outputs: Nodes) -> Nodes:
-    new, extras = dict[Node, Node](), dict[Node, dict[int, Node]]()
-    for node in walk(outputs):
-        new[node] = with_args(node, tuple([new[arg] for arg in node.args]))
+def sink_sums(outputs: Nodes) -> Nodes:
+    """Move the sums that are quicker done afterwards out of every loop."""
+    extras: dict[Node, dict[int, Node]] = {}
+
+    def rule(old: Node, node: Node) -> Node:
         if node.op == "loop":
-            new[node], extras[node] = _without_sums(new[node])
-        elif node.op == "last" and (extra := extras[node.args[0]].get(node.params[0])):
-            rest = steady_result(new[node]) or new[node]
-            new[node] = (
-                extra if is_uniform(rest) and not unbroadcast(rest).params[0] else rest + extra
-            )
-    return tuple(new[node] for node in outputs)
+            node, extras[old] = _without_sums(node)
+        elif node.op == "last" and (extra := extras[old.args[0]].get(node.params[0])):
+            rest = steady_result(node) or node
+            return extra if is_uniform(rest) and not unbroadcast(rest).params[0] else rest + extra
+        return node
+
+    return transform(outputs, rule)
 
 
 def _without_sums(node: Node) -> tuple[Node, dict[int, Node]]:
@@ -73,7 +74,7 @@ def _without_sums(node: Node) -> tuple[Node, dict[int, Node]]:
     emitted = [x for x in stacked if x.oldest < len(loop.states) and x not in taped]
     if loop.stops or not moved or not is_affordable(loop, emitted):
         return node, {}
-    node, stacks = emitting(loop.with_updates(updates), emitted)
+    node, stacks = with_taped(loop.with_updates(updates), emitted)
     stacks |= {x: entries(tape(node, i), slice(-1)) for x, i in taped.items()}
     stacks |= {x: _stack(x, loop.rows, loop) for x in stacked if x not in stacks}
 
@@ -109,7 +110,7 @@ def _sums(loop: Loop) -> Iterator[tuple[int, list[_Term]]]:
 
 
 def _operands(term: Node, needed: set[Node]) -> Nodes:
-    """What must be stacked for a term to be added up afterwards; or nothing, if that is no gain.
+    """Return what must be stacked to add a term up afterwards, or nothing if that gains no time.
 
     It is for a weight's gradient, whose operands are the smaller thing to write in each turn; and
     for slow functions of a few numbers, which then fill whole vectors.

@@ -1,1 +1,1 @@
-"""Planning: where each array lies, which nodes share a kernel, and the order of the jobs."""
+"""This package plans where each array lies, which nodes share a kernel, and the order of jobs."""

@@ -1,4 +1,4 @@
-"""The table of native forms: how each primitive becomes machine code.
+"""This table says how each primitive becomes machine code.
 
 A primitive that has no entry still works. Native code calls back to the evaluator for it.
 """
@@ -15,12 +15,16 @@ from funcnet.native.emit.packed import Packed
 from funcnet.native.passes import compounds
 from funcnet.native.plan import strides
 from funcnet.native.plan.strides import View, Write
-from funcnet.symbolic.expression.elimination import ELIMINATIONS, LOWERED, lowered_scientific
+from funcnet.symbolic.expression.elimination import ELIMINATIONS, LOWERED, lowered_primitive
 from funcnet.symbolic.expression.nodes import Node
+
+_CYCLES = {"exp": 8, "expm1": 14, "tanh": 10, "log": 12, "log1p": 16, "sqrt": 5, "divide": 4}
+_CYCLES |= {"sin": 16, "cos": 16, "hash": 8, "floor_divide": 100}
+_CYCLES |= dict.fromkeys(IN_C, 300)  # a call in each lane
 
 
 class NativeForm(NamedTuple):
-    """A primitive is spelt out by `expand`, or has one of the five fields after that."""
+    """How to compile a primitive: it is lowered by `expand`, or has one of the next five fields."""
 
     expand: Callable[[Node], Node] = lambda node: node
     view: Callable[[View, Node], View | None] | None = None  # it computes nothing
@@ -33,7 +37,7 @@ class NativeForm(NamedTuple):
     axis: Callable[[Node], int | None] = lambda node: None  # its fast axis, if it has been told
 
 
-def _told(position: int) -> Callable[[Node], int | None]:
+def _axis_param(position: int) -> Callable[[Node], int | None]:
     return lambda node: node.params[position] if len(node.params) > position else None
 
 
@@ -55,12 +59,8 @@ def _view(view: Callable[[View, Node], View | None]) -> NativeForm:
 
 def _elimination(node: Node) -> Node:
     """Inline code grows as the cube of a matrix's rows. From 9 on, NumPy's LAPACK is called."""
-    return lowered_scientific(node) if node.args[0].shape[-1] <= 8 else node
+    return lowered_primitive(node) if node.args[0].shape[-1] <= 8 else node
 
-
-_CYCLES = {"exp": 8, "expm1": 14, "tanh": 10, "log": 12, "log1p": 16, "sqrt": 5, "divide": 4}
-_CYCLES |= {"sin": 16, "cos": 16, "hash": 8, "floor_divide": 100}
-_CYCLES |= dict.fromkeys(IN_C, 300)  # a call in each lane
 
 _ELEMENTWISE = {op: _elementwise(f, _CYCLES.get(op, 0.5)) for op, f in VECTOR_FUNCTIONS.items()}
 
@@ -70,7 +70,7 @@ FORMS: dict[str, NativeForm] = {
     "cast": NativeForm(vector=lambda lanes, node, x: convert(x, llvm_type(node.dtype))),
     "position": NativeForm(vector=access.checked_position),
     "require": NativeForm(vector=access.checked_truth),
-    **dict.fromkeys(LOWERED, NativeForm(lowered_scientific)),
+    **dict.fromkeys(LOWERED, NativeForm(lowered_primitive)),
     **dict.fromkeys(ELIMINATIONS, NativeForm(_elimination)),
     "sigmoid": NativeForm(compounds.sigmoid),
     "logaddexp": NativeForm(compounds.logaddexp),
@@ -80,24 +80,22 @@ FORMS: dict[str, NativeForm] = {
     "transpose": _view(strides.transposed),
     "broadcast": _view(strides.repeated),
     "slice": _view(strides.sliced),
-    "assemble": NativeForm(compounds.assembly, writes=strides.assembling, packed=packed.assembled),
+    "assemble": NativeForm(compounds.assemble, writes=strides.assembling, packed=packed.assembled),
     "sum": _reduction("add"),
     "max": _reduction("maximum"),
     "min": _reduction("minimum"),
     "cumsum": NativeForm(writes=strides.accumulating),
-    "contract": NativeForm(
-        compounds.contraction, packed=packed.contracted
-    ),  # laid out as a `product`
+    "contract": NativeForm(compounds.contraction, packed=packed.contracted),  # see `product`
     "take": NativeForm(gather=True, packed=packed.taken, cycles=8),
     "scatter": NativeForm(compounds.scatter, writes=strides.scattering, packed=packed.scattered),
     # The compiler's own nodes, and those that it tells where to lie.
-    "product": NativeForm(tiled=True, axis=_told(4)),
-    "copy": _elementwise(lambda x: x, 8)._replace(axis=_told(0)),
+    "product": NativeForm(tiled=True, axis=_axis_param(4)),
+    "copy": _elementwise(lambda x: x, 8)._replace(axis=_axis_param(0)),
     "rows_set": NativeForm(writes=strides.setting_rows),
     "strided": NativeForm(view=strides.strided),
     "windows": NativeForm(view=compounds.windowed),
-    "constant": NativeForm(axis=_told(1)),
-    "state": NativeForm(axis=_told(1)),
+    "constant": NativeForm(axis=_axis_param(1)),
+    "state": NativeForm(axis=_axis_param(1)),
 }
 
 _NO_FORM = NativeForm()

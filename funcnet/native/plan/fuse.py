@@ -19,6 +19,8 @@ from funcnet.symbolic.expression.views import is_tiled
 
 _MOST_NODES = 48  # LLVM's time grows faster than a block's length
 
+LINE = 64  # bytes: buffers start on cache lines, and a load may run this far past an array
+
 
 @dataclass(eq=False)
 class Kernel:
@@ -89,7 +91,10 @@ def fuse(outputs: Nodes, lanes: int, outside: Container[Node] = ()) -> list[Kern
 
 
 def _in_order(outputs: Nodes, outside: Container[Node]) -> list[Node]:
-    """Final results come last, so that they may overwrite what the others have read."""
+    """Return the nodes that compute something, each after its arguments.
+
+    Final results come last, so that they may overwrite what the others have read.
+    """
     order = [x for x in walk(outputs, outside.__contains__) if x.args and not native_form(x).view]
     used = {buffer_of(arg) for node in order for arg in node.args}
     return sorted(order, key=lambda node: (node not in used, node.op == "rows_set"))
@@ -108,17 +113,14 @@ def _fits(node: Node, kernel: Kernel, lanes: int) -> bool:
     )
 
 
-LINE = 64  # bytes: buffers start on cache lines, and a load may run this far past an array
-
-
 def size_of(node: Node, lanes: int) -> int:
     return stored(node, lanes)[1] * node.dtype.itemsize
 
 
-def update_in_place(
+def reuse_buffers(
     kernels: Sequence[Kernel], updates: Mapping[Node, Node], outputs: Nodes, lanes: int
 ) -> tuple[dict[Node, Node], list[Kernel]]:
-    """Which new values can be stored straight over the old, and kernels that copy the others."""
+    """Return the new values that can be stored over the old, and kernels that copy the others."""
     last_read = {buffer: i for i, kernel in enumerate(kernels) for buffer in kernel.reads}
     written = {node: i for i, kernel in enumerate(kernels) for node in kernel.kept}
     filled = {x.write.target: i for i, x in reversed(list(enumerate(kernels))) if x.write}
@@ -144,7 +146,9 @@ def _is_partly_filled_once(node: Node) -> bool:
 def allocate(
     lasting: Iterable[Node], uses: Sequence[Iterable[Node]], lanes: int, guard: int
 ) -> tuple[dict[Node, int], int]:
-    """Offsets, and the arena's size. `uses` has each kernel's buffers; `guard` bytes part them.
+    """Return each buffer's offset, and the arena's size.
+
+    `uses` has each kernel's buffers, and `guard` bytes lie between buffers.
 
     The `lasting` buffers come first, in order. The others are used again once they are dead.
     """

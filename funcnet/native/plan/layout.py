@@ -1,4 +1,4 @@
-"""Where each number of an array lies in memory.
+"""This says where each number of an array lies in memory.
 
 A stored array has one fast axis, which is contiguous and padded to whole vectors. Loops run their
 vectors along it. It is the last axis, unless that is so short that most lanes would be idle.
@@ -24,6 +24,7 @@ def squeezed(shape: Shape) -> Shape:
 
 @lru_cache(maxsize=1024)
 def natural_axis(shape: Shape, lanes: int) -> int:
+    """Choose the fast axis for a shape: the last, unless another fills far more of the lanes."""
     busy = {axis: n / (vectors(n, lanes) * lanes) for axis, n in enumerate(shape) if n > 1}
     if not busy:
         return DENSE

@@ -47,6 +47,8 @@ PART = 99  # the label of the partial sums of a product that is added up in part
 _STRIDED = 1.5  # the cost of moving one number across a layout, in vector multiply-adds
 _ACROSS = 3  # and of adding up the lanes of one vector, among many
 
+_LARGE = 4096  # numbers
+
 
 class Product(NamedTuple):
     """The parameters of a `product`: those of its contraction, and how it is computed."""
@@ -59,8 +61,11 @@ class Product(NamedTuple):
     along: int  # the label that the operands' vectors run along: that axis's, or the sum's
 
 
-def product(node: Node, lanes: int, is_fixed: Callable[[Node], bool]) -> Node:
-    """An operand that `is_fixed` is copied only once, so that costs nothing."""
+def _placed_product(node: Node, lanes: int, is_fixed: Callable[[Node], bool]) -> Node:
+    """Turn a contraction into the cheapest `product`, copying operands whose layout doesn't suit.
+
+    An operand that `is_fixed` is copied only once, so that costs nothing.
+    """
     (left, right, out), sizes = node.params, label_sizes(node)
     operands = list(zip(node.args, (left, right), strict=True))
     natural, summed = natural_axis(node.shape, lanes), [k for k in left if k not in out]
@@ -85,11 +90,11 @@ def product(node: Node, lanes: int, is_fixed: Callable[[Node], bool]) -> Node:
         copied(x, own.index(way.along)) if is_awkward(x, own, way.along) else x
         for x, own in operands
     )
-    return _in_parts(make("product", args, way, node.shape, node.dtype), lanes)
+    return _split_sum(make("product", args, way, node.shape, node.dtype), lanes)
 
 
 def _operations(way: Product, sizes: dict[int, int], lanes: int) -> float:
-    """In vector multiply-adds. Vectors along the sum must then be added up across their lanes."""
+    """Count a product's vector multiply-adds, with the cost of any sums across lanes."""
     terms, length = math.prod(sizes.values()), sizes[way.along]
     multiplies = terms / length * vectors(length, lanes)
     return multiplies if way.along in way.out else 1.1 * multiplies + _ACROSS * terms / length
@@ -106,8 +111,8 @@ def product_cycles(node: Node, lanes: int) -> float:
     return _operations(Product(*node.params), label_sizes(node), lanes) / 2
 
 
-def _in_parts(node: Node, lanes: int) -> Node:
-    """A product whose threads divide the sum itself gives partial sums, to be added afterwards.
+def _split_sum(node: Node, lanes: int) -> Node:
+    """Split a product into partial sums that are added afterwards, if threads divide its sum.
 
     How many depends on the shapes alone, so the bits are the same with any number of threads.
     """
@@ -124,9 +129,6 @@ def _in_parts(node: Node, lanes: int) -> Node:
         return reshape(reduce("sum", parts, [0]), node.shape)
     a, b = (reshape(cut(parts, along(parts.shape, 0, range(i, i + 1))), node.shape) for i in (0, 1))
     return a + b
-
-
-_LARGE = 4096  # numbers
 
 
 class Placed(NamedTuple):
@@ -160,20 +162,20 @@ def _laid_out(
             case "reshape" if view_if_any(node, lanes) is None:
                 return with_args(node, (copied(node.args[0], DENSE),))
             case "contract":
-                return product(node, lanes, is_outside or is_constant)
+                return _placed_product(node, lanes, is_outside or is_constant)
             case "loop":
                 return _placed_loop(node, lanes, numbers)
             case "last":
                 return _last(node.args[0], node.params[0], lanes)
             case "tape":
                 return state_buffer(node.args[0], node.params[0], lanes)
-        return _with_operands_turned(node, lanes) if native_form(node).vector else node
+        return _with_operands_copied(node, lanes) if native_form(node).vector else node
 
     return rewrite(roots, placed, is_outside)
 
 
-def _with_operands_turned(node: Node, lanes: int) -> Node:
-    """An operand that is read again and again is copied once, if it lies across the vectors."""
+def _with_operands_copied(node: Node, lanes: int) -> Node:
+    """Copy each small, broadcast operand that lies across the vectors, to lie along them."""
     if node.size < _LARGE or (axis := fast_axis(node, lanes)) == DENSE:
         return node
 
@@ -216,7 +218,10 @@ def _opened(loop: Loop, lanes: int, numbers: Iterator[int]) -> Loop:
 
 
 def in_own_buffer(node: Node, lanes: int, owner: Node | None = None, outside: bool = False) -> Node:
-    """The `owner` keeps a copy that is made in a loop apart from any like it elsewhere."""
+    """Return `node`, or a copy of it if it has no buffer of its own here.
+
+    The `owner` keeps a copy that is made in a loop apart from any like it elsewhere.
+    """
     if node.args and not native_form(node).view and not outside:
         return node
     return make("copy", (node,), (natural_axis(node.shape, lanes), owner), node.shape, node.dtype)
@@ -229,7 +234,7 @@ def _stacked_axis(row: Node, lanes: int) -> int:
 
 
 def _row_by_row(table: Node, row: Node, lanes: int) -> Node:
-    """A table is copied once if vectors couldn't run along its rows."""
+    """Return the table, or a copy of it if vectors can't run along its rows."""
     axis = _stacked_axis(row, lanes)
     fits = axis == DENSE or view_of(table, lanes).strides[axis] in (0, 1)
     return table if fits else copied(table, axis)

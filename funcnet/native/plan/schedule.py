@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from funcnet.native.emit.access import Function, Slot
+from funcnet.native.emit.access import EmittedFunction, Slot
 from funcnet.native.emit.body import KernelBody
 from funcnet.native.emit.ir import Code
 from funcnet.native.emit.nests import crossing_axis, cycles, emit_loops, emit_transpose
 from funcnet.native.emit.registers import cycles_per_turn, emit_loop
 from funcnet.native.emit.tiles import emit_tiles
-from funcnet.native.plan.fuse import Kernel, allocate, fuse, update_in_place, writing
+from funcnet.native.plan.fuse import Kernel, allocate, fuse, reuse_buffers, writing
 from funcnet.native.plan.layout import view_of
 from funcnet.native.plan.placement import in_own_buffer, lay_out, product_cycles, state_buffer
 from funcnet.native.plan.strides import View, setting
@@ -47,7 +47,7 @@ def schedule(
 ) -> list[Job]:
     """Jobs that compute the `outputs`, and then leave each update in its variable's buffer."""
     kernels = fuse((*outputs, *updates.values()), processor.lanes, set(outside))
-    homes, copies = update_in_place(kernels, updates, outputs, processor.lanes)
+    homes, copies = reuse_buffers(kernels, updates, outputs, processor.lanes)
     return _jobs(kernels + copies, homes, processor)
 
 
@@ -68,7 +68,7 @@ def _jobs(kernels: Sequence[Kernel], homes: Mapping[Node, Node], processor: Proc
 
 
 def _kernel_jobs(body: KernelBody, processor: Processor) -> Iterator[Job]:
-    """A long kernel goes in several parts, between which Ctrl-C is heard."""
+    """Emit a kernel, and yield its jobs. A long one has several, between which Ctrl-C is heard."""
     kernel, lanes = body.kernel, processor.lanes
     if kernel.product:
         shared = emit_tiles(body, processor.registers)
@@ -90,22 +90,19 @@ def _whole_jobs(node: Node, processor: Processor) -> list[Job]:
     buffers = tuple(state_buffer(node, i, lanes) for i in range(len(loop.states)))
     if not node.params[0].in_registers:
         return _loop_jobs(loop, buffers, processor)
-    each, function = cycles_per_turn(loop, lanes), Function({})
+    each, function = cycles_per_turn(loop, lanes), EmittedFunction({})
     most = math.ceil(STRETCH / 8 / each)  # a turn may well wait for the one before it
     emit_loop(function, loop, buffers, lanes, most)
     turns = min(loop.turns, most)
-    return [
-        Job(
-            function.code,
-            tuple(function.slots),
-            8 * each * turns,
-            times=likely_turns(loop) / turns / 8,
-        )
-    ]
+    times = likely_turns(loop) / turns / 8
+    return [Job(function.code, tuple(function.slots), 8 * each * turns, times=times)]
 
 
 def _loop_jobs(loop: Loop, buffers: Nodes, processor: Processor) -> list[Job]:
-    """A variable of the body is a place in a table or a tape, which moves on with each turn."""
+    """Return the jobs of a large loop: its starts, its body, and the jump back.
+
+    A variable of the body is a place in a table or a tape, which moves on with each turn.
+    """
     lanes = processor.lanes
     places = {x: _first_row(view_of(table, lanes)) for x, table in loop.rows.items()}
     updates = {}
@@ -165,7 +162,10 @@ class Plan(NamedTuple):
 
 
 def plan(roots: Nodes, carried: Nodes, inputs: Nodes, target: Target, guard: int = 0) -> Plan:
-    """`roots` are the outputs, then a new value for each of the `carried` variables."""
+    """Lay out, fuse, schedule and emit an expression, and place its buffers in an arena.
+
+    `roots` are the outputs, then a new value for each of the `carried` variables.
+    """
     types = {node.dtype for node, _ in everywhere(roots) if node.size > 1}
     lanes = target.vector_bytes // (8 if DOUBLE in types and SINGLE not in types else 4)
     roots = tuple(in_own_buffer(node, lanes) for node in lay_out(roots, lanes))
@@ -187,7 +187,7 @@ def _uses(jobs: Sequence[Job]) -> list[dict[Node, None]]:
 
 
 def _module(jobs: Sequence[Job], target: Target) -> tuple[str, tuple[Job, ...]]:
-    """Jobs that differ only in their slots share a function."""
+    """Return the LLVM module's text, and the jobs by name. Jobs with the same code share it."""
     codes = dict.fromkeys(job.function for job in jobs if isinstance(job.function, Code))
     functions: dict[str, str] = {}
     names: dict[Any, str] = {
@@ -214,7 +214,7 @@ class Program(NamedTuple):
 
 @lru_cache(maxsize=32)
 def program(roots: Nodes, carried: Nodes, inputs: Nodes, target: Target, guard: int) -> Program:
-    """Cached by structure."""
+    """Plan an expression and load its machine code. The result is cached by structure."""
     planned = plan(roots, carried, inputs, target, guard)
     engine = load(planned.text, target)
     names = {job.function for job in planned.jobs if isinstance(job.function, str)}

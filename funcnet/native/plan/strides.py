@@ -39,7 +39,7 @@ def repeated(view: View, node: Node) -> View:
 
 
 def reshaped(view: View, node: Node) -> View | None:
-    """There is a view only if the axes that merge are evenly spaced."""
+    """Return the view of a reshape, or None if the axes that merge aren't evenly spaced."""
     axes = [(n, x) for n, x in zip(node.args[0].shape, view.strides, strict=True) if n != 1]
     strides, left, step = [], 1, 0
     for n in reversed(node.shape):
@@ -84,7 +84,7 @@ def scattering(node: Node) -> list[Write]:
 
 
 def setting_rows(node: Node) -> list[Write]:
-    """Its buffer is that of the state that it updates, which holds the other rows already."""
+    """Return the write of a `rows_set`, whose buffer is the state's and holds the other rows."""
     return [Write("scatter", node, node.args[0], combine="set")]
 
 
@@ -101,5 +101,8 @@ def is_constant(x: Node) -> bool:
 
 
 def is_filled_once(node: Node) -> bool:
-    """Constants, and the gaps and constant pieces of an `assemble`, are written only at first."""
+    """Return whether all or part of a buffer is written once, before any run.
+
+    Constants, and the gaps and constant pieces of an `assemble`, are written only at first.
+    """
     return not node.args or (node.op == "assemble" and not overlaps(node.shape, node.params))

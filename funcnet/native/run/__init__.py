@@ -1,1 +1,1 @@
-"""Running machine code: arenas of memory, the runtime's loop, and threads."""
+"""This package runs machine code in an arena of memory, on one thread or several."""

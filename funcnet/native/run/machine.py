@@ -16,6 +16,8 @@ from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.nodes import INT, Array, DType, Node, Nodes, Pairs, Shape, make
 from funcnet.symbolic.expression.views import as_slices, unbroadcast
 
+_HUGE_PAGE = 1 << 21
+
 
 class Field(NamedTuple):
     """Where an array lies in a run of bytes. The offset and the strides count bytes."""
@@ -54,9 +56,6 @@ def room_for(nodes: Nodes, times: int) -> Snapshots:
         fields.append(Field(x.shape, x.dtype, end, np.empty(x.shape, x.dtype).strides))
         end += -(-x.size * x.dtype.itemsize // 8) * 8
     return Snapshots(np.empty((times, end), np.uint8), fields)
-
-
-_HUGE_PAGE = 1 << 21
 
 
 class Options(NamedTuple):
@@ -123,6 +122,7 @@ def build(
 
 @lru_cache(maxsize=32)
 def lowered(outputs: Nodes, inputs: Nodes, updates: Pairs, tables: tuple[_Table, ...]) -> Lowered:
+    """Run the passes, with variables renamed by position so that like expressions share code."""
     variables = [*(old for old, _ in updates), *inputs]
     leaves = [make("input", (), (i,), x.shape, x.dtype) for i, x in enumerate(variables)]
     changing = dict(zip(variables, leaves, strict=True))
@@ -138,7 +138,7 @@ def lowered(outputs: Nodes, inputs: Nodes, updates: Pairs, tables: tuple[_Table,
 
 
 def _readable(table: Array) -> Array:
-    """Most arrays are read where they lie, whatever their type and strides."""
+    """Return the table, or a copy if native code can't read its type or strides."""
     usual = table.dtype.isnative and table.dtype.char not in "eg" and table.flags.aligned
     whole = all(stride % table.itemsize == 0 for stride in table.strides)
     return table if usual and whole else table.astype(INT if table.dtype.kind == "i" else float)
@@ -150,15 +150,19 @@ def _inner_strides(table: Array) -> Shape | None:
 
 
 def aligned(size: int) -> Array:
-    """Zeroed bytes. Many start on a huge page, which NumPy asks the system for from 4 MiB up."""
+    """Return zeroed bytes that start on a cache line, or on a huge page if they are many."""
     unit = _HUGE_PAGE if size > _HUGE_PAGE // 8 else LINE
     memory = np.zeros(size + 2 * unit, np.uint8)
     return memory[-memory.ctypes.data % unit :][:size]
 
 
+def in_bytes(strides: Shape, dtype: DType) -> Shape:
+    return tuple([n * dtype.itemsize for n in strides])
+
+
 def field_of(plan: Plan, node: Node, start: int = 0) -> Field:
     """Where a node's buffer lies in the arena, or in a copy of it from `start` on."""
-    strides = tuple([n * node.dtype.itemsize for n in stored(node, plan.lanes)[0]])
+    strides = in_bytes(stored(node, plan.lanes)[0], node.dtype)
     return Field(node.shape, node.dtype, plan.offsets[node] - start, strides)
 
 

@@ -10,10 +10,9 @@ from funcnet.native.compiled import is_worth_compiling, work_of
 from funcnet.native.run.machine import Options
 from funcnet.native.run.steps import StepLoop, native_steps
 from funcnet.native.run.threads import in_parallel, thread_count
-from funcnet.symbolic.expression.batch import batch
-from funcnet.symbolic.expression.evaluate import evaluate
+from funcnet.symbolic.expression.batch import batched, evaluate_rows
 from funcnet.symbolic.expression.loop import loop_of
-from funcnet.symbolic.expression.nodes import Array, Node, Nodes, variable, walk
+from funcnet.symbolic.expression.nodes import Array, Node, Nodes, depending_on
 from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.trees import assemble_tree
 
@@ -25,37 +24,30 @@ _NEVER = 1 << 62
 
 
 def map_rows(f: Expression, *tables: Array) -> Any:
-    """`f` of each row, a cache-sized group of rows at a time. Each variable has a table."""
+    """Apply `f` to each row, a cache-sized group of rows at a time. Each variable has a table."""
     count, width = len(tables[0]), width_of(f.outputs, f.variables)
     size = max(1, min(256, _GROUP // width.in_use, _HELD // width.held))
-    results = [np.empty((count, *output.shape), output.dtype) for output in f.outputs]
     if count and is_worth_compiling(batched(f.outputs, f.variables, size)[0], count / size):
-        _natively(f, tables, size, results)
-    else:
-        _by_numpy(f, tables, 8 * size, results)
-    return assemble_tree(f.result, results)
+        return assemble_tree(f.result, _natively(f, tables, size))
+    rows = dict(zip(f.variables, tables, strict=True))
+    return assemble_tree(f.result, evaluate_rows(f.outputs, rows, f.captured, 8 * size))
 
 
-def _by_numpy(f: Expression, tables: Sequence[Array], size: int, results: list[Array]) -> None:
-    for start in range(0, len(tables[0]), size):
-        parts = [table[start : start + size] for table in tables]
-        outputs, rows = batched(f.outputs, f.variables, len(parts[0]))
-        known = {x: np.asarray(part, x.dtype) for x, part in zip(rows, parts, strict=True)}
-        for result, values in zip(results, evaluate(outputs, f.captured | known), strict=True):
-            result[start : start + size] = values
+def _natively(f: Expression, tables: Sequence[Array], size: int) -> list[Array]:
+    """Return the stacked outputs, computed by native code in groups of `size` rows.
 
-
-def _natively(f: Expression, tables: Sequence[Array], size: int, results: list[Array]) -> None:
-    """The last group is filled up with the last row, so that one program serves any count."""
+    The last group is filled up with the last row, so that one program serves any count.
+    """
     (outputs, rows), count = batched(f.outputs, f.variables, size), len(tables[0])
-    scan = StepLoop(outputs, (), dict(zip(rows, tables, strict=True)), f.captured)
+    loop = StepLoop(outputs, (), dict(zip(rows, tables, strict=True)), f.captured)
+    results = [np.empty((count, *output.shape), output.dtype) for output in f.outputs]
     groups = -(-count // size)
     workers = thread_count() if groups >= _MANY * thread_count() else 1
     most = _CALL // (size * work_of(f.outputs) + 1), 256, groups // (_MANY * (workers - 1) or 1)
     stride = size * max(1, min(most))
 
     def fill(starts: Iterable[int]) -> None:
-        with native_steps(scan, Options(threads=1 if workers > 1 else None)) as advance:
+        with native_steps(loop, Options(threads=1 if workers > 1 else None)) as advance:
             for start in starts:
                 length = min(stride, count - start)
                 numbers = np.minimum(start + np.arange(length + -length % size), count - 1)
@@ -65,13 +57,7 @@ def _natively(f: Expression, tables: Sequence[Array], size: int, results: list[A
                     result[start : start + length] = values[:length]
 
     in_parallel(fill, range(0, count, stride), workers)
-
-
-@lru_cache(maxsize=64)
-def batched(outputs: Nodes, variables: Nodes, size: int) -> tuple[Nodes, Nodes]:
-    """The outputs for `size` rows of each of the last variables, and those rows' variables."""
-    rows = {x: variable(x.newest + len(variables), (size, *x.shape), x.dtype) for x in variables}
-    return batch(outputs, rows), tuple(rows.values())
+    return results
 
 
 class Width(NamedTuple):
@@ -83,26 +69,21 @@ class Width(NamedTuple):
 
 @lru_cache(maxsize=64)
 def width_of(outputs: Nodes, rows: Nodes) -> Width:
-    varying = _depending_on(rows, outputs)
+    varying = depending_on(rows, outputs)
     inner = [_loop_width(node, varying) for node in varying if node.op == "loop"]
     in_use = max(1, *(node.size for node in (*varying, *outputs)), *(x.in_use for x in inner))
     return Width(in_use, max([in_use, *(x.held for x in inner)]))
 
 
 def _loop_width(node: Node, varying: set[Node]) -> Width:
-    """What a body computes without its state may be computed for all the turns at once."""
+    """Return the width of a loop.
+
+    What a body computes without its state may be computed for all the turns at once.
+    """
     loop = loop_of(node)
     given = [x for x, outer in {**loop.rows, **loop.fixed}.items() if outer in varying]
     body = width_of(loop.updates, (*(state.variable for state in loop.states), *given))
-    staged = _depending_on(given, loop.updates) & _depending_on(loop.rows, loop.updates)
-    sizes = [x.size for x in staged if x.oldest >= len(loop.states)]
+    hoistable = depending_on(given, loop.updates) & depending_on(loop.rows, loop.updates)
+    sizes = [x.size for x in hoistable if x.oldest >= len(loop.states)]
     sizes += [state.variable.size for state in loop.states if state.taped]
     return Width(body.in_use, max(body.held, (loop.turns + 1) * max(sizes, default=0)))
-
-
-def _depending_on(variables: Iterable[Node], outputs: Nodes) -> set[Node]:
-    found = set(variables)
-    for node in walk(outputs):
-        if not found.isdisjoint(node.args):
-            found.add(node)
-    return found

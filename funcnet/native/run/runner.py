@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from funcnet.native.emit.access import Outside, Slot
+from funcnet.native.emit.access import Slot, TableField
 from funcnet.native.plan.schedule import Job, Program
 from funcnet.native.plan.strides import View
-from funcnet.native.run.machine import Build, Machine, Options, aligned, machine_for
+from funcnet.native.run.machine import Build, Machine, Options, aligned, in_bytes, machine_for
 from funcnet.native.run.runtime import CONTROL_BYTES, JOB, STRETCH, Control, runtime
 from funcnet.native.run.threads import together, with_best_threads
 from funcnet.symbolic.errors import scoped
@@ -24,7 +24,10 @@ Around = Callable[[Sequence[Job]], Sequence[Job]]  # a program's jobs -> all tha
 
 
 class Runner:
-    """`load` it, and call it to run the jobs. `slots` has each job's own, for the caller to set."""
+    """A program's arena and table of jobs. `load` it with data, and call it to run the jobs.
+
+    `slots` has each job's own, for the caller to set.
+    """
 
     def __init__(self, program: Program, options: Options, around: Around = list):
         jobs, machine = around(program.plan.jobs), machine_for(program.plan)
@@ -35,7 +38,7 @@ class Runner:
         self.control.budget, self.control.parts = STRETCH, 1
         self.checks = list({x: None for job in jobs for x in job.slots if isinstance(x, Node)})
         slots = [slot for job in jobs for slot in job.slots]
-        self.outside = [(i, slot) for i, slot in enumerate(slots) if isinstance(slot, Outside)]
+        self.outside = [(i, slot) for i, slot in enumerate(slots) if isinstance(slot, TableField)]
         self.at_rest = np.array([self._word(slot) for slot in slots], INT)
         self.words, self.tables = self.at_rest.copy(), list[Array]()
         ends = list(accumulate((len(job.slots) for job in jobs), initial=0))
@@ -66,7 +69,7 @@ class Runner:
         return self
 
     def _word(self, slot: Slot) -> int:
-        if isinstance(slot, Outside):
+        if isinstance(slot, TableField):
             return 0  # until a table is loaded
         if isinstance(slot, View):
             start = self.base + self.machine.plan.offsets[slot.buffer]
@@ -76,22 +79,16 @@ class Runner:
         return self.address if slot is None else slot
 
     def _table(self, jobs: Sequence[Job], starts: list[int]) -> Array:
-        """A job with no function hands back to Python. The table ends with one."""
+        """Return the runtime's table of jobs. One with no function returns to Python."""
         known, words = runtime().jobs | self.program.addresses, self.words.ctypes.data
         rows = [
-            (
-                known.get(job.function, 0),
-                words + 8 * start,
-                job.cycles,
-                job.shared * job.cycles,
-                *job.share,
-            )
-            for job, start in zip(jobs, starts, strict=False)
+            (known.get(x.function, 0), words + 8 * at, x.cycles, x.shared * x.cycles, *x.share)
+            for x, at in zip(jobs, starts, strict=False)
         ]
         return np.array([*rows, (0,) * len(JOB.names or ())], JOB)
 
     def __call__(self, steps: int = 1) -> None:
-        """`steps` says how often the jobs will repeat, for judging whether threads pay."""
+        """Run the jobs. `steps` says how often they repeat, for judging whether threads pay."""
         advance: Callable[[int], int] | None = None
         if self.threads:
             advance = partial(together, self.control, self.threads, 1, STRETCH)
@@ -118,7 +115,7 @@ class Runner:
 
 @scoped
 def borrowed(built: Build, options: Options, around: Around = list) -> Iterator[Runner]:
-    """A loaded runner. Making one takes longer than a brief run, so a small one is used again."""
+    """Yield a loaded runner. Making one takes longer than a brief run, so small ones are pooled."""
     idle = _idle(built.program.engine, options, around)
     try:
         run = idle.pop()
@@ -138,18 +135,12 @@ def _idle(*kind: Hashable) -> list[Runner]:
 
 
 def _callback(machine: Machine, job: Job, slots: Array) -> Callable[[], None]:
-    """The evaluator's own function, on the buffers that the job's slots now point to."""
+    """Return a closure that runs the evaluator's function on the buffers in the job's slots."""
     node, arena, base = job.function, machine.arena, machine.arena.ctypes.data
     assert isinstance(node, Node)
     value, views = function_of(node), [x for x in job.slots if isinstance(x, View)]
     arrays = [
-        partial(
-            np.ndarray,
-            x.shape,
-            x.dtype,
-            arena,
-            strides=[n * x.dtype.itemsize for n in view.strides],
-        )
+        partial(np.ndarray, x.shape, x.dtype, arena, strides=in_bytes(view.strides, x.dtype))
         for x, view in zip((node, *node.args), views, strict=True)
     ]
 

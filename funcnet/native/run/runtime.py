@@ -13,6 +13,9 @@ import numpy as np
 
 Made = TypeVar("Made")
 
+MOST_THREADS = 16
+STRETCH = 100_000_000  # cycles, by the jobs' own estimates, after which Python gets a turn
+
 
 class Target(NamedTuple):
     triple: str
@@ -65,7 +68,7 @@ def once(f: Callable[[], Made]) -> Callable[[], Made]:
 
 @once
 def _llvm() -> Any:
-    """Imported at the first compile, so that importing funcnet stays quick."""
+    """Import and set up LLVM. That waits for the first compile, so importing funcnet is quick."""
     import llvmlite.binding as llvm
 
     _locks.append(llvm.ffi.lib._lock)
@@ -91,20 +94,18 @@ def object_code(text: str, target: Target) -> bytes:
 
 
 def assembly(text: str, target: Target) -> str:
-    """The same machine code as text."""
+    """Return the assembly text for LLVM IR."""
     with _compiling, _llvm().parse_assembly(text) as module:
         module.triple = target.triple
         return str(_machine(target).emit_assembly(module))
 
 
-@cache
-def _machine(target: Target) -> Any:
-    return _new_machine(target)
-
-
 def _new_machine(target: Target) -> Any:
     processor = _llvm().Target.from_triple(target.triple)
     return processor.create_target_machine(target.cpu, target.features, opt=2, jit=True)
+
+
+_machine = cache(_new_machine)  # an engine owns its machine, and so takes a new one
 
 
 def load(text: str, target: Target) -> Any:
@@ -116,9 +117,6 @@ def load(text: str, target: Target) -> Any:
         engine.finalize_object()
     return engine
 
-
-MOST_THREADS = 16
-STRETCH = 100_000_000  # cycles, by the jobs' own estimates, after which Python gets a turn
 
 JOB = np.dtype(
     [(x, np.int64) for x in ("function", "slots", "cycles", "shared", "share", "shares")]
@@ -141,7 +139,7 @@ Done = TypeVar("Done")
 
 
 class Control(ctypes.Structure):
-    """The words that threads contend for are on cache lines of their own."""
+    """The block that Python and the threads share. Contended words have their own cache lines."""
 
     _fields_ = (
         ("failed", c_int64),  # the number of the first check that failed, or 0

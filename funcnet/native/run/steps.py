@@ -37,13 +37,14 @@ def _periods(steps: int, period: int, due: int) -> int:
 
 @scoped
 def native_steps(
-    scan: StepLoop, options: Options, *, flush_denormals: bool = False
+    loop: StepLoop, options: Options, *, flush_denormals: bool = False
 ) -> Iterator[Advance]:
-    built = build(scan.outputs, scan.values, options, (), scan.updates, scan.tables)
-    with borrowed(built, options, _step_after_step) as run:
+    """Compile a loop of steps, and yield the closure that advances it."""
+    built = build(loop.outputs, loop.values, options, (), loop.updates, loop.tables)
+    with borrowed(built, options, _with_moves) as run:
         machine, run.control.flush = run.machine, flush_denormals
-        for place, (old, _) in zip(machine.carried, scan.updates, strict=True):
-            place[...] = scan.values[old]
+        for place, (old, _) in zip(machine.carried, loop.updates, strict=True):
+            place[...] = loop.values[old]
         rows_in, *_, outputs_out, carried_out, turn = run.slots
         record_outputs = _recorder(run, machine.plan.outputs, outputs_out)
         record_carried = _recorder(run, machine.plan.carried, carried_out)
@@ -61,8 +62,8 @@ def native_steps(
         yield advance
 
 
-def _step_after_step(jobs: Sequence[Job]) -> list[Job]:
-    """Row numbers are moved in; and the outputs, and what is carried, are moved out."""
+def _with_moves(jobs: Sequence[Job]) -> list[Job]:
+    """Wrap a step's jobs in a loop that moves row numbers in, and results out."""
     move = Job("move", (0,) * len(Move._fields))
     step = [move, *jobs, move, move]
     return [*step, Job("turn", turn_slots(0, 0, len(step)))]
@@ -84,19 +85,19 @@ def _recorder(run: Runner, buffers: Nodes, move: Array) -> Callable[[int, int, i
     return record
 
 
-def evaluated_steps_of(scan: StepLoop) -> Advance:
-    """The same by NumPy: the reference, and the choice where compiling wouldn't pay."""
-    known, carried = dict(scan.values), tuple(old for old, _ in scan.updates)
-    roots = (*scan.outputs, *(new for _, new in scan.updates))
+def numpy_steps(loop: StepLoop) -> Advance:
+    """Return the closure that advances a loop by the evaluator, for when compiling wouldn't pay."""
+    known, carried = dict(loop.values), tuple(old for old, _ in loop.updates)
+    roots = (*loop.outputs, *(new for _, new in loop.updates))
 
     def advance(rows: Array, period: int, due: int) -> Steps:
         periods = _periods(len(rows), period, due)
-        steps = Steps(room_for(scan.outputs, len(rows)), room_for(carried, periods))
+        steps = Steps(room_for(loop.outputs, len(rows)), room_for(carried, periods))
         outputs, snapshots = (each.stacks() for each in steps)
         for i, chosen in enumerate(rows):
-            known.update({x: table[chosen].astype(x.dtype) for x, table in scan.tables.items()})
+            known.update({x: table[chosen].astype(x.dtype) for x, table in loop.tables.items()})
             values = evaluate(roots, known)
-            known.update(zip(carried, values[len(scan.outputs) :], strict=True))
+            known.update(zip(carried, values[len(loop.outputs) :], strict=True))
             for stack, value in zip(outputs, values, strict=False):
                 stack[i] = value
             if i + 1 >= due and (i + 1 - due) % period == 0:

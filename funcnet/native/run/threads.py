@@ -15,6 +15,11 @@ from typing import NamedTuple
 
 from funcnet.native.run.runtime import CONTROL_BYTES, MOST_THREADS, STRETCH, Control, runtime
 
+_THREAD_START = 1e-4  # seconds
+_TRIAL_CYCLES, _TRIAL_SHARE = 8e6, 0.02  # a trial's length, and the time that trials may lose
+_SOONEST, _LATEST = 0.04, 0.5  # seconds between trials
+_LIKELY_GAIN, _NEVER_BRIEF = 6000, 200_000  # cycles of a kernel that mostly, and always, gains
+
 
 @cache
 def quota(root: str = "/") -> float:
@@ -42,14 +47,8 @@ def _control_groups(root: Path) -> Iterator[Path]:
                 )
 
 
-_THREAD_START = 1e-4  # seconds
-_TRIAL_CYCLES, _TRIAL_SHARE = 8e6, 0.02  # a trial's length, and the time that trials may lose
-_SOONEST, _LATEST = 0.04, 0.5  # seconds between trials
-_LIKELY_GAIN, _NEVER_BRIEF = 6000, 200_000  # cycles of a kernel that mostly, and always, gains
-
-
 def thread_count() -> int:
-    """The fewest that the process's cores, its container's quota and `OMP_NUM_THREADS` allow."""
+    """Return the most threads that the cores, the container's quota and `OMP_NUM_THREADS` allow."""
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
@@ -63,7 +62,7 @@ class _Way(NamedTuple):
 
 
 def _ways(threads: int, shared: Sequence[float]) -> list[_Way]:
-    """Those that are worth trying for kernels of so many cycles, the likelier first."""
+    """Return the ways to share kernels of so many cycles that are worth trying, likelier first."""
     every, brief = _Way(threads, 1), [each for each in shared if each <= _NEVER_BRIEF]
     if threads == 1 or not brief:
         return [every]
@@ -74,7 +73,7 @@ def _ways(threads: int, shared: Sequence[float]) -> list[_Way]:
 def with_best_threads(
     control: Control, cycles: float, shared: Sequence[float]
 ) -> Callable[[int], Callable[[int], int]]:
-    """For a run of so many steps, a closure that takes it a stretch further from a given job.
+    """Return `begin(steps)`, whose result runs one stretch from a given job in the faster way.
 
     Whether brief kernels gain from a second core depends on how near it is and on who else wants
     it. Both change from second to second, and neither changes the result. So they are shared or
@@ -87,7 +86,10 @@ def with_best_threads(
     trial = longest = min(whole_steps, STRETCH)
 
     def is_due(faster: _Way, slower: _Way) -> bool:
-        """Early paces are soon checked, since a first run also waits for its memory."""
+        """Return whether it is time to try the slower way again.
+
+        Early paces are soon checked, since a first run also waits for its memory.
+        """
         if slower not in pace:
             return bool(pace)
         lost = (pace[slower] - pace[faster]) * trial
@@ -124,7 +126,9 @@ def _help(control: Control, part: int) -> None:
 
 
 def together(control: Control, threads: int, least: int, budget: float, job: int) -> int:
-    """Helpers live for one stretch, so there is no pool for a `fork` to leave broken.
+    """Run one stretch from `job` on so many threads, and return the job that comes next.
+
+    Helpers live for one stretch, so there is no pool for a `fork` to leave broken.
 
     `threading` would sleep until each has started and ended, and waking takes half a millisecond.
     """
@@ -144,7 +148,7 @@ def together(control: Control, threads: int, least: int, budget: float, job: int
 
 
 def in_parallel(work: Callable[[Iterator[int]], None], items: range, threads: int) -> None:
-    """So many threads, this among them, `work` on what they take from one stream of `items`.
+    """Run `work` on so many threads, this among them, which all take from one stream of `items`.
 
     Helpers start when this one asks for an item, and so find its code compiled. An error in any
     thread ends the stream.

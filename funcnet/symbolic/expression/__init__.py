@@ -1,1 +1,1 @@
-"""Expressions: their nodes and primitives, and what evaluates, differentiates and rewrites them."""
+"""This package defines expressions, and evaluates, differentiates and rewrites them."""

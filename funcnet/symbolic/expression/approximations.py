@@ -1,7 +1,7 @@
 """This pass lowers the special functions of float64 to arithmetic, `exp`, `log` and `where`.
 
     before: (erf x)
-    after:  (where (x is small) (* x polynomial) (- 1 (* (exp (- (* x x))) polynomial)))
+    after:  (where (< (abs x) 0.5) (* x series) (* (sign x) (- 1 (* (exp (- (* x x))) ratio))))
 
 The polynomials' coefficients have the lowest power first.
 """
@@ -128,7 +128,7 @@ def erfinv(y: Node) -> Node:
 
 
 def log_ndtr(x: Node, order: int) -> Node:
-    """It, or its first or second derivative. Nothing cancels or underflows in the left tail."""
+    """Return log ndtr(x), or its derivative of order 1 or 2. The left tail keeps its digits."""
     excess, exponent = _excess(size(x)), -0.5 * x * x - _LOG_ROOT_TAU
     hazard, density = size(x) + excess, exp(-0.5 * x * x) * (1 / math.sqrt(math.tau))
     if order == 0:
@@ -198,7 +198,10 @@ def _zeta(s: int, x: Node) -> Node:
 
 
 def _polygamma(given: Node, n: int) -> Node:
-    """Each derivative of the cotangent, which the reflection needs, is a polynomial in it."""
+    """Return the nth derivative of digamma.
+
+    Each derivative of the cotangent, which the reflection needs, is a polynomial in it.
+    """
     x = where(given < 0, 1 - given, given)
     positive = (-1) ** (n + 1) * float(math.factorial(n)) * _zeta(n + 1, x)
     cot = np.array([0, math.pi])
@@ -209,5 +212,5 @@ def _polygamma(given: Node, n: int) -> Node:
 
 
 def gammaln(x: Node, order: int) -> Node:
-    """It, or its derivative of this order."""
+    """Return gammaln(x), or its derivative of this order."""
     return _polygamma(x, order - 1) if order > 1 else _digamma(x) if order else _gammaln(x)

@@ -5,16 +5,22 @@ after:  (sum (* xs w) :axis 1)           xs has a row for each x
 """
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+import numpy as np
 
 from funcnet.symbolic.expression.branches import guarded
 from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.loop import Carried, Loop, last, loop_of, make_loop, stopping, tape
 from funcnet.symbolic.expression.nodes import (
     INT,
+    Array,
     Node,
     Nodes,
     apply,
     cast,
+    depending_on,
     literal,
     older_than,
     variable,
@@ -22,11 +28,11 @@ from funcnet.symbolic.expression.nodes import (
 )
 from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.expression.reductions import reduce
-from funcnet.symbolic.expression.views import broadcast, reshape, swap_rows
+from funcnet.symbolic.expression.views import broadcast, reshape, row_count, swap_rows
 
 
 def batch(outputs: Nodes, rows: Mapping[Node, Node]) -> Nodes:
-    """`outputs` for every row at once. `rows` gives, for a variable, the stack of its values."""
+    """Return `outputs` for all rows at once. `rows` maps a variable to the stack of its values."""
     new = dict(rows)
     for node in walk(outputs, older_than(min(x.newest for x in rows))):
         if any(arg in new for arg in node.args):
@@ -36,20 +42,39 @@ def batch(outputs: Nodes, rows: Mapping[Node, Node]) -> Nodes:
     return tuple(broadcast(new.get(node, node), (count, *node.shape)) for node in outputs)
 
 
+@lru_cache(maxsize=64)
+def batched(outputs: Nodes, variables: Nodes, size: int) -> tuple[Nodes, Nodes]:
+    """Return the outputs for `size` rows of each of the last variables, and the rows' variables."""
+    rows = {x: variable(x.newest + len(variables), (size, *x.shape), x.dtype) for x in variables}
+    return batch(outputs, rows), tuple(rows.values())
+
+
+def evaluate_rows(
+    outputs: Nodes, tables: Mapping[Node, Array], known: Mapping[Node, Array], size: int
+) -> list[Array]:
+    """Evaluate `outputs` for each row of some variables' `tables`, `size` rows at a time."""
+    count = min(map(len, tables.values()))
+    results = [np.empty((count, *node.shape), node.dtype) for node in outputs]
+    for start in range(0, count, size):
+        stacks, rows = batched(outputs, tuple(tables), min(size, count - start))
+        parts = (np.asarray(table[start : start + size], x.dtype) for x, table in tables.items())
+        values = evaluate(stacks, {**known, **dict(zip(rows, parts, strict=True))})
+        for result, value in zip(results, values, strict=True):
+            result[start : start + size] = value
+    return results
+
+
 def _loop_batch(node: Node, *args: Node) -> Node:
     """Batch the body. A state gets rows if anything that it comes to depend on has them."""
-    loop, pairs = loop_of(node), list(zip(args, node.args, strict=True))
-    count = next(new.shape[0] for new, old in pairs if new is not old)
-    leaves = [*(state.variable for state in loop.states), *loop.rows, *loop.fixed]
-    given = dict(zip(leaves, args, strict=True))
-    varying = spread(
-        loop, {x for x, (new, old) in zip(leaves, pairs, strict=True) if new is not old}
-    )
+    loop, count = loop_of(node), row_count(node, args)
+    given = dict(zip(loop.variables, args, strict=True))
+    changed = {x for x, old in zip(given, node.args, strict=True) if given[x] is not old}
+    varying = spread(loop, changed)
     uneven = loop.stops and loop.states[-1].variable in varying
     if uneven:  # a row that is done stands still while the others go on
         going = apply("not", loop.states[-1].variable)
         updates = guarded(loop.updates, going, varying.__contains__)
-        pairs = list(zip(updates, leaves, strict=False))
+        pairs = zip(updates, loop.variables, strict=False)
         loop = loop.with_updates(where(going, new, old) for new, old in pairs)
         varying = spread(loop, varying)
     stacks = {x: variable(x.newest, (count, *x.shape), x.dtype) for x in varying}
@@ -71,10 +96,7 @@ def _loop_batch(node: Node, *args: Node) -> Node:
 
 def spread(loop: Loop, varying: set[Node]) -> set[Node]:
     """These variables, and the states that they reach in any number of turns."""
-    reached = set(varying)
-    for node in walk(loop.updates):
-        if not reached.isdisjoint(node.args):
-            reached.add(node)
+    reached = depending_on(varying, loop.updates)
     more = {state.variable for state in loop.states if state.update in reached} - varying
     return spread(loop, varying | more) if more else varying
 

@@ -1,4 +1,8 @@
-"""Both paths of a branch are computed. The one that isn't taken must do no harm."""
+"""This masks the path of a branch that isn't taken, since both paths are computed.
+
+before: (require ok)
+after:  (require (where taken ok true))
+"""
 
 from collections.abc import Callable
 
@@ -14,7 +18,7 @@ HARMLESS: dict[str, float] = {"position": 0, "require": True}
 
 
 def on_paths(condition: Node, yes: Nodes, no: Nodes, first: int) -> tuple[Nodes, Nodes]:
-    """The nodes of two paths, each guarded by `condition`. A row's variables start at `first`."""
+    """Return the nodes of two paths, masked by `condition`. A row's variables start at `first`."""
     is_outer = older_than(first if condition.newest >= first else 0)
     before = {*walk([condition], is_outer), *set(walk(yes, is_outer)) & set(walk(no, is_outer))}
 
@@ -27,7 +31,7 @@ def on_paths(condition: Node, yes: Nodes, no: Nodes, first: int) -> tuple[Nodes,
 
 
 def guarded(outputs: Nodes, taken: Node, is_own: Test, skip: Test | None = None) -> Nodes:
-    """Where `taken` is false, these raise no error, and give no NaN to a gradient.
+    """Mask `outputs`, so that where `taken` is false they raise nothing and give no NaN gradient.
 
     0 absorbs NaN everywhere in the chain rule but in a contraction, whose own operands are
     therefore masked. One from outside, such as a weight, is shared with rows that do take the path.

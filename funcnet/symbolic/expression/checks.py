@@ -1,4 +1,4 @@
-"""Checks that are made when an expression runs, and how they are kept from being dropped."""
+"""This builds the checks that an expression makes when it runs, and keeps them alive."""
 
 import operator
 from collections import Counter
@@ -45,7 +45,7 @@ FAILURES: dict[str, tuple[type[Exception], str]] = {
 
 
 def require(truth: Node, reason: int | str) -> Node:
-    """`truth`, checked when the expression runs.
+    """Return `truth`, checked when the expression runs.
 
     The one param says what it means to be false. It is a key of `FAILURES`, or else the number of
     steps that an `until` has run out of.
@@ -70,7 +70,7 @@ def failure(reason: int | str) -> Exception:
 
 
 def only_if(truth: Node, reason: int | str, x: Node) -> Node:
-    """`x`, which can't be computed without checking `truth`."""
+    """Return `x` in a form that can't be computed without checking `truth`."""
     return where(require(truth, reason), x, 0)
 
 

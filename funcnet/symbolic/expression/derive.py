@@ -1,7 +1,7 @@
 """This differentiates an expression: backward by pullbacks, or forward by their transposes.
 
 before: (sin (* x x))
-after:  (* (cos (* x x)) (+ x x))
+after:  (let* ((t1 (times (cos (* x x)) x))) (+ t1 t1))
 """
 
 import operator
@@ -44,6 +44,8 @@ from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.expression.reductions import LONG_SUM, flip
 from funcnet.symbolic.expression.views import VIEWS, assemble, full, unbroadcast
 
+_SUMS = VIEWS | {"add", "subtract", "negative", "sum", "cumsum", "assemble", "cast", "where"}
+
 
 def pull_back(seeds: Sequence[tuple[Node, Node]], variables: Nodes) -> Nodes:
     """The gradient of the sum of each `output * seed`: the chain rule, from the end back."""
@@ -80,7 +82,10 @@ def is_flat(node: Node) -> bool:
 
 
 def _total(parts: list[Node]) -> Node:
-    """Gradients of slices go into one array, so n slices cost n additions and not n squared."""
+    """Add up the parts of a gradient.
+
+    Those of slices go into one array, so n slices cost n additions and not n squared.
+    """
     if parts[0].op == "gradients":  # of a loop's results
         results = tuple(part.params[0] for part in parts)
         return make("gradients", tuple(part.args[0] for part in parts), results, (), parts[0].dtype)
@@ -93,7 +98,7 @@ def _total(parts: list[Node]) -> Node:
 
 
 def _result_pullback(node: Node, gradient: Node, i: int) -> Node:
-    """The gradient of a loop is a record of those of its results."""
+    """Return the gradient of a loop, which is a record of those of its results."""
     return make("gradients", (gradient,), ((node.op, node.params[0]),), (), DOUBLE)
 
 
@@ -103,18 +108,15 @@ def _loop_pullback(node: Node, gradients: Node, i: int) -> Node:
 
 @lru_cache(maxsize=32)
 def _pulled_back(node: Node, gradients: Node) -> dict[int, Node]:
-    """One loop back over the tape of states gives the gradient of every argument."""
+    """Return the gradient of each argument of a loop, by one loop back over its tape."""
     loop, given = loop_of(node), dict[tuple[str, int], Node]()
     for result, gradient in zip(gradients.params, gradients.args, strict=True):
         given[result] = given[result] + gradient if result in given else gradient
     fresh, count = loop.fresh(), len(loop.states)
-    leaves = [*(state.variable for state in loop.states), *loop.rows, *loop.fixed]
-    real = {i: x for i, x in enumerate(leaves) if x.dtype.kind == "f"}
+    real = {i: x for i, x in enumerate(loop.variables) if x.dtype.kind == "f"}
     sums = {i: fresh(_wide(x, loop.turns) if x in loop.fixed else x) for i, x in real.items()}
-    tables = {
-        x: entries(tape(with_tapes(node), i), slice(-1)) for i, x in enumerate(leaves[:count])
-    }
-    tables |= loop.rows
+    tapes = (entries(tape(with_tapes(node), i), slice(-1)) for i in range(count))
+    tables = {**dict(zip(loop.variables, tapes, strict=False)), **loop.rows}
     seeds, at_start = {i: sums[i] for i in real if i < count}, {}
     for i in (i for i in seeds if ("tape", i) in given):
         row = fresh(real[i])
@@ -141,11 +143,12 @@ def _pulled_back(node: Node, gradients: Node) -> dict[int, Node]:
 
 
 def _wide(x: Node, turns: int) -> Node:
+    """Return `x` as float64, if a sum over so many turns would lose digits in float32."""
     return cast(x, DOUBLE) if x.dtype == SINGLE and turns > LONG_SUM else x
 
 
 def _first_and_rest(gradient: Node) -> tuple[Node, Node]:
-    """Of a tape's gradient. That of a `scan` is only the rest, which then needs no copy."""
+    """Split a tape's gradient into its first entry and the rest. A `scan`'s needs no copy."""
     rest = entries(gradient, slice(1, None))
     if gradient.op == "assemble" and gradient.params == (rest.params,):
         return full(0, gradient.shape[1:], gradient.dtype), gradient.args[0]
@@ -167,7 +170,6 @@ def _reversed(
     return stopping(back.replacing(rows), taken <= 0, left <= 1, fresh)
 
 
-_SUMS = VIEWS | {"add", "subtract", "negative", "sum", "cumsum", "assemble", "cast", "where"}
 _LINEAR_IN: dict[str, list[list[int]]] = {  # which of its arguments may move
     **{op: [[0], [1]] for op in ("multiply", "times", "contract")},
     **{op: [[0]] for op in ("divide", "take", "scatter")},
@@ -176,7 +178,7 @@ _LINEAR_IN: dict[str, list[list[int]]] = {  # which of its arguments may move
 
 
 def push_forward(outputs: Nodes, tangents: Mapping[Node, Node]) -> tuple[Nodes, Nodes]:
-    """The outputs, and how fast each moves while some variables move at these `tangents`.
+    """Return the outputs and their tangents, given those of some variables, as `jvp` does.
 
     A loop carries the tangents beside its states, and so needs no tape.
     """
@@ -199,6 +201,7 @@ def push_forward(outputs: Nodes, tangents: Mapping[Node, Node]) -> tuple[Nodes, 
 
 
 def _tangent(node: Node, given: Sequence[Node | None]) -> Node:
+    """Return a node's tangent, given those of its arguments, by transposing its pullback."""
     seed = variable(1 + max(x.newest for x in (node, *given) if x), node.shape, node.dtype)
     pairs = [(part, x) for i, x in enumerate(given) if x and (part := pullback(node, seed, i))]
     if node.op == "call" and not _is_linear([part for part, _ in pairs], seed):
@@ -227,12 +230,11 @@ def _result(like: Node, i: int) -> Node:
 
 
 def _with_tangents(node: Node, given: Sequence[Node | None]) -> tuple[Node, list[int]]:
-    """The loop with some tangents before its own states, and the states that those are of."""
+    """Return the loop with tangents before its states, and which states have one."""
     loop = loop_of(node)
-    leaves = [*(state.variable for state in loop.states), *loop.rows, *loop.fixed]
-    outer, fresh = {x: t for x, t in zip(leaves, given, strict=True) if t}, loop.fresh()
+    outer, fresh = {x: t for x, t in zip(loop.variables, given, strict=True) if t}, loop.fresh()
     reached = spread(loop, set(outer))
-    inner = {x: fresh(x) for x in leaves if x in reached and x.dtype.kind == "f"}
+    inner = {x: fresh(x) for x in loop.variables if x in reached and x.dtype.kind == "f"}
     updates, slopes = push_forward(loop.updates, inner)
     more = {
         i: Carried(inner[x], outer.get(x, full(0, x.shape, x.dtype)), slopes[i], taped)

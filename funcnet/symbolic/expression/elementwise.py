@@ -1,4 +1,4 @@
-"""Primitives that act on each number alone: their NumPy values, and their slopes."""
+"""This defines the elementwise primitives by their NumPy values and their slopes."""
 
 import math
 from collections.abc import Callable
@@ -44,7 +44,7 @@ def is_nan(x: Node) -> Node:
 
 
 def wins(a: Node, b: Node) -> Node:
-    """1 where `a` is the greater, and a half at a tie."""
+    """Return 1 where `a` is the greater, a half at a tie, and otherwise 0."""
     return where(a > b, 1, cast(apply("equal", a, b), a.dtype) * 0.5)
 
 

@@ -1,7 +1,7 @@
 """This pass lowers linear algebra on small matrices to arithmetic on their single numbers.
 
     before: (det a)                          a is 2 by 2
-    after:  the product of the pivots of Gaussian elimination, written out entry by entry
+    after:  (* sign (exp (sum (log (abs pivots)))))   with the elimination unrolled
 
 It works in float64, as NumPy does.
 """
@@ -42,6 +42,18 @@ class RowOperation(NamedTuple):
         return RowOperation(self.target, self.source, self.by)
 
 
+def lowered_primitive(node: Node) -> Node:
+    """Lower `node` to simpler primitives if it is among `LOWERED`, or else return it as it is.
+
+    It is for computing, and not for differentiating. A matrix of n rows takes about n ** 3 nodes.
+    """
+    if node.op in SPECIAL:
+        return approximated(node)
+    if node.op in ELIMINATIONS:
+        return ELIMINATIONS[node.op](node)
+    return node.args[0] if node.op == "stop_gradient" else node
+
+
 def untransposed(a: Node) -> tuple[Node, bool]:
     """The matrix that `a` is the transpose of, and True; or else `a` and False."""
     turned = a.op == "transpose" and a.params[-1] < a.params[-2]
@@ -57,7 +69,7 @@ def _entries(a: Node) -> Entries:
 
 
 def _eliminated(a: Node) -> tuple[list[RowOperation], Entries]:
-    """Gauss's moves, with the largest pivot in each column, and the triangle that they leave."""
+    """Return the row operations of Gaussian elimination with pivoting, and the triangle left."""
     columns, moves = [list(x) for x in zip(*_entries(a), strict=True)], list[RowOperation]()
 
     def move(j: int, i: int, by: Node, first: int) -> None:
@@ -78,7 +90,10 @@ def _pivots(upper: Entries) -> list[Node]:
 
 
 def _reciprocals(pivots: list[Node]) -> list[Node]:
-    """One check serves them all. Every solution reads the last, which carries it."""
+    """Return 1 over each pivot, checking that none is 0.
+
+    One check serves them all. Every solution reads the last, which carries it.
+    """
     regular = require(reduce(operator.and_, (apply("not_equal", x, 0) for x in pivots)), "singular")
     return [*(1 / x for x in pivots[:-1]), cast(regular, DOUBLE) / pivots[-1]]
 
@@ -98,7 +113,7 @@ def solve(node: Node) -> Node:
 
 
 def _sign_and_logarithm(a: Node) -> tuple[Node, Node]:
-    """Of the determinant. The plain product of the pivots could overflow on the way."""
+    """Return the determinant's sign and log size. A product of pivots could overflow."""
     moves, upper = _eliminated(untransposed(a)[0])
     pivots, last = _pivots(upper), a.ndim - 1
     signs = (where(x < 0, -1, cast(apply("not_equal", x, 0), DOUBLE)) for x in pivots)
@@ -143,15 +158,3 @@ ELIMINATIONS: dict[str, Callable[[Node], Node]] = {
 
 
 LOWERED = frozenset({*SPECIAL, *ELIMINATIONS, "stop_gradient"})
-
-
-def lowered_scientific(node: Node) -> Node:
-    """The same value without `node`'s own primitive, if that is among `LOWERED`; or else `node`.
-
-    It is for computing, and not for differentiating. A matrix of n rows takes about n ** 3 nodes.
-    """
-    if node.op in SPECIAL:
-        return approximated(node)
-    if node.op in ELIMINATIONS:
-        return ELIMINATIONS[node.op](node)
-    return node.args[0] if node.op == "stop_gradient" else node

@@ -1,4 +1,4 @@
-"""The evaluator: an expression's value by NumPy. Native code is held against it."""
+"""This computes an expression's value with NumPy. Native code is tested against it."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from funcnet.symbolic.expression.loop import LOOP_OPS, check_tapes, loop_of
-from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, make, variable, walk
+from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, walk
 from funcnet.symbolic.expression.primitives import PRIMITIVES
-from funcnet.symbolic.expression.special import approximated
+from funcnet.symbolic.expression.special import scalar_formula
 
 _FOLDED = ("arange", "broadcast", "cast", "equal", "reshape", "slice", "transpose")
 
@@ -33,7 +33,7 @@ def _program(outputs: Nodes) -> Callable[[Mapping[Node, Array]], list[Array]]:
     def run(known: Mapping[Node, Array]) -> list[Array]:
         values = {**known, **fixed}
         for node, function, args, finished in steps:
-            if len(args) == 2:  # the usual case, spelt out because that is twice as quick
+            if len(args) == 2:  # the usual case, which is twice as quick without `map`
                 values[node] = function(values[args[0]], values[args[1]])
             else:
                 values[node] = function(*map(values.get, args))
@@ -69,6 +69,7 @@ def function_of(node: Node) -> Callable[..., Array]:
 
 
 def _dying(node: Node, last_user: Mapping[Node, Node | None]) -> Nodes:
+    """Return the arrays that can be freed once `node` has been computed."""
     return tuple({x for x in node.args if last_user[x] is node and x.size > 1})
 
 
@@ -82,10 +83,11 @@ def as_result(value: Array) -> Array | float:
 def _loop_value(node: Node) -> Callable[..., Array]:
     """A function that gives, for each state, its last value and its tape."""
     check_tapes(loop := loop_of(node))
-    states, updates = [state.variable for state in loop.states], loop.updates
+    variables, updates = loop.variables, loop.updates
+    states = variables[: len(updates)]
 
     def run(*args: Array) -> Array:
-        known = dict(zip([*states, *loop.rows, *loop.fixed], args, strict=True))
+        known = dict(zip(variables, args, strict=True))
         tables = {x: known[x] for x in loop.rows}
         taped = (state.variable for state in loop.states if state.taped)
         tapes = {x: np.zeros((loop.turns + 1, *x.shape), x.dtype) for x in taped}
@@ -106,6 +108,5 @@ def _result_value(node: Node) -> Callable[..., Array]:
 
 
 def _special_value(node: Node) -> Callable[[Array], Array]:
-    x = variable(0, (), node.dtype)  # nothing in the formula depends on the shape
-    formula = (approximated(make(node.op, (x,), node.params, (), node.dtype)),)
-    return lambda value: evaluate(formula, {x: value})[0]
+    x, formula = scalar_formula(node)
+    return lambda value: evaluate((formula,), {x: value})[0]

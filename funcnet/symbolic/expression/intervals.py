@@ -25,6 +25,10 @@ from funcnet.symbolic.expression.nodes import (
 )
 from funcnet.symbolic.expression.views import VIEWS, overlaps
 
+_KEEP_WHOLE = VIEWS | {"add", "subtract", "multiply", "negative", "power", "absolute", "contract"}
+_KEEP_WHOLE |= {"sum", "cumsum", "max", "min", "maximum", "minimum", "assemble", "take", "where"}
+_KEEP_WHOLE |= {"fmod", "cast", "rint", "floor"}
+
 
 class Interval(NamedTuple):
     low: int
@@ -51,7 +55,7 @@ def hull(*parts: Interval) -> Interval:
 
 
 def interval_of(root: Node, known: Known) -> Interval:
-    """What `root` can be, given the intervals that are `known`. It adds what it finds to those."""
+    """Return the interval of `root`, given those that are `known`, which it adds to."""
 
     def of(x: Node) -> Interval:
         return Interval(0, 1) if x.dtype == BOOL else known.get(x, INT64)
@@ -65,7 +69,7 @@ def interval_of(root: Node, known: Known) -> Interval:
 
 
 def wrapped(x: Interval) -> Interval:
-    """What an int64 holds, once the true value has wrapped."""
+    """Return the interval of what an int64 holds, once the true value has wrapped."""
     return x if x.fits(INT64) else INT64
 
 
@@ -129,7 +133,7 @@ def _of_others(node: Node, args: list[Interval]) -> Interval:
 
 
 def step_of(update: Node, state: Node, known: Known) -> Interval | None:
-    """By how much a turn changes a loop's `state`, if it only adds to it, as to a counter."""
+    """Return the interval of what a turn adds to a loop's `state`, or None if it does more."""
     steps = {state: ZERO}
     for node in walk([update], lambda x: x.dtype != INT or x.newest < state.newest):
         found = list(map(steps.get, node.args))
@@ -145,11 +149,6 @@ def step_of(update: Node, state: Node, known: Known) -> Interval | None:
     return steps.get(update)
 
 
-_KEEP_WHOLE = VIEWS | {"add", "subtract", "multiply", "negative", "power", "absolute", "contract"}
-_KEEP_WHOLE |= {"sum", "cumsum", "max", "min", "maximum", "minimum", "assemble", "take", "where"}
-_KEEP_WHOLE |= {"fmod", "cast", "rint", "floor"}
-
-
 def is_exact(x: Node) -> Node:
     """Where a float is small enough for its type to hold every whole number, or isn't finite."""
     size = apply("absolute", x)
@@ -158,7 +157,7 @@ def is_exact(x: Node) -> Node:
 
 @lru_cache(maxsize=64)
 def exact_on(outputs: Nodes, variables: Nodes) -> Nodes:
-    """`outputs`, refusing to divide or compare what comes of these whole numbers, if rounded."""
+    """Return `outputs`, with checks that these whole floats aren't divided or compared rounded."""
     return _checked(outputs, set(variables))[0]
 
 
@@ -191,7 +190,10 @@ def _is_whole(x: Node) -> bool:
 
 
 def _checked_loop(node: Node, args: Nodes, whole: set[Node]) -> tuple[Node, set[int]]:
-    """A state is whole if it starts so, and stays so for as long as the others do."""
+    """Return the loop with its checks, and the places of the states that are whole.
+
+    A state is whole if it starts so, and stays so for as long as the others do.
+    """
     loop = loop_of(node)
     if whole.isdisjoint(node.args):
         return with_args(node, args), set()

@@ -1,4 +1,4 @@
-"""The primitives of linear algebra. Each acts on the last two axes, and has no params.
+"""This defines the primitives of linear algebra, which act on the last two axes and have no params.
 
 Any axes before those are a stack of matrices. Their values are NumPy's, and so are their errors.
 """
@@ -104,7 +104,10 @@ def _solve_pullback(x: Node, g: Node, i: int) -> Node:
 
 
 def _solve_rows(node: Node, a: Node, b: Node) -> Node:
-    """Rows that share their matrix become more columns, so that it is factorised once."""
+    """Batch a `solve`.
+
+    Rows that share their matrix become more columns, so that it is factorised once.
+    """
     if a is not node.args[0]:
         return solve(*with_rows(node, (a, b)))
     wide = transpose(b, [*range(1, b.ndim), 0])
@@ -122,7 +125,7 @@ def _without_each(a: Node, axis: int) -> Node:
 
 
 def _det_pullback(node: Node, g: Node, i: int) -> Node:
-    """The cofactors. By way of minors, a singular matrix has them too."""
+    """Return the cofactors times `g`. A small matrix uses minors, so it may be singular."""
     (a,), n = node.args, node.args[0].shape[-1]
     each: Shape = (*node.shape, 1, 1)
     if n > _MOST_FOR_MINORS:
@@ -146,7 +149,10 @@ def _cholesky_pullback(root: Node, g: Node, i: int) -> Node:
 
 
 def _eigh_pullback(node: Node, g: Node, i: int) -> Node:
-    """Eigenvalues that differ only by rounding are a tie, and their vectors have no slope."""
+    """Return the gradient of the matrix, given those of its eigenvalues and eigenvectors.
+
+    Eigenvalues that differ only by rounding are a tie, and their vectors have no slope.
+    """
     (values, vectors), (of_values, of_vectors) = eigenpairs(node), eigenpairs(g)
     on_diagonal = apply("equal", *_places(node.shape[-1]))
     gaps = where(on_diagonal, math.inf, values - transposed(values))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from funcnet.symbolic.errors import CheckError
-from funcnet.symbolic.expression.nodes import INT, Array, Node, Primitive, Shape, make
+from funcnet.symbolic.expression.nodes import INT, Array, Node, Primitive, Shape, make, no_gradient
 from funcnet.symbolic.expression.reductions import sum_type
 from funcnet.symbolic.expression.views import reshape, with_rank, with_rows
 
@@ -93,7 +93,10 @@ def searchsorted(ordered: Node, values: Node, side: str) -> Node:
 
 
 def _order_of(x: Array) -> Array:
-    """On long rows NumPy's unstable sort is far quicker. Without ties, there is only one order."""
+    """Return the stable order of the last axis.
+
+    On long rows NumPy's unstable sort is far quicker. Without ties, there is only one order.
+    """
     if x.shape[-1] > 500 and x.dtype.kind == "f":
         order = np.argsort(x)
         ordered = np.take_along_axis(x, order, -1)
@@ -119,12 +122,12 @@ def _search_rows(node: Node, ordered: Node, values: Node) -> Node:
 ORDERING: dict[str, Primitive] = {
     "argsort": Primitive(
         lambda node: lambda x: _order_of(x).astype(INT, copy=False),
-        lambda node, g, i: None,
+        no_gradient,
         lambda node, x: argsort(x),
     ),
     "searchsorted": Primitive(
         lambda node: lambda ordered, values: _searched(node.params[0], ordered, values),
-        lambda node, g, i: None,
+        no_gradient,
         _search_rows,
     ),
 }

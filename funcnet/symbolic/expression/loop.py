@@ -30,9 +30,12 @@ from funcnet.symbolic.expression.nodes import (
 )
 from funcnet.symbolic.expression.views import along, cut, is_uniform, reshape
 
+MOST_TAPE_BYTES = 8 << 30
+LOOP_OPS = frozenset({"loop", "last", "tape"})  # whose rules stand beside each transformation
+
 
 def to_rows(roots: Sequence[Node]) -> tuple[list[Any], list[int]]:
-    """Nodes as a flat list, and the roots' places in it. Deep nesting would overflow pickle."""
+    """Return nodes as a flat list, and the roots' places in it. Nesting would overflow pickle."""
     place = {node: i for i, node in enumerate(walk(roots))}
     rows = [(x.op, [place[arg] for arg in x.args], x.params, x.shape, x.dtype.str) for x in place]
     return rows, [place[root] for root in roots]
@@ -58,10 +61,6 @@ def noise(bits: Node, key: Node) -> Node:
         for mixer in (0x9E3779B9, 0xB504F333):
             bits = bitwise_xor(low(bits), apply("floor_divide", low(bits), 2**15)) * mixer
     return apply("floor_divide", low(bits), 2**8)
-
-
-MOST_TAPE_BYTES = 8 << 30
-LOOP_OPS = frozenset({"loop", "last", "tape"})  # whose rules stand beside each transformation
 
 
 class Carried(NamedTuple):
@@ -90,6 +89,11 @@ class Loop(NamedTuple):
     def updates(self) -> Nodes:
         return tuple(state.update for state in self.states)
 
+    @property
+    def variables(self) -> Nodes:
+        """The body's variables, in the order of the loop node's arguments."""
+        return *(state.variable for state in self.states), *self.rows, *self.fixed
+
     def with_updates(self, updates: Iterable[Node]) -> "Loop":
         pairs = zip(self.states, updates, strict=True)
         return self._replace(states=tuple(state._replace(update=new) for state, new in pairs))
@@ -99,8 +103,7 @@ class Loop(NamedTuple):
 
     def fresh(self) -> Callable[[Node], Node]:
         """A closure that makes further variables for the body, each like a given node."""
-        own = [*(state.variable for state in self.states), *self.rows, *self.fixed]
-        numbers = iter(range(max(x.newest for x in own) + 1, 1 << 62))
+        numbers = iter(range(max(x.newest for x in self.variables) + 1, 1 << 62))
         return lambda like: variable(next(numbers), like.shape, like.dtype)
 
 
@@ -191,7 +194,7 @@ def with_tapes(node: Node) -> Node:
 
 
 def stopping(loop: Loop, at_once: Node, after_turn: Node, fresh: Callable[[Node], Node]) -> Loop:
-    """`loop`, ending as soon as one of these truth values says so."""
+    """Return `loop` with a counter and a test, so that it ends once one of these truths holds."""
     count = fresh(zero := literal(0, INT))
     ending = Carried(count, zero, count + 1), Carried(fresh(at_once), at_once, after_turn)
     return loop._replace(states=loop.states + ending, stops=True)

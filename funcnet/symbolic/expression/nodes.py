@@ -1,4 +1,4 @@
-"""Expressions: immutable, interned nodes, and the walks over them.
+"""This defines the immutable, interned nodes of an expression, and walks and rewrites them.
 
 Equal expressions are one object, so comparing and hashing cost nothing however large they are.
 Nodes hold no arrays: an expression is pure structure, and can key a cache.
@@ -73,11 +73,13 @@ Pairs: TypeAlias = tuple[tuple[Node, Node], ...]
 class Primitive(NamedTuple):
     """All that funcnet knows of an operation. Its shape rule is the function that builds it."""
 
-    value: (
-        Callable[[Node], Callable[..., Array]] | None
-    )  # node -> its NumPy function, if it has one
+    value: Callable[[Node], Callable[..., Array]] | None  # node -> its NumPy function, if any
     pullback: Callable[[Node, Node, int], Node | None]  # node, its gradient, i -> that of args[i]
     batch: Callable[..., Node]  # node, *args with a leading axis of rows -> the node with one
+
+
+def no_gradient(node: Node, g: Node, i: int) -> None:
+    """The pullback of a primitive through which no gradient passes."""
 
 
 _interned: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
@@ -90,6 +92,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def make(op: str, args: Nodes, params: tuple[Any, ...], shape: Shape, dtype: DType) -> Node:
+    """Return the one node that has these fields."""
     key = (op, args, params, shape, dtype)
     node = _interned.get(key)
     if node is None:
@@ -162,34 +165,51 @@ def walk(roots: Iterable[Node], skip: Callable[[Node], bool] | None = None) -> l
 
 
 def older_than(number: int) -> Callable[[Node], bool]:
-    """Whether a node is free of every variable from `number` on."""
+    """Return a test of whether a node is free of every variable from `number` on."""
     return lambda node: node.newest < number
 
 
-def rewrite(
+def transform(
     roots: Sequence[Node],
-    rule: Callable[[Node], Node],
+    rule: Callable[[Node, Node], Node],
     skip: Callable[[Node], bool] | None = None,
+    known: Mapping[Node, Node] | None = None,
 ) -> Nodes:
-    """Rebuild from the leaves up, passing each node, with its new arguments, through `rule`."""
-    new: dict[Node, Node] = {}
+    """Rebuild from the leaves up. Each node becomes `rule(node, the node with its new arguments)`.
+
+    The nodes to `skip` aren't entered. They stay as they are, unless a replacement is `known`.
+    """
+    new = dict(known or {})
     for node in walk(roots, skip):
-        new[node] = rule(with_args(node, tuple([new.get(arg, arg) for arg in node.args])))
+        new[node] = rule(node, with_args(node, tuple([new.get(arg, arg) for arg in node.args])))
     return tuple(new.get(root, root) for root in roots)
+
+
+def rewrite(
+    roots: Sequence[Node], rule: Callable[[Node], Node], skip: Callable[[Node], bool] | None = None
+) -> Nodes:
+    """Rebuild from the leaves up, by a `rule` that needs only the node with its new arguments."""
+    return transform(roots, lambda _, node: rule(node), skip)
 
 
 def substitute(roots: Sequence[Node], values: Mapping[Node, Node]) -> Nodes:
     """Put expressions in place of variables."""
     first = min((each.newest for each in values), default=sys.maxsize)
-    return rewrite(roots, lambda node: values.get(node, node), older_than(first))
+    return transform(roots, lambda _, node: values.get(node, node), older_than(first))
 
 
 def replaced(roots: Nodes, values: Mapping[Node, Node]) -> Nodes:
-    """`substitute`, for nodes of any kind."""
-    new = dict(values)
-    for node in walk(roots, values.__contains__):
-        new[node] = with_args(node, tuple([new[arg] for arg in node.args]))
-    return tuple(new[node] for node in roots)
+    """Put expressions in place of any nodes, variables or not."""
+    return transform(roots, lambda _, node: node, values.__contains__, values)
+
+
+def depending_on(sources: Iterable[Node], outputs: Nodes) -> set[Node]:
+    """Return the `sources`, and every node beneath `outputs` that is computed from one."""
+    found = set(sources)
+    for node in walk(outputs):
+        if not found.isdisjoint(node.args):
+            found.add(node)
+    return found
 
 
 def captured_in(outputs: Nodes, values: Mapping[Node, Array]) -> dict[Node, Array]:

@@ -21,6 +21,7 @@ from funcnet.symbolic.expression.nodes import (
     cast,
     literal,
     make,
+    no_gradient,
 )
 from funcnet.symbolic.expression.reductions import flip, over, reduce, sum_to
 from funcnet.symbolic.expression.special import SPECIAL
@@ -36,7 +37,7 @@ from funcnet.symbolic.expression.views import (
 
 
 class Routine(Protocol):
-    """Equal routines must compute the same, since equal nodes are one."""
+    """What a `call` node calls. Equal routines must compute the same, since equal nodes are one."""
 
     def __call__(self, shape: Shape, *args: Array) -> Array:
         """The result, of this shape. `args` are on loan: they must not be kept or changed."""
@@ -58,7 +59,7 @@ class StandIn(NamedTuple):
 
 
 def call(routine: Routine, args: Sequence[Node], shape: Shape, dtype: DType) -> Node:
-    """`routine` of `args`. The one param is the routine.
+    """Return a node that calls `routine`, which is its one param, on `args`.
 
     The node has one more argument, before these: whether it is wanted. Where it isn't, on a path
     that isn't taken, the result is 0. Any axes that this has are rows, which lead every other
@@ -67,7 +68,7 @@ def call(routine: Routine, args: Sequence[Node], shape: Shape, dtype: DType) -> 
     return make("call", (literal(True, BOOL), *args), (routine,), shape, dtype)
 
 
-def _value(node: Node) -> Callable[..., Array]:
+def _call_value(node: Node) -> Callable[..., Array]:
     (routine,), rows = node.params, node.args[0].shape
     shape, dtype = node.shape[len(rows) :], node.dtype
 
@@ -82,16 +83,9 @@ def _value(node: Node) -> Callable[..., Array]:
     return value
 
 
-def _rows(node: Node, *args: Node) -> Node:
+def _call_batch(node: Node, *args: Node) -> Node:
     stacks = tuple(with_rows(node, args))
     return make("call", stacks, node.params, (stacks[0].shape[0], *node.shape), node.dtype)
-
-
-CALL = Primitive(_value, lambda node, g, i: node.params[0].pull_back(node, g, i), _rows)
-
-
-def _flat(node: Node, g: Node, i: int) -> None:
-    return None
 
 
 def _chain_rule(node: Node, g: Node, i: int) -> Node | None:
@@ -100,8 +94,7 @@ def _chain_rule(node: Node, g: Node, i: int) -> Node | None:
 
 
 def _each_row(node: Node, *args: Node) -> Node:
-    pairs = list(zip(args, node.args, strict=True))
-    rows = next(new.shape[0] for new, old in pairs if new is not old)
+    pairs, rows = zip(args, node.args, strict=True), views.row_count(node, args)
     aligned = tuple(old if new is old else with_rank(new, node.ndim) for new, old in pairs)
     return make(node.op, aligned, node.params, (rows, *node.shape), node.dtype)
 
@@ -139,12 +132,16 @@ PRIMITIVES: dict[str, Primitive] = {
     **ORDERING,
     **LINALG,
     **SPECIAL,
-    "call": CALL,
+    "call": Primitive(
+        _call_value, lambda node, g, i: node.params[0].pull_back(node, g, i), _call_batch
+    ),
     # Its argument, with no slope. It has no params.
-    "stop_gradient": Primitive(_always(lambda x: x), _flat, _each_row),
-    "literal": Primitive(lambda node: _always(node.dtype.type(node.params[0])), _flat, _each_row),
+    "stop_gradient": Primitive(_always(lambda x: x), no_gradient, _each_row),
+    "literal": Primitive(
+        lambda node: _always(node.dtype.type(node.params[0])), no_gradient, _each_row
+    ),
     "arange": Primitive(
-        lambda node: lambda: np.arange(node.size).reshape(node.shape), _flat, _each_row
+        lambda node: lambda: np.arange(node.size).reshape(node.shape), no_gradient, _each_row
     ),
     "cast": Primitive(
         lambda node: methodcaller("astype", node.dtype),
@@ -196,10 +193,10 @@ PRIMITIVES: dict[str, Primitive] = {
         reductions.contractor, reductions.contract_pullback, reductions.contract_batch
     ),
     "position": Primitive(
-        lambda node: lambda x: lookup.position_value(x, *node.params), _flat, _each_row
+        lambda node: lambda x: lookup.position_value(x, *node.params), no_gradient, _each_row
     ),
     "require": Primitive(
-        lambda node: partial(checks.require_value, *node.params), _flat, _each_row
+        lambda node: partial(checks.require_value, *node.params), no_gradient, _each_row
     ),
     "take": Primitive(
         lambda node: partial(np.take, axis=0),

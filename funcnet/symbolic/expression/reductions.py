@@ -1,4 +1,4 @@
-"""Primitives that combine numbers along axes. A reduction keeps its axes, at length 1."""
+"""These primitives combine numbers along axes. A reduction keeps its axes, at length 1."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -41,7 +41,7 @@ def sum_type(node: Node) -> DType:
 
 
 def widened(node: Node) -> Node:
-    """The same sum, with its `sum_type` spelt out."""
+    """Return the same sum, with explicit casts to and from its `sum_type`."""
     if not node.args or (dtype := sum_type(node)) == node.dtype:
         return node
     terms, *others = node.args
@@ -71,7 +71,7 @@ def flip(x: Node, axis: int) -> Node:
 
 
 def share_of_extreme(node: Node, gradient: Node) -> Node:
-    """The gradient of `max` or `min` goes to the winner, and winners that tie share it."""
+    """Return the gradient of `max` or `min`. It goes to the winner, and ties share it."""
     wins = apply("equal", node.args[0], node)
     winners = reduce("sum", cast(wins, node.dtype), node.params)
     return apply("where", wins, gradient / winners, 0)
@@ -107,7 +107,7 @@ def label_sizes(node: Node) -> dict[int, int]:
 
 
 def contractor(node: Node, matmul: Callable[..., Array] = np.matmul) -> Callable[..., Array]:
-    """Any contraction is a stack of matrix products, once its axes are grouped."""
+    """Return the NumPy function for a contraction: it groups the axes, and calls `matmul`."""
     left, right, out = node.params
     sizes = label_sizes(node)
     stacked = [label for label in out if label in left and label in right]

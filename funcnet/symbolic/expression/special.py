@@ -1,4 +1,4 @@
-"""The special functions that are primitives. Each acts on each number alone.
+"""This defines the special functions that are primitives. All are elementwise.
 
 `erf`, `erfc` and `erfinv` have no params. `gammaln` and `log_ndtr` have one, the order of the
 derivative: `gammaln` of order 1 is digamma. They are computed in float64, without SciPy.
@@ -10,14 +10,7 @@ from functools import lru_cache
 
 from funcnet.symbolic.expression import approximations
 from funcnet.symbolic.expression.elementwise import times
-from funcnet.symbolic.expression.nodes import (
-    DOUBLE,
-    Node,
-    Primitive,
-    apply,
-    cast,
-    make,
-)
+from funcnet.symbolic.expression.nodes import DOUBLE, Node, Primitive, apply, cast, make, variable
 
 _PEAK = 2 / math.sqrt(math.pi)  # the slope of erf at 0
 
@@ -50,9 +43,15 @@ _SLOPES: dict[str, Callable[[Node, Node], Node]] = {
 
 @lru_cache(maxsize=64)
 def approximated(node: Node) -> Node:
-    """One of these primitives, in simpler ones."""
+    """Lower one of these primitives to simpler ones."""
     f: Callable[..., Node] = getattr(approximations, node.op)
     return cast(f(cast(node.args[0], DOUBLE), *node.params), node.dtype)
+
+
+def scalar_formula(node: Node) -> tuple[Node, Node]:
+    """Return a variable, and the node's function of it, lowered. That serves any shape."""
+    x = variable(0, (), node.dtype)
+    return x, approximated(make(node.op, (x,), node.params, (), node.dtype))
 
 
 SPECIAL: dict[str, Primitive] = dict.fromkeys(

@@ -1,4 +1,4 @@
-"""Primitives that rearrange numbers and compute nothing."""
+"""These primitives rearrange numbers, and compute nothing."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -41,7 +41,7 @@ def full(value: float, shape: Shape, dtype: DType) -> Node:
 
 
 def unbroadcast(x: Node) -> Node:
-    """Substitution can leave one broadcast inside another."""
+    """Return `x` without its broadcasts. Substitution can leave one inside another."""
     return unbroadcast(x.args[0]) if x.op == "broadcast" else x
 
 
@@ -125,13 +125,17 @@ def with_rank(x: Node, ndim: int) -> Node:
     return reshape(x, (x.shape[0], *(1,) * (ndim - x.ndim + 1), *x.shape[1:]))
 
 
+def row_count(node: Node, args: Sequence[Node]) -> int:
+    """Return how many rows a node is batched over. Its `args` that have changed hold them."""
+    return next(new.shape[0] for new, old in zip(args, node.args, strict=True) if new is not old)
+
+
 def with_rows(node: Node, args: Sequence[Node]) -> list[Node]:
-    """The arguments of a node that is being batched, each with the leading axis of rows."""
-    pairs = list(zip(args, node.args, strict=True))
-    rows = next(new.shape[0] for new, old in pairs if new is not old)
-    return [broadcast(new, (rows, *old.shape)) for new, old in pairs]
+    """Return the arguments of a node that is being batched, each with the leading axis of rows."""
+    rows = row_count(node, args)
+    return [broadcast(new, (rows, *old.shape)) for new, old in zip(args, node.args, strict=True)]
 
 
 def swap_rows(x: Node) -> Node:
-    """Rows of turns as turns of rows, or the other way round."""
+    """Swap the first two axes, which count rows and turns."""
     return transpose(x, [1, 0, *range(2, x.ndim)])

@@ -12,7 +12,7 @@ from funcnet.symbolic.trees import leaves
 from tests.generated import cases
 from tests.native.test_agreement import TARGETS, run_guarded
 
-EDITS = [
+UPDATES = [
     "a[i] = np.sin(a[j]) * v",
     "a[i] += v",
     "a[j] = 0",
@@ -37,9 +37,9 @@ def program(seed):
     rng, numbers = random.Random(seed), np.random.default_rng(seed)
     shape = rng.choice([(130,), (200, 3), (128, 20), (16, 13)])
     axes = 2 if len(shape) == 2 and (shape[0] < 128 or rng.random() < 0.3) else 1
-    edits = rng.choices(EDITS, [3] * (len(EDITS) - 3) + [1] * 3, k=rng.randint(1, 4))
+    updates = rng.choices(UPDATES, [3] * (len(UPDATES) - 3) + [1] * 3, k=rng.randint(1, 4))
     head = ["def turn(state, v, i, j):", "(a, b, total), i, j = state, tuple(i), tuple(j)"]
-    exec("\n    ".join([*head, *edits, "return a, b, total"]), scope := {"np": np})
+    exec("\n    ".join([*head, *updates, "return a, b, total"]), scope := {"np": np})
     places = numbers.integers(-2, 3, (2, 12, axes))
 
     def run(given):
@@ -49,7 +49,7 @@ def program(seed):
 
 
 @cases(25)
-def test_edits_in_place_give_what_numpy_gives_and_so_do_their_gradients(seed):
+def test_updates_in_place_give_what_numpy_gives_and_so_do_their_gradients(seed):
     run, given = program(seed)
     slopes = fn.gradient(lambda given: sum(np.sum(np.sin(part)) for part in run(given)))
     for f in (run, slopes):
