@@ -1,1 +1,1 @@
-"""Checks and conversions of arguments, from which the core's guards are made."""
+"""This package checks and converts arguments, for the guards of the core's formulas."""

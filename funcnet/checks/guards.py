@@ -1,4 +1,4 @@
-"""The guard round a formula of the core, and the checks on options that guards are made of.
+"""This defines the guard round a formula of the core, and the checks on options that it uses.
 
 A guard checks the arguments and converts them. It never changes the answer, and `inspect.unwrap`
 gives the bare formula.
@@ -20,6 +20,8 @@ from funcnet.symbolic.tracing.tracer import is_traced
 Function: TypeAlias = Callable[[Any], Any]
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 Check: TypeAlias = Callable[[str, Any], Any]  # (name, value) -> the value, converted
+
+_EXTRAS = {"matplotlib": "plot", "cloudpickle": "sklearn"}  # the others have their packages' names
 
 
 def guard(*joint: Callable[..., Any], **each: Check) -> Callable[[Formula], Formula]:
@@ -70,11 +72,8 @@ def real_number(
     """A finite number from `least` (but not that, if `strict`) up to `below`."""
     if is_traced(value):
         return cast(float, value)
-    number = (
-        float(value)
-        if isinstance(value, (float, Real)) and not isinstance(value, bool)
-        else math.nan
-    )
+    is_real = isinstance(value, (float, Real)) and not isinstance(value, bool)
+    number = float(value) if is_real else math.nan
     if not (least <= number < below and math.isfinite(number)) or (strict and number == least):
         low = f" above {least:g}" if strict else f" from {least:g}" * (least > -math.inf)
         high = f" and below {below:g}" * (below < math.inf)
@@ -119,9 +118,6 @@ def guard_keywords(advice: Mapping[str, str]) -> Callable[[Formula], Formula]:
         return cast(Formula, checked)
 
     return decorate
-
-
-_EXTRAS = {"matplotlib": "plot", "cloudpickle": "sklearn"}  # the others have their packages' names
 
 
 def import_extra(module: str, user: str) -> Any:

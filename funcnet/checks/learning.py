@@ -1,4 +1,4 @@
-"""Checks on the arguments of the slopes, the descent, the search and the trainers."""
+"""These check the arguments of the slopes, the descent, the search and the trainers."""
 
 import builtins
 import math
@@ -34,6 +34,13 @@ from funcnet.symbolic.trees import Tree, leaves, map_leaves
 Map: TypeAlias = Callable[..., Iterable[Any]]
 
 IN_FLIGHT = 64  # an executor's `map` takes all that it is given, so it is given this many at a time
+
+STEPPING: dict[str, Check] = {
+    "learning_rate": positive,
+    "dx": or_none(positive),
+    "gradient": or_none(partial(function, example="gradient(f)")),
+}
+DESCENDING: dict[str, Check] = {**STEPPING, "tolerance": real_number, "max_steps": natural}
 
 
 def one_number(name: str, value: Any) -> Any:
@@ -95,12 +102,6 @@ def low_and_high(name: str, bounds: Any) -> tuple[float, float]:
     return low, real_number("the upper of the bounds", bounds[1], least=low, strict=True)
 
 
-STEPPING: dict[str, Check] = {
-    "learning_rate": positive,
-    "dx": or_none(positive),
-    "gradient": or_none(partial(function, example="gradient(f)")),
-}
-DESCENDING: dict[str, Check] = {**STEPPING, "tolerance": real_number, "max_steps": natural}
 SEARCHING: dict[str, Check] = {
     "threshold": threshold_value,
     "max_tries": whole_number,

@@ -1,4 +1,4 @@
-"""Handing predictions and targets to a loss, which must never broadcast rows against rows."""
+"""This hands predictions and targets to a loss, which must never broadcast rows against rows."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -17,6 +17,7 @@ from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, walk
 from funcnet.symbolic.numbers import as_floats
 from funcnet.symbolic.quote import record, simplified
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
+from funcnet.symbolic.tracing.rows import map_parts
 from funcnet.symbolic.tracing.trace import Trace
 from funcnet.symbolic.trees import Tree, leaves, map_leaves, structure_of
 
@@ -57,7 +58,7 @@ def check_has_targets(targets: Any, has_loss: bool) -> None:
 
 
 def own_losses(predicted: Any) -> Array:
-    """With no targets, what the closure gave for each row, which is that row's loss."""
+    """Return each row's loss, which with no targets is what the closure gave for it."""
     if isinstance(predicted, dict) or predicted.size != len(predicted):
         came = (
             f"a dict of {list(predicted)}" if isinstance(predicted, dict) else predicted.shape[1:]
@@ -70,13 +71,14 @@ def own_losses(predicted: Any) -> Array:
 
 
 def _as_columns(predicted: Any) -> Any:
-    if isinstance(predicted, dict):
-        return {name: _as_columns(rows) for name, rows in predicted.items()}
-    return as_vector(as_floats(predicted))
+    return map_parts(lambda rows: as_vector(as_floats(rows)), predicted)
 
 
 def _check_rows_stay_apart(loss: Loss, predicted: Any, expected: Rows) -> None:
-    """Trace the loss on a number of rows that no other axis has, and see where that number goes."""
+    """Refuse a loss that mixes different rows.
+
+    Trace the loss on a number of rows that no other axis has, and see where that number goes.
+    """
     arrays, heads = leaves((predicted, expected)), len(leaves(predicted))
     others = {1, *(n for x in arrays for n in x.shape[1:])}
     rows, dtype = next(n for n in count(len(arrays[0])) if n not in others), arrays[0].dtype
@@ -134,7 +136,7 @@ def _crosses_rows(outputs: Nodes, first_target: int) -> bool:
 
 
 def check_values(loss: Loss, predict: Callable[[Any], Any], inputs: Rows, y: Rows) -> None:
-    """A loss's checks vanish from compiled code. Here they see every target, and a few outputs."""
+    """Run the loss on every target and a few outputs, since compiled code drops its checks."""
     sample = _sampled(predict, inputs)
     arrays = leaves(sample)
     if isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind in "biu":
@@ -154,7 +156,7 @@ def check_values(loss: Loss, predict: Callable[[Any], Any], inputs: Rows, y: Row
 def check_mean_over_rows(
     losses: Loss, predict: Callable[[Any], Any], inputs: Rows, y: Rows
 ) -> None:
-    """Rows can be weighted only if the loss is the mean of what each row loses alone.
+    """Refuse a loss that isn't the mean of each row's own, since its rows can't be weighted.
 
     `losses` gives both numbers. Starting weights may predict one value for every row, and so hide
     the difference, so arbitrary predictions are tried too.

@@ -50,7 +50,7 @@ def check_layers(matrices: Sequence[ArrayLike], activations: Sequence[Function])
 
 
 def check_last_layer(matrices: Sequence[ArrayLike], activations: Sequence[Function]) -> None:
-    """For training only: a softmax of one score is sound as a part, such as a gate of one."""
+    """Refuse to train a network that ends in a softmax of one score, which is always 1."""
     check_layers(matrices, activations)
     is_softmax = getattr(activations[-1], "__name__", None) == "softmax"
     if is_softmax and np.shape(matrices[-1])[1:] == (1,):
@@ -154,18 +154,15 @@ def as_key(key: Any) -> Array:
 
 
 def _whole(part: Any, key: Any) -> Array:
-    """A float will do if it is whole, since that is how `compiled` hands a function its seed."""
+    """Return a part of a key as int64. A whole float will do, since `compiled` passes seeds so."""
     number = as_array(part)
     if not number.ndim and is_traced(number):
         x = lift(number)
         if x.dtype.kind == "f":
             x = checked(apply("equal", x, apply("floor", x)), "fraction", x)
         return traced(converted_to(x, INT))
-    if (
-        number.ndim
-        or number.dtype.kind not in "biuf"
-        or not (abs(number) < 2**63 and number % 1 == 0)
-    ):
+    is_real = not number.ndim and number.dtype.kind in "biuf"
+    if not (is_real and abs(number) < 2**63 and number % 1 == 0):
         raise ValueError(
             f"Expected a key that is a whole number below 2**63, or a tuple of them, but got "
             f"{reprlib.repr(key)}. For many numbers at once, give a shape: normal(key, 100)."

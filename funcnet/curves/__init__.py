@@ -1,1 +1,1 @@
-"""`least_squares`, the careful way to fit one curve."""
+"""This package holds `least_squares`, the careful way to fit one curve."""

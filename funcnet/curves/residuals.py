@@ -60,8 +60,8 @@ def length(vector: Array) -> float:
     return math.sqrt(np.einsum("i,i", vector, vector))  # BLAS would wake its threads
 
 
-def remembering(f: Callable[[Array], T]) -> Callable[[Array], T]:
-    """`f`, which gives its last answer again when it is asked about the same point."""
+def caching_last(f: Callable[[Array], T]) -> Callable[[Array], T]:
+    """Wrap `f`, so that it gives its last answer again when asked about the same point."""
     last: dict[bytes, T] = {}
 
     def remembered(v: Array) -> T:
@@ -74,8 +74,8 @@ def remembering(f: Callable[[Array], T]) -> Callable[[Array], T]:
 
 
 def tabled(table: Callable[[Array], Sequence[Array]], size: float, count: int) -> Residuals:
-    """Where the errors cost about as much alone as with their slopes."""
-    table = remembering(table)
+    """Return residuals that read errors from `table`, for when slopes cost little more."""
+    table = caching_last(table)
     return Residuals(lambda v: math.sqrt(table(v)[1].item(0)), table, size, count)
 
 
@@ -90,28 +90,31 @@ def residuals_of(
             "Expected a model that gives the same result each time, but this one draws random "
             "numbers or changes as it runs. Make any draws once, outside the model."
         )
-    total = remembering(partial(_or_nan, errors, count))
+    total = caching_last(partial(_or_nan, errors, count))
     error = compose_left(total, length)
     with suppress(TraceError):
         exact(start)  # a model that branches on its weights is traced anew at each point
-        return Residuals(error, remembering(exact), size, count)
-    secants = remembering(partial(_secant_table, total, bounds, size))
+        return Residuals(error, caching_last(exact), size, count)
+    secants = caching_last(partial(_secant_table, total, bounds, size))
     return Residuals(error, secants, size, count, EPSILON ** (2 / 3))
 
 
 def with_products(table: Array) -> tuple[Array, Array]:
-    """The errors, over a row of their slopes along each weight; and each row times each."""
+    """Return `table`, the errors above their slopes along each weight, and its Gram matrix."""
     return table, table @ table.T
 
 
 def exact_table(errors: OfVector, v: Array) -> tuple[Array, Array]:
-    """The slope of `s * errors` along `s` is the errors, so one call of the model gives both."""
+    """Return the errors and their exact slopes, as from `with_products`.
+
+    The slope of `s * errors` along `s` is the errors, so one call of the model gives both.
+    """
     slopes = cheap_jacobian(lambda u: u[0] * errors(u[1:]))
     return with_products(slopes(np.concatenate([[1.0], v])).T)
 
 
 def _or_nan(errors: OfVector, count: int, v: Array) -> Array:
-    """At a wild trial point, `math` raises where NumPy gives NaN. Either way the step is cut."""
+    """Return the errors, or NaN where `math` raises at a wild trial point, so the step is cut."""
     try:
         return errors(v)
     except (ArithmeticError, ValueError):
@@ -141,7 +144,7 @@ def _secant(errors: OfVector, bounds: Bounds, v: Array, here: Array, size: float
 
 
 def among(start: Array, free: Array) -> Callable[[Array], Array]:
-    """From the free weights to all of them."""
+    """Return a closure from the free weights to all of them."""
     if len(free) == len(start):
         return lambda v: v
     places = np.arange(len(start)) + len(free)
@@ -160,7 +163,7 @@ class Observations(NamedTuple):
 def observations_of(
     model: Model, quoted: Expression | None, weights: Tree, data: Dataset, sigma: Any
 ) -> tuple[Observations, float]:
-    """And the errors' unit, the largest target: so their squares neither overflow nor vanish."""
+    """Return the observations and the errors' unit, which keeps their squares in range."""
     x, y = rows_for(quoted, data.inputs), each_part(partial(as_floats, dtype=DOUBLE), data.targets)
     if y is None:
         output = quoted(weights, at(x, 0)) if quoted else closure_of(model, weights)(at(x, 0))
@@ -171,7 +174,7 @@ def observations_of(
 
 
 def _padded(problem: Observations) -> Observations:
-    """With a round number of rows, so that curves of like lengths share their machine code.
+    """Pad the rows to a round number, so that curves of like lengths share their machine code.
 
     The rows that are added repeat the last, and count for nothing.
     """
@@ -207,7 +210,10 @@ def residuals_for(
     free: Array,
     bounds: Bounds,
 ) -> Iterator[Residuals]:
-    """The table of a `quoted` model takes the data as arguments, so that it serves other data."""
+    """Yield the residuals of a model on these observations.
+
+    The table of a `quoted` model takes the data as arguments, so that it serves other data.
+    """
     whole, rebuild = flatten(weights)
     targets = in_a_row(problem.targets) / in_a_row(problem.scale)
     start, size = whole[free], length(targets) or 1
@@ -239,7 +245,7 @@ def residuals_for(
 
 
 def _sigmas(name: str, sigma: Any, targets: Rows, columns: Any) -> Rows:
-    """One for each target. A frame that uses the names of the targets' `columns` goes by name."""
+    """Return a sigma for each target. A frame with the targets' `columns` is matched by name."""
     if isinstance(sigma, Mapping):
         sigma = matched(name, sigma, targets)
     if isinstance(targets, dict):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from funcnet.checks.guards import import_extra
-from funcnet.curves.residuals import Bounds, Residuals, remembering
+from funcnet.curves.residuals import Bounds, Residuals, caching_last
 from funcnet.symbolic.expression.nodes import Array
 
 _MOST_EVALUATIONS = 20_000
@@ -28,7 +28,7 @@ class Point(NamedTuple):
 def minimum(residuals: Residuals, start: Array, bounds: Bounds) -> tuple[Point, list[float]]:
     """The best point found, and the length of the errors at each point on the way."""
     tried: list[tuple[Point, list[float]]] = []
-    for solver in (_by_minpack, _by_reflection):
+    for solver in (_by_minpack, _by_trf):
         path: list[float] = []
         problem = _rotated(residuals, bounds, path)
         point = _polished(residuals, bounds, solver(*problem, start, bounds))
@@ -38,9 +38,8 @@ def minimum(residuals: Residuals, start: Array, bounds: Bounds) -> tuple[Point, 
             point = _polished(residuals, bounds, solver(*problem, leap, bounds))
         if point.error < path[-1]:
             path.append(point.error)
-        if point.relative_step <= 1 and all(
-            point.error <= _as_good(residuals, x) for x, _ in tried
-        ):
+        is_best = all(point.error <= _as_good(residuals, x) for x, _ in tried)
+        if point.relative_step <= 1 and is_best:
             return point, path
         tried.append((point, path))
     return min(tried, key=lambda each: each[0].error)
@@ -74,11 +73,11 @@ def _rotated(residuals: Residuals, bounds: Bounds, path: list[float]) -> tuple[A
         path.append(residuals.error(v))  # solvers ask for slopes only at a better point
         return _triangle(*residuals.table(v))[:, 1:]
 
-    return errors, remembering(slopes)
+    return errors, caching_last(slopes)
 
 
 def _by_minpack(errors: Any, slopes: Any, start: Array, _: Bounds) -> Array:
-    """The quicker solver. It knows bounds only as a wall, so it stops at the first that it meets.
+    """Minimise with MINPACK, the quicker solver, which stops at the first bound that it meets.
 
     The first radius is the start's own size, since a longer first step may end on a plateau.
     """
@@ -87,8 +86,11 @@ def _by_minpack(errors: Any, slopes: Any, start: Array, _: Bounds) -> Array:
     return np.asarray(found[0])
 
 
-def _by_reflection(errors: Any, slopes: Any, start: Array, bounds: Bounds) -> Array:
-    """SciPy's test for a short step is blind to scale, so it sees weights in units of the start."""
+def _by_trf(errors: Any, slopes: Any, start: Array, bounds: Bounds) -> Array:
+    """Minimise with SciPy's trust region reflective method.
+
+    Its test for a short step ignores scale, so it gets the weights in units of the start.
+    """
     unit = np.ldexp(1.0, np.frexp(start)[1])  # powers of two, which round nothing
     limits = {"ftol": 1e-15, "xtol": 1e-15, "gtol": None, "max_nfev": _MOST_EVALUATIONS}
     if not slopes(start)[0].any():
@@ -123,7 +125,9 @@ def _leap(residuals: Residuals, bounds: Bounds, point: Point) -> Array | None:
 
 
 def _polished(residuals: Residuals, bounds: Bounds, v: Array) -> Point:
-    """The sum of squares is flat to rounding long before the last digit of a weight is right.
+    """Refine a solver's answer by Gauss-Newton steps.
+
+    The sum of squares is flat to rounding long before the last digit of a weight is right.
 
     So Gauss-Newton steps go on from where a solver stops, for as long as they shrink.
     """
@@ -132,9 +136,8 @@ def _polished(residuals: Residuals, bounds: Bounds, v: Array) -> Point:
         if not 1e-3 < point.relative_step < 1e7:
             break
         following = _point(residuals, bounds, bounds.clip(point.v + point.step))
-        if not following.relative_step < point.relative_step or following.error > _as_good(
-            residuals, point
-        ):
+        shrinks = following.relative_step < point.relative_step
+        if not shrinks or following.error > _as_good(residuals, point):
             break
         point = following
     return point
@@ -172,5 +175,5 @@ def _bounded_step(slopes: Array, errors: Array, room: Bounds) -> Array:
 
 @cache
 def _scipy() -> Any:
-    """Its LAPACK is called directly, since NumPy's checks take longer than a small matrix does."""
+    """Import SciPy, whose LAPACK is called directly, since NumPy's checks are slow."""
     return import_extra("scipy", "least_squares")

@@ -1,1 +1,1 @@
-"""Users' data: rows, frames, parts, whole numbers and scaling."""
+"""This package reads users' data: rows, frames, parts, whole numbers and scaling."""

@@ -46,6 +46,42 @@ _UNROUNDED = VIEWS | {"cast", "position", "max", "min", "maximum"}
 _MOVES = VIEWS | {"assemble"}
 
 
+def quoted_model(model: Callable[[Any], Any], weights: Tree, rows: Rows) -> Expression:
+    """Quote the model as `(weights, example) -> prediction`.
+
+    Floats have the type of the weights, unless the model needs them in float64. A part that is
+    whole stays so, unless the model treats it as a quantity.
+    """
+    dtype, tables = precision_of(weights), leaves(rows)
+    arrays = map_leaves(lambda leaf: as_floats(example_of(leaf), dtype), weights)
+
+    def taking(types: list[DType]) -> Expression:
+        example = typed(at(rows, 0), assemble_tree(structure_of(rows), types))
+        return simplified(record(one_prediction(model), (arrays, example), dtype))
+
+    def changed(f: Expression, chosen: Nodes, kind: Callable[[Array], DType]) -> Expression:
+        pairs = zip(example_in(f), tables, strict=True)
+        return taking([kind(table) if x in chosen else x.dtype for x, table in pairs])
+
+    types = leaves(types_of(rows, dtype))
+    try:
+        f = taking(types)
+    except TraceError:  # as for a negative power of whole numbers
+        if INT not in types:
+            raise
+        f = taking(
+            [_holding(x, dtype) if t == INT else t for x, t in zip(tables, types, strict=True)]
+        )
+    if INT in types and (chosen := _quantities(f, tables)):
+        f = changed(f, chosen, lambda table: _holding(table, dtype))
+    if dtype == SINGLE and (chosen := _needing_double(f, tables)):
+        f = changed(f, chosen, lambda _: DOUBLE)
+    for kind in (dtype, DOUBLE) if isinstance(rows, dict) else ():
+        outputs, parts = floated(f.outputs, example_in(f), kind)
+        f = replace(f, outputs=outputs, variables=(*weights_in(f), *parts))
+    return f
+
+
 @lru_cache(maxsize=64)
 def harmed_by_rounding(outputs: Nodes, parts: Nodes, weights: Nodes = ()) -> Nodes:
     """The `parts` whose rounding to float32 could do more than blur the outputs.
@@ -105,7 +141,7 @@ def whole_numbers(outputs: Nodes, parts: Nodes) -> Nodes:
 
 @lru_cache(maxsize=64)
 def floated(outputs: Nodes, variables: Nodes, dtype: DType) -> tuple[Nodes, Nodes]:
-    """Both anew. A whole variable that is only ever made a float of `dtype` starts as one."""
+    """Return new outputs and variables, where whole ones that are only cast to `dtype` start so."""
     order, whole = walk(outputs), {x for x in variables if x.dtype.kind != "f"}
     while True:
         moved, used = set(whole), list(outputs)
@@ -153,42 +189,6 @@ def _is_large(node: Node) -> bool:
     return node.op == "literal" and EXACT_IN_SINGLE <= abs(node.params[0]) < EXACT_IN_DOUBLE
 
 
-def quoted_model(model: Callable[[Any], Any], weights: Tree, rows: Rows) -> Expression:
-    """The model as `(weights, example) -> prediction`.
-
-    Floats have the type of the weights, unless the model needs them in float64. A part that is
-    whole stays so, unless the model treats it as a quantity.
-    """
-    dtype, tables = precision_of(weights), leaves(rows)
-    arrays = map_leaves(lambda leaf: as_floats(example_of(leaf), dtype), weights)
-
-    def taking(types: list[DType]) -> Expression:
-        example = typed(at(rows, 0), assemble_tree(structure_of(rows), types))
-        return simplified(record(one_prediction(model), (arrays, example), dtype))
-
-    def changed(f: Expression, chosen: Nodes, kind: Callable[[Array], DType]) -> Expression:
-        pairs = zip(example_in(f), tables, strict=True)
-        return taking([kind(table) if x in chosen else x.dtype for x, table in pairs])
-
-    types = leaves(types_of(rows, dtype))
-    try:
-        f = taking(types)
-    except TraceError:  # as for a negative power of whole numbers
-        if INT not in types:
-            raise
-        f = taking(
-            [_holding(x, dtype) if t == INT else t for x, t in zip(tables, types, strict=True)]
-        )
-    if INT in types and (chosen := _quantities(f, tables)):
-        f = changed(f, chosen, lambda table: _holding(table, dtype))
-    if dtype == SINGLE and (chosen := _needing_double(f, tables)):
-        f = changed(f, chosen, lambda _: DOUBLE)
-    for kind in (dtype, DOUBLE) if isinstance(rows, dict) else ():
-        outputs, parts = floated(f.outputs, example_in(f), kind)
-        f = replace(f, outputs=outputs, variables=(*weights_in(f), *parts))
-    return f
-
-
 def _quantities(f: Expression, tables: list[Array]) -> Nodes:
     """The whole parts on which the model's arithmetic is better done in floats.
 
@@ -233,7 +233,7 @@ def weights_in(f: Expression) -> Nodes:
 
 
 def types_in(f: Expression) -> Any:
-    """Of a quoted model's example, part by part."""
+    """Return the types of a quoted model's example, part by part."""
     types: list[Any] = [x.dtype for x in example_in(f)]
     return assemble_tree(f.arguments.children[-1], types)
 
@@ -252,7 +252,7 @@ def row_types(model: Callable[[Any], Any], weights: Tree, rows: Rows) -> Any:
 
 
 def unquoted_types(rows: Rows, dtype: DType) -> Any:
-    """For a model that can't be looked into: large numbers might be ids."""
+    """Return the types of rows for a model that can't be traced. Large numbers might be ids."""
 
     def kind(part: Array, own: DType) -> DType:
         return _holding(part, own) if own.kind == "f" else own
@@ -274,7 +274,7 @@ def takes_whole_numbers(prediction: Expression) -> bool:
 
 
 def checked_whole(part: Array, dtype: DType) -> Array:
-    """Traced floats for a part that is whole. A fraction is refused when the expression runs."""
+    """Convert traced floats for a part that is whole. A fraction is refused when the code runs."""
     if dtype != INT or part.dtype.kind != "f" or not is_traced(part):
         return part
     whole: Array = part.astype(INT) + traced(position(lift(part - np.floor(part)), 1))

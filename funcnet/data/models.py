@@ -27,10 +27,44 @@ from funcnet.symbolic.trees import (
     structure_of,
 )
 
+_SHAPE = "A model is shaped like: lambda weights: lambda x: ..."
+_UNCALLED = "Pass the model itself, and its weights apart: net, weights in place of net(weights)."
+DICT_ADVICE = 'Return a dict, such as {"mean": a, "spread": b}, and read it by name in the loss.'
+
+
+def closure_of(
+    model: Callable[[Any], Any], weights: Tree, example: Tree = None
+) -> Callable[[Any], Array]:
+    """Return `model(weights)`. With an `example`, a closure given as the model is recognised."""
+    try:
+        closure: Callable[[Any], Array] = model(weights)
+    except (TypeError, ValueError) as error:
+        if example is not None and _predicts(model, example):
+            raise TypeError(
+                f"Expected a model, which takes weights, but this takes an example. {_UNCALLED}"
+            ) from None
+        if error.__traceback__ and not error.__traceback__.tb_next:  # it wasn't even entered
+            raise TypeError(
+                f"Expected a model of the weights alone: {error}. {_SHAPE} "
+                "For a function of both, write lambda weights: lambda x: f(weights, x)."
+            ) from None
+        raise
+    if not callable(closure):
+        came = "numbers" if is_traced(closure) else reprlib.repr(closure)
+        raise TypeError(
+            f"Expected the model to return a closure, but it returned {came}. {_UNCALLED} {_SHAPE}"
+        )
+    if not can_take(closure, 1):
+        raise TypeError(
+            "Expected the model's closure to take one argument, which is an example. Pass several "
+            'inputs as a dict, such as {"user": users, "item": items}, and read them by name.'
+        )
+    return closure
+
 
 @lru_cache(maxsize=64)
 def without_loops(outputs: Nodes) -> Nodes:
-    """Other values, but ones that depend on the same things through the same operations."""
+    """Replace loops by a few turns, whose values differ but have the same dependencies."""
 
     def opened(node: Node) -> Node:
         if node.op in ("last", "tape"):
@@ -56,41 +90,6 @@ def _reached(node: Node) -> Nodes:
         states = substitute(updates, known)
         reached = tuple(apply("maximum", *pair) for pair in zip(reached, states, strict=True))
     return reached
-
-
-_SHAPE = "A model is shaped like: lambda weights: lambda x: ..."
-_UNCALLED = "Pass the model itself, and its weights apart: net, weights in place of net(weights)."
-DICT_ADVICE = 'Return a dict, such as {"mean": a, "spread": b}, and read it by name in the loss.'
-
-
-def closure_of(
-    model: Callable[[Any], Any], weights: Tree, example: Tree = None
-) -> Callable[[Any], Array]:
-    """`model(weights)`. With an `example`, a closure that was given as the model is recognised."""
-    try:
-        closure: Callable[[Any], Array] = model(weights)
-    except (TypeError, ValueError) as error:
-        if example is not None and _predicts(model, example):
-            raise TypeError(
-                f"Expected a model, which takes weights, but this takes an example. {_UNCALLED}"
-            ) from None
-        if error.__traceback__ and not error.__traceback__.tb_next:  # it wasn't even entered
-            raise TypeError(
-                f"Expected a model of the weights alone: {error}. {_SHAPE} "
-                "For a function of both, write lambda weights: lambda x: f(weights, x)."
-            ) from None
-        raise
-    if not callable(closure):
-        came = "numbers" if is_traced(closure) else reprlib.repr(closure)
-        raise TypeError(
-            f"Expected the model to return a closure, but it returned {came}. {_UNCALLED} {_SHAPE}"
-        )
-    if not can_take(closure, 1):
-        raise TypeError(
-            "Expected the model's closure to take one argument, which is an example. Pass several "
-            'inputs as a dict, such as {"user": users, "item": items}, and read them by name.'
-        )
-    return closure
 
 
 def _predicts(f: Callable[[Any], Any], example: Tree) -> bool:

@@ -65,7 +65,7 @@ def checked_rows(
 
 
 def in_known_order(inputs: Any, targets: Any, known: Names) -> tuple[Any, Any]:
-    """Both as they came, but with each frame's columns in the order of those that are `known`."""
+    """Return inputs and targets, with each frame's columns in their `known` order."""
 
     def ordered(name: str, given: Any, columns: Columns) -> Any:
         if isinstance(given, Mapping):
@@ -98,7 +98,7 @@ def check_equally_many(parts: Mapping[str, Array]) -> None:
 
 
 def matched(name: str, given: Any, like: Any) -> Any:
-    """`given`, which must have the keys of `like`, in their order."""
+    """Return `given` in the order of the keys of `like`, or refuse it if its keys differ."""
     wanted = list(like) if isinstance(like, dict) else None
     came = list(given) if isinstance(given, Mapping) else None
     if wanted is None and came is None and (given is None) == (like is None):
@@ -164,7 +164,7 @@ def check_fits(name: str, rows: Array, dtype: DType) -> None:
 
 
 def types_of(rows: Any, dtype: DType) -> Any:
-    """Floats take `dtype`, and so does an array that is no part of a dict.
+    """Return the type for each part: `dtype` for floats, and for an array that is in no dict.
 
     A part's whole numbers are widened, so that arithmetic on pixels doesn't wrap at 256.
     """
@@ -195,5 +195,5 @@ def count_of(rows: Any) -> int:
 
 
 def shapes_of(rows: Any) -> Any:
-    """Of one example."""
+    """Return the shapes of one example's parts."""
     return each_part(lambda part: part.shape[1:], rows)

@@ -28,7 +28,7 @@ _SAMPLE = 255  # rows, in which a column's usual value is sought
 
 @stored_by_fields
 class Moments(NamedTuple):
-    """Of each column, over all the rows seen so far."""
+    """The statistics of each column, over all the rows seen so far."""
 
     weight: float
     mean: Array
@@ -130,7 +130,7 @@ def moments_of(rows: Array, weights: Array | None, earlier: Moments | None = Non
 
 
 def scale_of(m: Moments) -> Scale:
-    """The standard deviation. But a rarely used column's is taken as if it were used more."""
+    """Return each column's mean and standard deviation, the latter raised if it is rarely used."""
     span, in_use = m.high - m.low, np.clip(1 - m.ties / m.weight, 1e-15, _RARELY)
     deviation = np.where(span > 1 / _LARGEST, np.sqrt(m.variance), span / 4)  # squares may vanish
     unit = np.minimum(deviation * np.sqrt(_RARELY / in_use), span)

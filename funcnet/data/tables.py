@@ -30,7 +30,7 @@ class Examples(NamedTuple):
 
 
 def examples(inputs: Any, targets: Any) -> Examples:
-    """For what takes one array of each. `parts.dataset` takes dicts too."""
+    """Check one array of inputs and one of targets. `parts.dataset` takes dicts too."""
     check_aligned({"inputs": inputs, "targets": targets})
     x, y = finite_rows("inputs", inputs), finite_rows("targets", targets)
     check_counts(x, y, "targets")
@@ -90,7 +90,7 @@ def numbers(name: str, given: Any) -> Array:
 
 
 def check_no_times(name: str, given: Any) -> None:
-    """As an array, a column of dates may become a count of nanoseconds, without a word."""
+    """Refuse dates and times, which as an array may silently become counts of nanoseconds."""
     frame = hasattr(given, "columns") and hasattr(given, "dtypes")
     kinds = list(given.dtypes) if frame else [getattr(given, "dtype", None)]
     others = (kind for kind in dict.fromkeys(kinds) if getattr(kind, "kind", "O") not in "biuf")
@@ -148,7 +148,7 @@ def in_order(inputs: Any, columns: tuple[Any, ...] | None, name: str = "inputs")
 
 
 def weights_of(given: Any) -> Any:
-    """A `Fit` or a `State` stands for its weights."""
+    """Return the weights of a `Fit` or a `State`, and anything else as it is."""
     return getattr(given, "weights", given) if is_dataclass(given) else given
 
 

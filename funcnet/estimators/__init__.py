@@ -1,4 +1,4 @@
-"""scikit-learn estimators that stand in for `MLPClassifier` and `MLPRegressor`."""
+"""These scikit-learn estimators stand in for `MLPClassifier` and `MLPRegressor`."""
 
 from funcnet.checks.guards import import_extra
 

@@ -1,4 +1,4 @@
-"""What both estimators do: check the rows, standardise them, train, and predict."""
+"""This does what both estimators do: check the rows, standardise them, train, and predict."""
 
 import pickle
 from typing import Any, NamedTuple, Self
@@ -19,10 +19,10 @@ from funcnet.estimators.tables import (
     check_unmasked,
     checked_examples,
     checked_inputs,
-    drawn_in,
     folded,
     unfolded,
     unscaled,
+    winsorized,
 )
 from funcnet.fitting.runs import normalized_weights
 from funcnet.learn.state import State
@@ -48,7 +48,10 @@ class Samples(NamedTuple):
 
 
 class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
-    """Subclasses say how targets become numbers, how those are scaled, and what the loss is."""
+    """The base of both estimators.
+
+    Subclasses say how targets become numbers, how those are scaled, and what the loss is.
+    """
 
     _state: State
     # Where the adaptive schedule stands, for `partial_fit` to go on from.
@@ -67,7 +70,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         rng = check_random_state(self.random_state)
         rows = self._rows(X, y, sample_weight, fresh, classes=ALL_IN_Y)
         if fresh:
-            self._afresh(rows, rng)
+            self._initialize(rows, rng)
         if set(columns_of(y_val) or ()) & set(columns_of(y) or ()):
             y_val = in_order(y_val, columns_of(y), "y_val")
         held_out = None if X_val is None else self._rows(X_val, y_val, None, False)
@@ -88,7 +91,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         rows = self._rows(X, y, sample_weight, fresh, classes)
         self._unsettled = fresh or (self._unsettled and self.t_ < _SETTLED)
         if fresh:
-            start = self._afresh(rows, rng := check_random_state(rng))
+            start = self._initialize(rows, rng := check_random_state(rng))
         elif self._unsettled:
             start = self._standard_weights()
         self._observe(rows)
@@ -114,7 +117,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
             raise ValueError("Expected 2 or more validation rows. Raise validation_fraction.")
         return rows.at(kept), rows.at(held)
 
-    def _afresh(self, rows: Samples, rng: Any) -> list[Array]:
+    def _initialize(self, rows: Samples, rng: Any) -> list[Array]:
         sizes = [rows.x.shape[1], *hidden_sizes(self.hidden_layer_sizes), rows.y.shape[1]]
         self.__dict__.pop("coefs_", None)  # if training fails, no old weights pass for new ones
         self.n_layers_, self.n_outputs_, self.t_ = len(sizes), sizes[-1], 0
@@ -134,7 +137,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
             x = moments_of(rows.x, rows.weights, self._moments[0])
             y = None
             if isinstance(self, RegressorMixin):
-                y = moments_of(drawn_in(rows.y, rows.weights), rows.weights, self._moments[1])
+                y = moments_of(winsorized(rows.y, rows.weights), rows.weights, self._moments[1])
             self._moments = [x, y]
             self._scales = scale_of(x), self._target_scale(y) if y else self._scales[1]
             if y and callable(self.loss):
@@ -145,7 +148,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         return [np.concatenate([matrix, [biases]]) for matrix, biases in pairs]
 
     def _standard_weights(self) -> list[Array]:
-        """Training goes on from `coefs_`, which a user may have changed."""
+        """Return `coefs_`, which a user may have changed, as weights for standardised data."""
         return unfolded(self._raw_weights(), *self._scales, leaves(self._state.weights)[0])
 
     def _keep(self, weights: list[Array]) -> None:
@@ -192,7 +195,7 @@ class NetEstimator(Parameters, BaseEstimator):  # type: ignore[misc]
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """Plain pickle can't take a closure, so one goes as cloudpickle's bytes."""
+        """Return the state, with closures as cloudpickle's bytes, since pickle can't take them."""
         state = super().__getstate__()
         return {name: _ByValue(x) if callable(x) else x for name, x in state.items()}
 

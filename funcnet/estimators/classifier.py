@@ -1,4 +1,4 @@
-"""A network that picks classes."""
+"""`NetClassifier` is a network that picks classes."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
@@ -77,7 +77,7 @@ class NetClassifier(CheckedScore, ClassifierMixin, NetEstimator):  # type: ignor
         return outputs > 0.5 if outputs.shape[1] > 1 else (outputs[:, 0] > 0.5).astype(int)
 
     def _targets_and_loss(self, y: Array, scale: Scale) -> tuple[Array, Any]:
-        """A batch of labels is gathered far sooner than one of one-hot rows."""
+        """Return the targets and any custom loss. Labels gather faster than one-hot rows."""
         if callable(self.loss):
             return y, self.loss
         return self._chosen(y) if self.out_activation_ == "softmax" else y, None

@@ -1,4 +1,4 @@
-"""The parameters that both estimators take, and their ranges."""
+"""This lists the parameters that both estimators take, and checks their ranges."""
 
 import math
 from collections.abc import Callable

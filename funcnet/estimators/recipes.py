@@ -30,7 +30,7 @@ def _poisson(predicted: Array, expected: Array) -> Array:
 
 
 def _over_outputs(loss: Loss, factor: float = 1) -> Loss:
-    """Several outputs' losses add up, as they do in scikit-learn's gradients."""
+    """Make a loss add up over outputs, as it does in scikit-learn's gradients."""
     return lambda p, y: loss(p, y) * (factor * p.size / len(p))
 
 
@@ -72,7 +72,10 @@ class InverseScaling:
 
 
 def _momentum(rate: InverseScaling, momentum: float, nesterov: bool) -> Optimizer:
-    """Unlike `sgd`'s, this velocity has the rate inside it, which shows when the rate changes."""
+    """Return scikit-learn's SGD with momentum.
+
+    Unlike `sgd`'s, this velocity has the rate inside it, which shows when the rate changes.
+    """
 
     def update(weight: Array, gradient: Array, velocity: Any, step: Array) -> tuple[Array, Array]:
         push = -(rate(step) if rate.power else rate.first) * gradient
@@ -91,7 +94,7 @@ def _ridge(strength: float) -> Callable[[list[Array]], Array | float]:
 
 
 def trainer_of(p: Any, loss: Loss | None, rate: InverseScaling, batch_weight: float) -> Trainer:
-    """Without a user's closure nothing in a recipe can change, so it is kept, with its quote."""
+    """Return the trainer for these parameters. It is cached unless it has a user's closure."""
     moments = p.momentum, p.nesterovs_momentum, p.beta_1, p.beta_2, p.epsilon
     layers = p.activation, p.out_activation_, p.dropout
     make = _trainer.__wrapped__ if loss or callable(p.activation) else _trainer

@@ -1,4 +1,4 @@
-"""A network that predicts quantities."""
+"""`NetRegressor` is a network that predicts quantities."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -72,13 +72,13 @@ class NetRegressor(CheckedScore, RegressorMixin, NetEstimator):  # type: ignore[
         )
 
     def _targets_and_loss(self, y: Array, scale: Scale) -> tuple[Array, Any]:
-        """A user's loss may depend on the units, so it sees the targets' own."""
+        """Return the targets and any custom loss, which sees the targets in their own units."""
         if callable(self.loss):
             return y, lambda p, t: self.loss(p * scale.unit + scale.shift, t) / self._loss_unit
         return y / np.exp(scale.shift) if self.loss == "poisson" else scale.apply(y, float), None
 
     def _unit_of_loss(self, y: Array, scale: Scale) -> float:
-        """How sharply a user's loss bends. It is divided by that, so `tol` serves any units."""
+        """Return the curvature of a user's loss, which divides it so `tol` serves any units."""
         guesses = (np.broadcast_to(scale.shift + k * scale.unit, y.shape) for k in (-1, 0, 1))
         with np.errstate(all="ignore"):
             low, middle, high = (float(self.loss(as_vector(p), as_vector(y))) for p in guesses)

@@ -1,4 +1,4 @@
-"""Training an estimator by scikit-learn's rules for when to stop. `e` is the estimator."""
+"""This trains an estimator, `e`, by scikit-learn's rules for when to stop."""
 
 import math
 import warnings

@@ -13,6 +13,8 @@ from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Array
 
 _MOST_CELLS = 1 << 30  # of a sparse matrix, which is made dense
 
+_MOST_SHRUNK = 30  # times. With a unit smaller still, a far target's loss would seem to diverge.
+
 
 def checked_examples(e: Any, X: Any, y: Any, fresh: bool) -> tuple[Array, Array]:
     """Dense rows of floats, and their targets. If `fresh`, the estimator notes their columns."""
@@ -47,7 +49,7 @@ def _is_finite(x: Any, kinds: str) -> bool:
 
 
 def check_unmasked(**tables: Any) -> None:
-    """scikit-learn drops a mask, and would use the values beneath it."""
+    """Refuse masked cells, since scikit-learn would use the values beneath the mask."""
     for name, table in tables.items():
         if any(map(np.ma.is_masked, _arrays_in(table))):
             raise ValueError(
@@ -71,7 +73,7 @@ def _dense(rows: Any) -> Array:
 
 
 class CheckedScore:
-    """`score` hands its targets straight to a metric, so they are checked first."""
+    """A mixin that checks the targets of `score`, which go straight to a metric."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """A classifier's accuracy on these rows, or a regressor's R²."""
@@ -79,14 +81,11 @@ class CheckedScore:
         return float(super().score(X, y, sample_weight))  # type: ignore[misc]
 
 
-_MOST_SHRUNK = 30  # times. With a unit smaller still, a far target's loss would seem to diverge.
-
-
 def unscaled(columns: int) -> Scale:
     return Scale(np.zeros(columns), np.ones(columns))
 
 
-def drawn_in(y: Array, weights: Array | None) -> Array:
+def winsorized(y: Array, weights: Array | None) -> Array:
     """The targets to take a scale from: far ones are clipped, and the rest shrunk to match.
 
     A unit set by a few far targets would make every step too coarse for the others, and every

@@ -1,1 +1,1 @@
-"""Models as files that need no funcnet. Each language is one table over the primitives."""
+"""This package writes models as files that need no funcnet, by one table for each language."""

@@ -19,14 +19,18 @@ from funcnet.symbolic.expression.intervals import exact_on
 from funcnet.symbolic.expression.loop import entries, entry, everywhere, with_body
 from funcnet.symbolic.expression.nodes import Array, Node, Nodes, literal, variable, walk, with_args
 from funcnet.symbolic.expression.reductions import contract
-from funcnet.symbolic.expression.views import along, unbroadcast
+from funcnet.symbolic.expression.views import concatenate, unbroadcast
 from funcnet.symbolic.quote import Expression, quote
 from funcnet.symbolic.trees import Path, Tree, leaves
+
+# Shapes are fixed, so this prime stands for the number of rows. It is longer than any real axis:
+# a length that it divides is that many times the rows.
+ROWS = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class Exportable:
-    """`expression` is for one example. Its weights are in `captured`, and it draws nothing.
+    """An expression for one example, with its weights in `captured` and no random draws.
 
     `takes_rows`: it is a `Fit` or an estimator, so a file may take many examples at once.
     `columns`: the names of each frame's columns, in order, under the keys that lead to the frame.
@@ -49,113 +53,6 @@ class Exportable:
         )
         lists = {"columns": columns, "classes": self.classes}
         return {name: values for name, values in lists.items() if values}
-
-
-def check_known(outputs: Nodes, table: Container[str], language: str) -> None:
-    """Refuse an operation that the language's table lacks, in the body of a loop too."""
-    for node, _ in everywhere(outputs):
-        if node.op not in table and node.op not in ("variable", "captured"):
-            raise _inexpressible(node, language)
-
-
-def reason_for(check: Node) -> str:
-    """What a file says when a `require` fails."""
-    (why,) = check.params
-    return FAILURES[why][1] if why in FAILURES else f"Expected a loop to be done within {why} steps"
-
-
-def _inexpressible(node: Node, language: str) -> ValueError:
-    name = f"the primitive {node.params[0]!r}" if node.op == "call" else repr(node.op)
-    return ValueError(
-        f"Expected operations that {language} can express, but the function uses {name}. "
-        "Write that part with other NumPy functions, or keep it outside what is exported."
-    )
-
-
-# Shapes are fixed, so this prime stands for the number of rows. It is longer than any real axis:
-# a length that it divides is that many times the rows.
-ROWS = 2**31 - 1
-
-Rule = Callable[[Node], Node | None]
-
-
-def per_row(length: int) -> int:
-    """How much each row adds to `length`, which is 0 if the length is fixed."""
-    return 0 if length % ROWS else length // ROWS
-
-
-def over_rows(program: Exportable) -> Expression:
-    """The program's expression, with a leading axis of `ROWS` if it takes rows."""
-    f = program.expression
-    if not program.takes_rows:
-        return f
-    stacks = {x: variable(x.newest, (ROWS, *x.shape), x.dtype) for x in f.variables}
-    return replace(f, variables=tuple(stacks.values()), outputs=batch(f.outputs, stacks))
-
-
-def rewritten(outputs: Nodes, *rules: Rule) -> Nodes:
-    """Apply the rules from the leaves up, in the bodies of loops too, until none fits."""
-    done: dict[Node, Node] = {}
-
-    def settle(root: Node) -> Node:
-        for node in walk([root], done.__contains__):
-            new = with_args(node, tuple([done[arg] for arg in node.args]))
-            if new.op == "loop":
-                new = with_body(new, lambda updates: rewritten(updates, *rules))
-            better = next(filter(None, (rule(new) for rule in rules)), new)
-            done[node] = new if better is new else settle(better)
-            done.setdefault(done[node], done[node])
-        return done[root]
-
-    return tuple(map(settle, outputs))
-
-
-def is_product(node: Node) -> bool:
-    """Whether `node` is an array times a matrix or a vector, as `@` has it."""
-    if node.op != "contract":
-        return False
-    left, right, out = node.params
-    return len(right) in (1, 2) and left[-1:] == right[:1] and out == left[:-1] + right[1:]
-
-
-def joining_axis(node: Node) -> int | None:
-    """The axis along which an `assemble` only concatenates its pieces, if there is one."""
-    for axis, n in enumerate(node.shape):
-        regions, end = [], 0
-        for piece in node.args:
-            regions.append(along(node.shape, axis, range(end, end := end + piece.shape[axis])))
-        if end == n and tuple(regions) == node.params:
-            return axis
-    return None
-
-
-def with_bias(node: Node) -> Node | None:
-    """A layer, `with_ones(x) @ w`, is `x @ w[:-1] + w[-1]`, which copies no inputs."""
-    if not is_product(node):
-        return None
-    (joined, w), (left, right, out) = node.args, node.params
-    if joined.op != "assemble" or len(joined.args) != 2:
-        return None
-    (x, ones), places = joined.args, range(joined.shape[-1])
-    regions = tuple(along(joined.shape, joined.ndim - 1, at) for at in (places[:-1], places[-1:]))
-    if joined.params != regions or unbroadcast(ones) is not literal(1, x.dtype):
-        return None
-    return contract(x, left, entries(w, slice(-1)), right, out) + entry(w, -1)
-
-
-def namer(*reserved: str) -> Callable[[str], str]:
-    """A closure that gives each name once. When asked again, it adds a number."""
-    taken, counts = set(reserved), dict[str, int]()
-
-    def fresh(stem: str) -> str:
-        name = stem
-        while name in taken:
-            counts[stem] = counts.get(stem, 0) + 1
-            name = f"{stem}{counts[stem]}"
-        taken.add(name)
-        return name
-
-    return fresh
 
 
 def exportable(f: Any, example_args: tuple[Tree, ...]) -> Exportable:
@@ -183,6 +80,103 @@ def exportable(f: Any, example_args: tuple[Tree, ...]) -> Exportable:
     return Exportable(_checking_ids(quote(f, *example_args), example_args))
 
 
+def check_known(outputs: Nodes, table: Container[str], language: str) -> None:
+    """Refuse an operation that the language's table lacks, in the body of a loop too."""
+    for node, _ in everywhere(outputs):
+        if node.op not in table and node.op not in ("variable", "captured"):
+            raise _inexpressible(node, language)
+
+
+def reason_for(check: Node) -> str:
+    """What a file says when a `require` fails."""
+    (why,) = check.params
+    return FAILURES[why][1] if why in FAILURES else f"Expected a loop to be done within {why} steps"
+
+
+def _inexpressible(node: Node, language: str) -> ValueError:
+    name = f"the primitive {node.params[0]!r}" if node.op == "call" else repr(node.op)
+    return ValueError(
+        f"Expected operations that {language} can express, but the function uses {name}. "
+        "Write that part with other NumPy functions, or keep it outside what is exported."
+    )
+
+
+Rewrite = Callable[[Node], Node | None]
+
+
+def per_row(length: int) -> int:
+    """How much each row adds to `length`, which is 0 if the length is fixed."""
+    return 0 if length % ROWS else length // ROWS
+
+
+def over_rows(program: Exportable) -> Expression:
+    """The program's expression, with a leading axis of `ROWS` if it takes rows."""
+    f = program.expression
+    if not program.takes_rows:
+        return f
+    stacks = {x: variable(x.newest, (ROWS, *x.shape), x.dtype) for x in f.variables}
+    return replace(f, variables=tuple(stacks.values()), outputs=batch(f.outputs, stacks))
+
+
+def rewritten(outputs: Nodes, *rules: Rewrite) -> Nodes:
+    """Apply the rules from the leaves up, in the bodies of loops too, until none fits."""
+    done: dict[Node, Node] = {}
+
+    def settle(root: Node) -> Node:
+        for node in walk([root], done.__contains__):
+            new = with_args(node, tuple([done[arg] for arg in node.args]))
+            if new.op == "loop":
+                new = with_body(new, lambda updates: rewritten(updates, *rules))
+            better = next(filter(None, (rule(new) for rule in rules)), new)
+            done[node] = new if better is new else settle(better)
+            done.setdefault(done[node], done[node])
+        return done[root]
+
+    return tuple(map(settle, outputs))
+
+
+def is_product(node: Node) -> bool:
+    """Whether `node` is an array times a matrix or a vector, as `@` has it."""
+    if node.op != "contract":
+        return False
+    left, right, out = node.params
+    return len(right) in (1, 2) and left[-1:] == right[:1] and out == left[:-1] + right[1:]
+
+
+def joining_axis(node: Node) -> int | None:
+    """Return the axis along which an `assemble` only concatenates its pieces, if there is one."""
+    return next((axis for axis in range(node.ndim) if concatenate(node.args, axis) is node), None)
+
+
+def with_bias(node: Node) -> Node | None:
+    """Rewrite a layer, `with_ones(x) @ w`, as `x @ w[:-1] + w[-1]`, which copies no inputs."""
+    if not is_product(node):
+        return None
+    (joined, w), (left, right, out) = node.args, node.params
+    if joined.op != "assemble" or len(joined.args) != 2:
+        return None
+    x, ones = joined.args
+    is_column = ones.shape[-1] == 1 and concatenate(joined.args, joined.ndim - 1) is joined
+    if not is_column or unbroadcast(ones) is not literal(1, x.dtype):
+        return None
+    return contract(x, left, entries(w, slice(-1)), right, out) + entry(w, -1)
+
+
+def namer(*reserved: str) -> Callable[[str], str]:
+    """A closure that gives each name once. When asked again, it adds a number."""
+    taken, counts = set(reserved), dict[str, int]()
+
+    def fresh(stem: str) -> str:
+        name = stem
+        while name in taken:
+            counts[stem] = counts.get(stem, 0) + 1
+            name = f"{stem}{counts[stem]}"
+        taken.add(name)
+        return name
+
+    return fresh
+
+
 def _needs_arguments(f: Any) -> bool:
     try:
         parameters = inspect.signature(f).parameters.values()
@@ -208,7 +202,7 @@ def _frames(columns: Any, keys: Path = ()) -> dict[Path, tuple[Any, ...]]:
 
 
 def _checking_ids(f: Expression, examples: tuple[Tree, ...] = ()) -> Expression:
-    """A file takes whole numbers as floats, so it must refuse those that floats have rounded.
+    """Add checks that refuse whole numbers which the file's floats have rounded.
 
     Without examples, an argument is taken for whole if it leads to a remainder or an integer.
     """
@@ -222,13 +216,13 @@ def _checking_ids(f: Expression, examples: tuple[Tree, ...] = ()) -> Expression:
 
 
 def _is_estimator(f: Any) -> bool:
-    """Asking must not import scikit-learn, which is optional."""
+    """Return whether `f` is an estimator, without importing scikit-learn, which is optional."""
     base = sys.modules.get("funcnet.estimators.base")
     return base is not None and isinstance(f, base.NetEstimator)
 
 
 def _of_estimator(net: Any) -> Exportable:
-    """The scaling comes along, for it is folded into `coefs_` and `intercepts_`."""
+    """Quote an estimator. Its scaling is already folded into `coefs_` and `intercepts_`."""
     from sklearn.utils.validation import check_is_fitted
 
     from funcnet.estimators.recipes import model_of
@@ -255,7 +249,7 @@ def _labels(values: Iterable[Any] | None) -> tuple[Any, ...] | None:
 
 
 def _label(value: Any) -> Any:
-    """What every language can write: a string, a finite number or a truth value."""
+    """Return `value` as a string, a finite number or a truth value, which any language writes."""
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
     is_plain = type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value))

@@ -1,22 +1,31 @@
 """This pass lowers operations on arrays and matrices to those that ONNX has.
 
 before: (solve a b)
-after:  a loop of Gaussian elimination over the columns, in float64
+after:  a loop of Gauss-Jordan elimination over the columns, in float64
 """
 
 import math
 from collections.abc import Callable, Sequence
 
 from funcnet.export.exportable import is_product, joining_axis, reason_for
+from funcnet.native.passes.compounds import log_softmax, softmax
 from funcnet.symbolic.expression.checks import require
 from funcnet.symbolic.expression.elementwise import is_nan, sqrt, where
 from funcnet.symbolic.expression.linalg import part, transposed
 from funcnet.symbolic.expression.lookup import arange, scatter
 from funcnet.symbolic.expression.loop import Carried, Loop, last, make_loop
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, Node, apply, cast, make, variable
-from funcnet.symbolic.expression.reductions import label_sizes, over, reduce, widened
+from funcnet.symbolic.expression.reductions import label_groups, label_sizes, over, reduce, widened
 from funcnet.symbolic.expression.special import SPECIAL, approximated
-from funcnet.symbolic.expression.views import along, concatenate, cut, full, reshape, transpose
+from funcnet.symbolic.expression.views import (
+    along,
+    assemble,
+    concatenate,
+    cut,
+    full,
+    reshape,
+    transpose,
+)
 
 
 def _by_columns(turn: Callable[..., Sequence[Node]], *starts: Node) -> list[Node]:
@@ -91,14 +100,6 @@ def _cholesky(node: Node) -> Node:
     return cast(root * cast(require(definite, "indefinite"), DOUBLE), node.dtype)
 
 
-_OF_MATRICES: dict[str, Callable[[Node], Node]] = {
-    "solve": _solve,
-    "det": _det,
-    "slogdet": _slogdet,
-    "cholesky": _cholesky,
-}
-
-
 def _like(node: Node, op: str, *args: Node) -> Node:
     return make(op, args, node.params, node.shape, node.dtype)
 
@@ -114,9 +115,8 @@ def _contraction(node: Node) -> Node:
         a = reshape(a, a.shape if a.ndim > 1 else (1, a.size))
         b = reshape(b, b.shape if b.ndim > 1 else (b.size, 1))
         return reshape(_matmul(a, b), node.shape)
-    stacked = [k for k in out if k in left and k in right]
-    rows, columns = [k for k in out if k not in right], [k for k in out if k not in left]
-    summed, stack = [k for k in left if k not in out], [stacked] if stacked else []
+    stacked, rows, columns, summed = label_groups(node)
+    stack = [stacked] if stacked else []
 
     def grouped(x: Node, labels: Sequence[int], *groups: list[int]) -> Node:
         x = transpose(x, [labels.index(k) for group in groups for k in group])
@@ -151,7 +151,7 @@ def _assembly(node: Node) -> Node:
 
 
 def _extreme(node: Node) -> Node:
-    """ONNX Runtime's may skip a NaN, and a sum doesn't."""
+    """Lower `max` or `min` so that it keeps a NaN, which ONNX Runtime's may skip."""
     (x,) = node.args
     found = _like(node, f"plain_{node.op}", x)
     if x.dtype.kind != "f":
@@ -160,7 +160,10 @@ def _extreme(node: Node) -> Node:
 
 
 def _sum(node: Node) -> Node:
-    """ONNX Runtime sums whole numbers as floats, which does for counts. `CumSum` is exact."""
+    """Lower a sum of whole numbers to `cumsum`.
+
+    ONNX Runtime sums whole numbers as floats, which does for counts. `CumSum` is exact.
+    """
     (x,) = node.args
     if x.dtype != INT or (x.op == "cast" and x.args[0].dtype == BOOL):
         return widened(node)
@@ -170,12 +173,10 @@ def _sum(node: Node) -> Node:
 
 
 def _softmax(node: Node) -> Node | None:
-    """ONNX's goes along one axis, and ONNX Runtime's `LogSoftmax` loses a NaN."""
+    """Lower a softmax over several axes, which ONNX lacks, and `log_softmax`, which loses NaN."""
     if node.op == "softmax" and len(node.params) == 1:
         return None
-    x = node.args[0] - reduce("max", node.args[0], node.params)
-    total = reduce("sum", apply("exp", x), node.params)
-    return apply("exp", x) / total if node.op == "softmax" else x - apply("log", total)
+    return softmax(node) if node.op == "softmax" else log_softmax(node)
 
 
 def _checked(x: Node, is_valid: Node, message: str) -> Node:
@@ -197,7 +198,7 @@ def _require(node: Node) -> Node:
 
 
 def _argsort(node: Node) -> Node:
-    """ONNX's sort has no place for NaN, so a second one, which keeps ties, moves it to the end."""
+    """Lower `argsort` to two stable sorts. The second moves NaN, which ONNX can't order, last."""
     (x,) = node.args
     if x.dtype.kind != "f":
         return _like(node, "order", cast(x, INT))
@@ -226,7 +227,10 @@ def _searchsorted(node: Node) -> Node:
 
 
 LOWERINGS: dict[str, Callable[[Node], Node | None]] = {
-    **_OF_MATRICES,
+    "solve": _solve,
+    "det": _det,
+    "slogdet": _slogdet,
+    "cholesky": _cholesky,
     **dict.fromkeys(SPECIAL, approximated),
     "stop_gradient": lambda node: node.args[0],
     "contract": _contraction,
@@ -249,7 +253,7 @@ def lowered(node: Node) -> Node | None:
 
 
 def without_empties(node: Node) -> Node | None:
-    """Kernels differ on axes of length 0, so none is given one."""
+    """Remove axes of length 0 from an operation, since kernels disagree about them."""
     if not node.size and node.op != "variable":
         return full(0, node.shape, node.dtype)
     if node.op in ("sum", "contract", "scatter", "searchsorted") and not node.args[0].size:
@@ -259,5 +263,5 @@ def without_empties(node: Node) -> Node | None:
         if not placed:
             return full(0, node.shape, node.dtype)
         pieces, regions = zip(*placed, strict=True)
-        return make(node.op, pieces, regions, node.shape, node.dtype)
+        return assemble(node.shape, regions, pieces)
     return None

@@ -1,4 +1,7 @@
-"""Convolution and pooling, recognised by their structure.
+"""This pass recognises convolution and pooling by their structure.
+
+    before: (@ (concatenate shifted-slices) w)
+    after:  (transpose (convolve (transpose image) kernel))
 
 funcnet's images have their channels last, and ONNX's have them first. So each of these operations
 is put between two transpositions, which then cancel from layer to layer.
@@ -7,7 +10,7 @@ is put between two transpositions, which then cancel from layer to layer.
 import math
 from itertools import product
 
-from funcnet.export.exportable import Rule, is_product, joining_axis
+from funcnet.export.exportable import Rewrite, is_product, joining_axis
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE, is_nan, where
 from funcnet.symbolic.expression.nodes import SINGLE, Node, cast, make
 from funcnet.symbolic.expression.views import Region, reshape, transpose, whole
@@ -21,7 +24,7 @@ def _channels_first(images: Node) -> Node:
 
 
 def _channels_last(planes: Node, like: Node) -> Node:
-    """Always a `transpose` node, even of one channel, for the other rules to find."""
+    """Move the channels last. It is always a `transpose` node, for the other rules to find."""
     shape = tuple(planes.shape[axis] for axis in _LAST)
     return reshape(make("transpose", (planes,), _LAST, shape, planes.dtype), like.shape)
 
@@ -48,7 +51,7 @@ def _unpadded(image: Node) -> tuple[Node, tuple[int, ...]]:
 
 
 def convolution(node: Node) -> Node | None:
-    """Shifted slices of one image, side by side, times a matrix. ONNX Runtime's is for float32."""
+    """Recognise shifted slices of a float32 image, side by side, times a matrix."""
     if not is_product(node) or node.dtype != SINGLE:
         return None
     patches, matrix = node.args
@@ -88,7 +91,7 @@ def convolution_bias(node: Node) -> Node | None:
 
 
 def pooling(node: Node) -> Node | None:
-    """The greatest of each block, once height and width are each split in two."""
+    """Recognise the greatest of each block, once height and width are each split in two."""
     if node.op != "reshape" or (peaks := node.args[0]).op != "max" or node.dtype.kind != "f":
         return None
     blocks = peaks.args[0]
@@ -110,7 +113,7 @@ def pooling(node: Node) -> Node | None:
 
 
 def activation(node: Node) -> Node | None:
-    """What acts on each number alone can act before the channels are moved."""
+    """Move an elementwise operation to before the transposition of the channels."""
     if node.op not in ELEMENTWISE or {x.shape for x in node.args if x.ndim} != {node.shape}:
         return None
     args = [_planes_of(x) if x.ndim else x for x in node.args]
@@ -133,4 +136,4 @@ def flattening(node: Node) -> Node | None:
     return make(node.op, args, node.params, node.shape, node.dtype)
 
 
-RULES: tuple[Rule, ...] = (convolution, convolution_bias, pooling, activation, flattening)
+RULES: tuple[Rewrite, ...] = (convolution, convolution_bias, pooling, activation, flattening)

@@ -1,4 +1,4 @@
-"""A program as an ONNX model, in operators that ONNX Runtime has kernels for."""
+"""This writes an expression as an ONNX model, in operators that ONNX Runtime has kernels for."""
 
 import json
 from collections.abc import Mapping
@@ -61,14 +61,14 @@ def _declared(names: list[str], nodes: Nodes) -> list[object]:
 
 
 def _lowered(outputs: Nodes) -> Nodes:
-    """Layers are recognised first, while their structure can still be seen."""
+    """Lower to ONNX's operations. Layers are recognised first, while their structure shows."""
     layers = rewritten(outputs, onnx_arrays.without_empties, with_bias, *onnx_images.RULES)
     rules = onnx_numbers.counting_truths, onnx_numbers.lowered, onnx_arrays.lowered
     return rewritten(layers, onnx_arrays.without_empties, *rules)
 
 
 def _weights(graph: Graph, outputs: Nodes, captured: Mapping[Node, Array]) -> dict[Node, str]:
-    """Each captured array is stored cut and turned as the graph uses it."""
+    """Store each captured array, sliced and transposed as the graph uses it, and give its name."""
     fixed = set(captured)
     for node in walk(outputs):
         if node.op in ("reshape", "transpose", "slice") and node.args[0] in fixed:
@@ -98,7 +98,7 @@ def _block(graph: Graph, outputs: Nodes, known: Mapping[Node, str]) -> list[str]
 
 
 def _return(graph: Graph, values: list[str], names: list[str]) -> None:
-    """Each output needs a name of its own, though its value may be an input or another output."""
+    """Give each output a name of its own, though its value may be an input or another output."""
     for value, name in zip(values, names, strict=True):
         graph.nodes.append(onnx.helper.make_node("Identity", [value], [name]))
 

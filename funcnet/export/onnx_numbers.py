@@ -1,4 +1,7 @@
-"""Functions of numbers, spelt out where ONNX has no operator or ONNX Runtime no kernel.
+"""This pass lowers the elementwise functions that ONNX or ONNX Runtime lacks.
+
+    before: (log2 x)
+    after:  (/ (log x) 0.693...)
 
 Each keeps the precision of its type, near 0 too, and overflows only where its result does.
 """
@@ -7,6 +10,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 
+from funcnet.symbolic.expression.approximations import equal, exp, log, log1p, size
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE, MIXERS, STRIDE, is_nan, sqrt, where
 from funcnet.symbolic.expression.nodes import (
     BOOL,
@@ -21,8 +25,7 @@ from funcnet.symbolic.expression.nodes import (
     make,
 )
 
-exp, log, log1p = partial(apply, "exp"), partial(apply, "log"), partial(apply, "log1p")
-size, equal, arctan = partial(apply, "absolute"), partial(apply, "equal"), partial(apply, "arctan")
+arctan = partial(apply, "arctan")
 
 _LARGE = 1e9  # beyond this, x * x + 1 is x * x
 
@@ -37,7 +40,7 @@ def _times(a: Node, b: Node) -> Node:
 
 
 def _log1p(x: Node) -> Node:
-    """The quotient makes up for what adding 1 rounded away."""
+    """Return log(1 + x). The quotient makes up for what adding 1 rounded away."""
     u = 1 + x
     return where(equal(u, 1) | equal(x, math.inf), x, log(u) * (x / (u - 1)))
 
@@ -68,7 +71,7 @@ def _arctan2(a: Node, b: Node) -> Node:
 
 
 def _arctan(x: Node) -> Node:
-    """A step of Newton's method from float32's answer triples its digits."""
+    """Refine float32's arctan by a step of Newton's method, which triples its digits."""
     x = where(size(x) > 1e30, apply("sign", x) * 1e30, x)
     guess = cast(arctan(cast(x, SINGLE)), DOUBLE)
     sine, cosine = apply("sin", guess), apply("cos", guess)
@@ -94,7 +97,7 @@ def _arccosh(x: Node) -> Node:
 
 
 def _quotient(a: Node, b: Node) -> tuple[Node, Node]:
-    """Of whole numbers, rounded towards 0, and the remainder. Over 0 both are 0, as in NumPy."""
+    """Return a whole quotient, rounded towards 0, and its remainder. Over 0 both are 0."""
     is_plain = size(b) > 1  # the processor traps on 0, and on the least number over -1
     quotient = where(is_plain, a / where(is_plain, b, 1), a * b)
     return quotient, where(is_plain, a - quotient * b, 0)
@@ -106,7 +109,10 @@ def _floor_divide(a: Node, b: Node) -> Node:
 
 
 def _whole_power(base: Node, exponent: Node) -> Node:
-    """By squaring: ONNX Runtime would round through a float. Past 63, only 0, 1 and -1 fit."""
+    """Return a whole power.
+
+    By squaring: ONNX Runtime would round through a float. Past 63, only 0, 1 and -1 fit.
+    """
     exponent = where(exponent > 63, 62 + apply("bitwise_and", exponent, 1), exponent)
     result = literal(1, INT)
     for bit in range(6):
@@ -116,7 +122,10 @@ def _whole_power(base: Node, exponent: Node) -> Node:
 
 
 def _hash(key: Node, place: Node) -> Node:
-    """ONNX shifts no signed numbers. Without its low bits, a number divides exactly."""
+    """Return the hash, with divisions for its shifts.
+
+    ONNX shifts no signed numbers. Without its low bits, a number divides exactly.
+    """
     bits = key + (place + 1) * STRIDE
     for shift, multiplier in MIXERS:
         shifted = apply("bitwise_and", bits, -(2**shift)) / 2**shift
@@ -163,12 +172,12 @@ _BY_TYPE = {DOUBLE: _ANY_TYPE | _DOUBLES, INT: _ANY_TYPE | _WHOLES}
 
 
 def lowered(node: Node) -> Node | None:
-    spelling = _BY_TYPE.get(node.dtype, _ANY_TYPE).get(node.op)
-    return spelling and spelling(*node.args)
+    lowering = _BY_TYPE.get(node.dtype, _ANY_TYPE).get(node.op)
+    return lowering and lowering(*node.args)
 
 
 def counting_truths(node: Node) -> Node | None:
-    """ONNX does no arithmetic on truth values, so they become 0 and 1 for it."""
+    """Cast truth values to 0 and 1 for arithmetic, which ONNX doesn't do on them."""
     computes = node.op in ELEMENTWISE or node.op in ("sum", "max", "min", "contract", "scatter")
     if not computes or node.op in ("and", "or", "not"):
         return None

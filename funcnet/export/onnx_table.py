@@ -13,6 +13,10 @@ from funcnet.symbolic.expression.nodes import INT, DType, Node, Shape
 
 onnx = import_extra("onnx", "An .onnx file")
 
+_SAME_NAME = "relu sqrt exp log sin cos tan sinh cosh tanh where sign floor add less equal"
+
+_BEFORE_ALL = -(2**63)  # as the end of a slice that goes backwards
+
 
 def type_of(dtype: DType) -> int:
     return int(onnx.helper.np_dtype_to_tensor_dtype(dtype))
@@ -25,7 +29,10 @@ def declared(name: str, shape: Shape, dtype: DType) -> Any:
 
 @dataclass(frozen=True)
 class Graph:
-    """`rows` names an input whose first axis counts the rows, if the model takes rows."""
+    """An ONNX graph under construction.
+
+    `rows` names an input whose first axis counts the rows, if the model takes rows.
+    """
 
     fresh: Callable[[str], str]
     rows: str | None
@@ -78,7 +85,6 @@ class Graph:
 
 Entry = Callable[..., str]
 
-_SAME_NAME = "relu sqrt exp log sin cos tan sinh cosh tanh where sign floor add less equal"
 _OPERATORS = {
     **{op: op.capitalize() for op in [*_SAME_NAME.split(), "and", "or", "not"]},
     **{f"arc{f}": f"A{f}" for f in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
@@ -97,7 +103,6 @@ _OPERATORS = {
     "bitwise_and": "BitwiseAnd",
     "bitwise_xor": "BitwiseXor",
 }
-_BEFORE_ALL = -(2**63)  # as the end of a slice that goes backwards
 
 
 def _operator(kind: str, **attributes: int) -> Entry:
@@ -129,7 +134,7 @@ def _pad(g: Graph, node: Node, x: str) -> str:
 
 
 def _scatter(g: Graph, node: Node, values: str, positions: str) -> str:
-    """Not by ScatterND, whose threads in ONNX Runtime can add to one place at once."""
+    """Add a ScatterElements. ScatterND's threads in ONNX Runtime can add to one place at once."""
     count, row = node.args[1].size, node.shape[1:]
     positions = g.expand(g.reshape(positions, (count, *(1 for _ in row))), (count, *row))
     table, values = g.zeros(node.shape, node.dtype), g.reshape(values, (count, *row))
@@ -137,7 +142,10 @@ def _scatter(g: Graph, node: Node, values: str, positions: str) -> str:
 
 
 def _check(g: Graph, node: Node, faults: str) -> str:
-    """Zeros. ONNX can't raise an error, but a lookup out of range does, with its node's name."""
+    """Add a lookup that gives zeros, or fails if there are `faults`.
+
+    Zeros. ONNX can't raise an error, but a lookup out of range does, with its node's name.
+    """
     return g.op("Gather", g.constant([0]), faults, name=g.fresh(f"{node.params[0]}: check"))
 
 
@@ -166,7 +174,7 @@ TABLE: dict[str, Entry] = {
     "cumsum": lambda g, node, x: g.op("CumSum", x, g.constant(node.params[0])),
     "softmax": lambda g, node, x: g.op("Softmax", x, axis=node.params[0]),
     "scatter": _scatter,
-    # These are not primitives: the rules that come before this table spell others out in them.
+    # These are not primitives: the rules that come before this table lower others to them.
     "concatenate": lambda g, node, *pieces: g.op("Concat", *pieces, axis=node.params[0]),
     "pad": _pad,
     "plain_max": _reduction("ReduceMax"),

@@ -1,4 +1,4 @@
-"""A program as Python source that imports only NumPy."""
+"""This writes an expression as Python source that imports only NumPy."""
 
 import ast
 import keyword
@@ -83,7 +83,7 @@ def _special(node: Node) -> str:
 
 
 def _identifier(name: str) -> str:
-    """Python reads a name in its normal form, so two that only look different would collide."""
+    """Return a valid name in normal form, since Python takes names that normalise alike as one."""
     name = re.sub(r"\W", "_", unicodedata.normalize("NFKC", name))
     return name if name.isidentifier() else "x"
 
@@ -121,12 +121,12 @@ def _arguments(
 
 
 def _tidy(line: str) -> str:
-    """Without the brackets that it doesn't need."""
+    """Remove the brackets that a line doesn't need."""
     return ast.unparse(ast.parse(line))
 
 
 def _entry(node: Node) -> Node | None:
-    """One row of a table, such as a layer's biases, reads best as `w[-1]`."""
+    """Recognise one row of a table, such as a layer's biases, which reads best as `w[-1]`."""
     if node.op == "reshape" and (part := node.args[0]).op == "slice":
         table, (chosen, *_) = part.args[0], part.params
         others = tuple(map(range, table.shape[1:]))
@@ -218,7 +218,7 @@ def _nest(structure: Structure, leaves: Iterator[str]) -> str:
 
 
 def _decimals(values: Array) -> list[str]:
-    """The shortest that read back exactly. Python reads a float32 by way of a float64."""
+    """Return the shortest decimals that read back exactly, as a float32 does through float64."""
     if values.dtype == SINGLE:
         short = values.astype(str).astype(float)
         values = np.where(short.astype(SINGLE) == values, short, values)

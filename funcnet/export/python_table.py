@@ -1,4 +1,4 @@
-"""Each primitive as NumPy source. An entry takes the node, and the source of its arguments."""
+"""This table gives each primitive as NumPy source, from its node and its arguments' source."""
 
 import math
 import re
@@ -209,7 +209,7 @@ def _position(node: Node, x: str) -> str:
 
 
 def special_name(node: Node) -> str:
-    """NumPy lacks the special functions, so a file defines one for each derivative and type."""
+    """Return the name under which a file defines a special function, which NumPy lacks."""
     order = "".join(f"_derivative{n}" for n in node.params if n)
     return f"{node.op}{order}_{node.dtype.name}"
 

@@ -1,4 +1,4 @@
-"""`export`. It is imported with funcnet, so what it needs is imported when it is called."""
+"""This defines `export`, which imports what it needs only when it is called."""
 
 import os
 from importlib import import_module

@@ -1,1 +1,1 @@
-"""`fit` and `training`: batches, epochs, early stopping and progress."""
+"""This package runs `fit` and `training`: batches, epochs, early stopping and progress."""

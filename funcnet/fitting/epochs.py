@@ -22,6 +22,11 @@ from funcnet.symbolic.trees import leaves
 
 _SHUFFLED_TOGETHER = 1 << 15  # rows: short epochs are shuffled many at a time
 
+_LONGEST_CALL = 0.05  # seconds, so that Ctrl-C and the progress bar get their turn
+_MOST_BYTES = 1 << 21  # of row numbers, or of snapshots, in one call
+_FIRST_STEPS, _FIRST_WORK = 256, 1 << 25  # at most, in the first call; work is in multiply-adds
+_USUAL_RUN = 1_000_000  # operations: people give a small step many turns, and a large one few
+
 
 def steps_per_epoch(rows: int, size: int) -> int:
     return -(-rows // size)
@@ -62,12 +67,6 @@ def _shuffled(rows: int, size: int, seed: int | None, epoch: int) -> Iterator[Ar
         yield orders[max(0, epoch - block * together) :].reshape(-1, size)
 
 
-_LONGEST_CALL = 0.05  # seconds, so that Ctrl-C and the progress bar get their turn
-_MOST_BYTES = 1 << 21  # of row numbers, or of snapshots, in one call
-_FIRST_STEPS, _FIRST_WORK = 256, 1 << 25  # at most, in the first call; work is in multiply-adds
-_USUAL_RUN = 1_000_000  # operations: people give a small step many turns, and a large one few
-
-
 class TrainingLoop(NamedTuple):
     step: QuotedStep
     start: State
@@ -80,7 +79,10 @@ class TrainingLoop(NamedTuple):
 
 
 def epochs_of(loop: TrainingLoop, epochs: int | None, *, every_state: bool) -> Iterator[Epochs]:
-    """A step's number alone says whether the evaluator takes it, so resuming changes no bit."""
+    """Train, and yield blocks of epochs: first by the evaluator, and then natively.
+
+    A step's number alone says whether the evaluator takes it, so resuming changes no bit.
+    """
     remaining = epochs or math.inf
     due = evaluated_steps(loop.step.outputs()) - loop.start.step
     if (early := min(remaining, due // loop.steps_per_epoch())) > 0:
@@ -96,7 +98,10 @@ def epochs_of(loop: TrainingLoop, epochs: int | None, *, every_state: bool) -> I
 
 
 def evaluated_steps(step: Nodes) -> int:
-    """0 if compiling pays in a usual run. Otherwise, about as many as cost what compiling does."""
+    """Return how many steps the evaluator takes before the step is compiled.
+
+    0 if compiling pays in a usual run. Otherwise, about as many as cost what compiling does.
+    """
     evaluated, steps = 0, 1 + _USUAL_RUN // _operations(step)
     while not is_worth_compiling(step, steps):
         if not is_worth_compiling(step, math.inf):
@@ -149,12 +154,12 @@ def _calls(
 
 
 def _first_steps(step: Nodes) -> int:
-    """As many as are surely brief, before any has been timed."""
+    """Return how many steps are surely brief, before any has been timed."""
     return min(_FIRST_STEPS, 1 + _FIRST_WORK // (work_of(step) + 1000 * _operations(step)))
 
 
 def _most_steps(loop: TrainingLoop, period: int) -> int:
-    """As many as keep one call's row numbers, and its snapshots, within `_MOST_BYTES`."""
+    """Return how many steps keep one call's row numbers and snapshots within `_MOST_BYTES`."""
     gathered = loop.batch_size if loop.batch_size < len(loop.tables[0]) else 0
     snapshot = sum(np.asarray(leaf).nbytes + 64 for leaf in leaves(carried_by(loop.start)))
     periods = power_of_two(_MOST_BYTES // snapshot)  # as are the groups in which they are validated
@@ -166,8 +171,11 @@ def power_of_two(most: int) -> int:
 
 
 def _pacer(*, speculative: bool) -> Callable[[int], int]:
-    """How many steps to take next, given the last number. A stream may be dropped at any epoch,
-    so its calls grow only with the time spent on it so far."""
+    """Return a closure from the last call's number of steps to the next call's.
+
+    A `speculative` stream may be dropped at any epoch, so its calls grow only with the time spent
+    on it so far.
+    """
     began, calls = time.perf_counter(), count()
     last = began
 

@@ -25,6 +25,8 @@ from funcnet.symbolic.trees import Tree
 
 _ADAM = adam()
 
+_LONG = 1.0  # seconds before a bar that nobody asked for appears
+
 
 @with_short_traceback
 @guard_keywords(SLIPS)
@@ -147,12 +149,9 @@ def training(
     return chain.from_iterable(map(Epochs.states, run.blocks(None, every_state=True)))
 
 
-_LONG = 1.0  # seconds before a bar that nobody asked for appears
-
-
 @scoped
 def progress_bar(epochs: int, wanted: bool | None) -> Iterator[Callable[[int, float], None]]:
-    """Gives `advance(epochs, loss)`. The bar is drawn, and tqdm imported, only when it is due."""
+    """Yield `advance(epochs, loss)`. The bar is drawn, and tqdm imported, only when it is due."""
     if wanted not in (None, True, False):
         raise ValueError(f"Expected progress to be True, False or None, not {wanted!r}.")
     watched = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())

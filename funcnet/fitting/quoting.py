@@ -47,7 +47,7 @@ class Recipe:
 
 
 def function_key(f: Callable[..., Any], examples: tuple[Any, ...], dtype: DType) -> Hashable:
-    """What `f` computes from such arguments. TableField a step, its random numbers don't show."""
+    """Return a cache key for what `f` computes from such arguments, or `UNKNOWN` if it draws."""
     try:
         quoted = record(f, examples, dtype, abstract=True)
     except Exception:  # it will fail where it is used too, and be explained there
@@ -78,7 +78,7 @@ class QuotedStep(NamedTuple):
         return self.loss, *(new for _, new in self.updates)
 
     def values(self, state: State) -> dict[Node, Array]:
-        """Of all the leaves but the batch."""
+        """Return the values of all the leaves but the batch."""
         carried = zip((old for old, _ in self.updates), leaves(carried_by(state)), strict=True)
         return self.captured | dict(carried) | {self.seed: np.array(state.seed % 2**53, INT)}
 
@@ -110,7 +110,7 @@ def blank_batch(prediction: Expression, tables: Tables, size: int) -> Any:
 
 
 def key_of_loss(loss: Loss, prediction: Expression, batch: Tables) -> Hashable:
-    """The loss is traced on what it will get: the batch, or one row if rows are weighed."""
+    """Return the loss's cache key, traced on the batch, or on one row if rows have weights."""
 
     def examples() -> tuple[Any, Any]:
         rows = 1 if batch.sample_weight is not None else count_of(batch.inputs)

@@ -1,4 +1,4 @@
-"""A run is what `fit`, `training` and the estimators share: checked arguments and a quoted step."""
+"""This prepares what `fit`, `training` and the estimators share: checked data and a quoted step."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -51,6 +51,8 @@ SLIPS = {
     **dict.fromkeys(("verbose", "progress"), "fit(..., progress=True)"),
 }
 
+_NEVER = Stopping()
+
 
 def check_options(recipe: Recipe, stopping: Stopping, validation: Any) -> None:
     function("model", recipe.model, "make_neuron")
@@ -102,9 +104,6 @@ def held_out_rows(validation: Any, data: Dataset, dtype: DType) -> Dataset:
     return held_out
 
 
-_NEVER = Stopping()
-
-
 class Run(NamedTuple):
     recipe: Recipe
     loop: TrainingLoop
@@ -130,7 +129,7 @@ class Run(NamedTuple):
                 check_values(self.recipe.loss, predict, rows.inputs, rows.targets)
 
     def check_ending(self, state: State) -> None:
-        """No loss has yet seen the last step. If the weights have grown much, one does now."""
+        """Refuse a run that diverged. If the weights have grown much, take their loss afresh."""
         loss, size = state.loss, _largest(state.weights)
         if size > 100 and size > 100 * _largest(self.loop.start.weights):
             loss = self.loop.step.loss_at(state, self.loop.tables)

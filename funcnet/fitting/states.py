@@ -1,4 +1,4 @@
-"""From snapshots of what a step carries, to the states that users see."""
+"""This turns snapshots of what a step carries into the states that users see."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ from funcnet.symbolic.expression.evaluate import as_result
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.trees import Structure, Tree, assemble_tree, leaves, structure_of
 
-_NUMBERS = {"epoch", "step", "loss", "validation_loss", "best_loss", "best_epoch"}
+_ARRAYS = ("weights", "memory")
 
 
 class Verdict(NamedTuple):
@@ -27,7 +27,7 @@ class Verdict(NamedTuple):
     out_of_patience: bool = False
 
     def shown(self) -> dict[str, Any]:
-        """What a state says of it."""
+        """Return the fields that a `State` shows."""
         return {
             "validation_loss": self.validation_loss,
             "best_weights": self.best_weights,
@@ -54,19 +54,25 @@ def _frozen(array: Array) -> Any:
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class _Packed(State):
-    """A state whose `memory` is a closure to make its arrays. That takes as long as a small epoch.
+class _LazyState(State):
+    """A state that unpacks its arrays when they are first read, which costs a small epoch.
 
-    It becomes a plain `State` as soon as more than its numbers is read.
+    Until then it has no `weights` or `memory`, but a closure for both, under `_unpack`.
     """
 
-    def __getattribute__(self, name: str) -> Any:
-        if name not in _NUMBERS:
-            own = object.__getattribute__(self, "__dict__")
-            if callable(unpack := own["memory"]):
-                own.update(unpack())
-            object.__setattr__(self, "__class__", State)
-        return object.__getattribute__(self, name)
+    def _as_stored(self) -> dict[str, Any]:
+        return super().__dict__
+
+    @property
+    def __dict__(self) -> dict[str, Any]:  # type: ignore[override]
+        own = self._as_stored()
+        if unpack := own.get("_unpack"):
+            own.update(unpack())
+            own.pop("_unpack", None)
+        return own
+
+    def __getattr__(self, name: str) -> Any:
+        return vars(self)[name] if name in _ARRAYS else object.__getattribute__(self, name)
 
 
 def _arrays(layouts: dict[str, _Layout], snapshot: Array | bytes) -> dict[str, Any]:
@@ -98,7 +104,7 @@ class Epochs(NamedTuple):
         return list(map(self.carried.stack, range(len(leaves(self.start.weights)))))
 
     def weights_after(self) -> Callable[[int], Tree]:
-        """From an epoch's number to its weights."""
+        """Return a closure from an epoch's number to its weights."""
         layout, rows, end = self._layouts()["weights"], self.carried.rows, self.last + 1
         return lambda epoch: layout.unpacked(rows[epoch - end])
 
@@ -107,16 +113,17 @@ class Epochs(NamedTuple):
         return Epochs(self.start, epoch, self.losses[kept], self.carried.part(kept))
 
     def states(self) -> Iterator[State]:
-        """One for each epoch, each of which must have its snapshot."""
-        common, layouts = vars(self.start) | Verdict().shown(), self._layouts()
+        """Yield a state for each epoch. Each must have its snapshot."""
+        layouts = self._layouts()
+        common = {k: x for k, x in vars(self.start).items() if k not in _ARRAYS} | Verdict().shown()
         epochs = range(self.last + 1 - len(self.losses), self.last + 1)
         steps, verdicts = self.carried.stack(-1).tolist(), self.verdicts or repeat(None)
         for epoch, step, loss, verdict, row in zip(
             epochs, steps, self.losses.tolist(), verdicts, self.carried.rows, strict=False
         ):
-            state, unpack = object.__new__(_Packed), partial(_arrays, layouts, row.tobytes())
-            own = object.__getattribute__(state, "__dict__")
-            own.update(common, memory=unpack, epoch=epoch, step=step, loss=loss)
+            state, unpack = object.__new__(_LazyState), partial(_arrays, layouts, row.tobytes())
+            own = state._as_stored()
+            own.update(common, _unpack=unpack, epoch=epoch, step=step, loss=loss)
             if verdict:
                 own.update(verdict.shown())
             yield state

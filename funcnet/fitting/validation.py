@@ -32,6 +32,11 @@ from funcnet.symbolic.trees import Tree, assemble_tree, leaves
 
 _LARGE = 1 << 18  # multiply-adds, above which BLAS may use threads
 
+_PART = 1 << 20  # numbers in the model's widest array, over the rows of one part
+_NEVER_HEADS = ("contract", "variable", "last", "tape")
+_BRIEF = 1 << 19  # multiply-adds, below which several epochs share a call
+_CALL, _TOGETHER = 1 << 24, 128  # the most multiply-adds, and the most epochs, in such a call
+
 
 def predicted(f: Expression, weights: Tree, rows: Rows) -> Tree:
     outputs, stacks = batched(f.outputs, example_in(f), count_of(rows))
@@ -54,11 +59,6 @@ def _by_einsum(contraction: Node, a: Array, b: Array) -> Array:
     return contractor(contraction, partial(np.einsum, "sij,sjk->sik"))(a, b)
 
 
-_PART = 1 << 20  # numbers in the model's widest array, over the rows of one part
-_NEVER_HEADS = ("contract", "variable", "last", "tape")
-_BRIEF = 1 << 19  # multiply-adds, below which several epochs share a call
-_CALL, _TOGETHER = 1 << 24, 128  # the most multiply-adds, and the most epochs, in such a call
-
 # From a stack for each array of weights: each epoch's loss, and its predictions if they are wanted.
 Validator: TypeAlias = Callable[[list[Array]], Iterator[tuple[float, Array | None]]]
 
@@ -66,7 +66,7 @@ Validator: TypeAlias = Callable[[list[Array]], Iterator[tuple[float, Array | Non
 def validator(
     prediction: Expression, loss: Loss, tables: Tables, *, predictions: bool = False
 ) -> Validator:
-    """`prediction` is the quoted `(weights, example)`."""
+    """Return the validator for these rows. `prediction` is the quoted `(weights, example)`."""
     weights, example = weights_in(prediction), example_in(prediction)
     count = count_of(tables.inputs)
     dtype, batch = weights[0].dtype, blank_batch(prediction, tables, count)
@@ -173,7 +173,7 @@ def _replayed(f: Expression, outputs: Nodes, known: Mapping[Node, Array]) -> lis
 def _closure(
     f: Callable[..., Any], examples: tuple[Any, ...], dtype: DType, *keys: Hashable
 ) -> Callable[..., Any]:
-    """A run may go on for any number of epochs, and must give the same bits however it is cut."""
+    """Trace `f` and compile it at once, so that a run gives the same bits however it is cut."""
     quoted = reused(
         lambda: simplified(record(f, examples, dtype, abstract=True)), *keys, kinds_of(examples)
     )
@@ -245,7 +245,7 @@ def judged(
 
 
 def _least_loss(start: State, validate: Validator | None, stopping: Stopping) -> float:
-    """A validation loss is taken afresh, in case these are other rows than the best won on."""
+    """Return the best loss so far. A validation loss is taken afresh, as the rows may be new."""
     if start.best_weights is None or start.best_loss is None:
         return math.nan  # which any loss replaces
     if stopping.score or not validate:

@@ -65,7 +65,7 @@ def error_of(
 def loss_of(
     loss: Loss, predicted: Any, y: "Rows | None", sample_weight: Array | None = None
 ) -> Any:
-    """The loss of all the rows; or the mean of each row's loss, times its importance."""
+    """The loss of all the rows; or the mean of each row's loss, times its sample weight."""
     if sample_weight is not None:
         return np.mean(times(sample_weight, row_losses(loss, predicted, y)))
     if y is None:

@@ -1,10 +1,9 @@
-"""The errors that tracing raises, and the tracebacks that users see.
+"""This defines the errors that tracing raises, and shortens the tracebacks that users see.
 
 A mistake shows the user's lines and the message, without funcnet's frames between them. A fault of
 funcnet's own keeps every frame, and so does any error under `python -X dev`.
 """
 
-import dis
 import linecache
 import re
 import sys
@@ -44,6 +43,10 @@ _INSTEAD = {
 # The refusals in the call that is being traced. One that the function catches must still count.
 refusals: ContextVar[list[Exception] | None] = ContextVar("refusals", default=None)
 
+_PASSED_THROUGH = ("numpy", "toolz", "contextlib", *UNTRACEABLE)
+
+P = ParamSpec("P")
+
 
 class TraceError(TypeError):
     """A function does something that funcnet can't turn into an expression.
@@ -80,20 +83,17 @@ def _is_untraceable(frame: FrameType) -> bool:
 
 
 def _public_name(frame: FrameType) -> str | None:
-    """Such as `scipy.stats.norm.logpdf`. A decorator's frame has none."""
+    """Return a frame's name, such as `scipy.stats.norm.logpdf`, or None for a decorator's."""
     name, module = frame.f_code.co_name, frame.f_globals["__name__"].partition("._")[0]
     if "<locals>" in frame.f_code.co_qualname or (name[0] in "_<" and not name.endswith("__")):
         return None
     owner = getattr(frame.f_locals.get("self"), "__dict__", {}).get("name")
-    return (
-        f"{module}.{owner}.{name}"
-        if isinstance(owner, str)
-        else f"{module}.{frame.f_code.co_qualname}"
-    )
+    qualified = f"{owner}.{name}" if isinstance(owner, str) else frame.f_code.co_qualname
+    return f"{module}.{qualified}"
 
 
 def refusal(message: str, frames: Iterable[tuple[FrameType, int]] | None = None) -> TraceError:
-    """The error for `message`, naming the innermost line that the user wrote."""
+    """Return a `TraceError` for `message` that names the innermost line that the user wrote."""
     entered = None
     for frame, number in frames or traceback.walk_stack(sys._getframe()):
         if _is_untraceable(frame):
@@ -102,8 +102,7 @@ def refusal(message: str, frames: Iterable[tuple[FrameType, int]] | None = None)
             if entered:
                 advice = f"Write {_INSTEAD[entered]}." if entered in _INSTEAD else RULE_ADVICE
                 message = f"funcnet has no rule for {entered}. {advice}"
-            name = frame.f_code.co_filename
-            source = linecache.getline(name, number, frame.f_globals).strip()
+            name, source = frame.f_code.co_filename, _source(frame, number)
             message = f'{message}\n  File "{name}", line {number}\n    {source}'.rstrip()
             break
     error = TraceError(message)
@@ -158,13 +157,14 @@ def explained(error: Exception, is_traced: Callable[[object], bool]) -> Exceptio
     return error
 
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-_PASSED_THROUGH = ("numpy", "toolz", "contextlib", *UNTRACEABLE)
+Wrapped = TypeVar("Wrapped", bound=Callable[..., Any])
 
 
-def with_short_traceback(f: Function) -> Function:
-    """`f`, for users to call. Where one more call would count, write this `try` in place."""
+def with_short_traceback(f: Wrapped) -> Wrapped:
+    """Wrap `f`, so that its errors show only the user's frames.
+
+    Where one more call would be too slow, write this `try` in place.
+    """
 
     @wraps(f)
     def entered(*args: Any, **options: Any) -> Any:
@@ -174,7 +174,7 @@ def with_short_traceback(f: Function) -> Function:
             shorten_traceback(error)
             raise  # which, being bare, doesn't put this frame back
 
-    return cast(Function, entered)
+    return cast(Wrapped, entered)
 
 
 def shorten_traceback(error: Exception) -> None:
@@ -191,17 +191,22 @@ def shorten_traceback(error: Exception) -> None:
 
 
 def is_fault(error: Exception) -> bool:
-    """Whether a line of funcnet failed, and did not mean to."""
+    """Return whether `error` is a bug of funcnet's: one of its lines failed, and is no `raise`."""
     if isinstance(error, TypeError) and re.search(r"\(\) (missing|takes|got) ", str(error)):
         return False  # wrong arguments, which Python reports in the frame that hands them on
     last = _entries(error)[-1]
-    operation = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
-    is_meant = operation == "RAISE_VARARGS" and not isinstance(error, AssertionError)
-    return _is_own(last.tb_frame) and not is_meant
+    if isinstance(error, (TraceError, CheckError)) or not _is_own(last.tb_frame):
+        return False
+    line = _source(last.tb_frame, last.tb_lineno)  # empty, if funcnet is installed without source
+    return isinstance(error, AssertionError) or (bool(line) and not line.startswith("raise "))
+
+
+def _source(frame: FrameType, number: int) -> str:
+    return linecache.getline(frame.f_code.co_filename, number, frame.f_globals).strip()
 
 
 def _users(entries: list[TracebackType]) -> list[TracebackType]:
-    """Without funcnet's frames, and those of the libraries that lead into them or out of them."""
+    """Drop funcnet's frames, and those of the libraries that lead into them or out of them."""
     runs = [list(run) for _, run in groupby(entries, lambda x: _is_library(x.tb_frame))]
     return [x for run in runs if not any(_is_own(x.tb_frame) for x in run) for x in run]
 
@@ -233,7 +238,6 @@ def _linked(entries: list[TracebackType]) -> TracebackType | None:
     return first
 
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 

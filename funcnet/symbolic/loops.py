@@ -1,4 +1,4 @@
-"""Loops whose body is traced once: `fold`, `scan` and `until`."""
+"""`fold`, `scan` and `until` are loops whose body is traced once."""
 
 from collections.abc import Callable, Iterator
 from copy import copy
@@ -113,7 +113,7 @@ def _traced_tables(rows: tuple[Any, ...]) -> list[Any] | None:
 
 
 def _states(f: Callable[..., Any], start: Any, rows: tuple[Any, ...]) -> Iterator[Any]:
-    """Each turn gets its own copy of the state, as it does when it is traced.
+    """Yield each state of a plain loop. Each turn gets its own copy, as it does when traced.
 
     A state that changes its structure can't be traced, and so is handed on as it is.
     """
@@ -125,7 +125,7 @@ def _states(f: Callable[..., Any], start: Any, rows: tuple[Any, ...]) -> Iterato
 
 
 def _own(state: Any) -> Any:
-    """A copy, since `f` may update its state in place, and two parts may be one array."""
+    """Copy a state, since `f` may update it in place, and two parts may be one array."""
     if isinstance(state, dict):
         own = copy(state)
         for key, part in state.items():

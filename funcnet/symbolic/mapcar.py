@@ -1,4 +1,4 @@
-"""Lisp's `mapcar`, as one array computation."""
+"""`mapcar` applies a function to every row as one array computation, as JAX's `vmap` does."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
@@ -74,7 +74,7 @@ def _mapped(f: Callable[..., Any], rows: tuple[Any, ...]) -> Any:
 
 
 def _if_pure(f: Callable[..., Any], rows: Iterator[Any], results: list[Any]) -> Fingerprint | None:
-    """The fingerprint of `f`, if it is worth tracing. A trace would repeat its effects.
+    """Return the fingerprint of `f` if it seems pure, or None. A trace would repeat its effects.
 
     On plain values, the first row is run to see whether it has any. That may only have filled a
     cache, so the second row is given a chance too. Their results are added to `results`.
@@ -103,7 +103,7 @@ def _stacked(results: list[Any]) -> Any:
 
 
 def all_rows(f: Callable[..., Any], *tables: Any, kinds: Sequence[Any] = ()) -> Tree:
-    """`mapcar` without the loop: a `TraceError` says why `f` can't be quoted.
+    """Run `mapcar` with no fallback to Python's loop, so a `TraceError` says why `f` fails.
 
     `kinds` are those of the tracers for the rows.
     """
@@ -149,7 +149,7 @@ def _first_row(stack: Node, trace: Trace) -> Node:
 
 
 def _as_one(result: Tree) -> Tree:
-    """A list or tuple of like things is an array, as in NumPy. Other trees stay trees."""
+    """Turn a list or tuple of like things into an array, as NumPy does. Other trees stay trees."""
     if not isinstance(result, (list, tuple)) or len(set(map(structure_of, result))) != 1:
         return result
     alike = len({np.shape(leaf) for leaf in leaves(result)}) == 1

@@ -1,4 +1,4 @@
-"""Users' numbers as arrays of floats, and a tree of them as one vector."""
+"""This converts users' numbers to arrays of floats, and a tree of them to one vector."""
 
 import inspect
 import math
@@ -28,7 +28,7 @@ from funcnet.symbolic.trees import (
 
 
 def precision_of(weights: Tree) -> DType:
-    """float32 where all the weights are float32, else float64."""
+    """Return float32 if all the weights are float32, and otherwise float64."""
     kinds = {getattr(leaf, "dtype", None) for leaf in leaves(weights)}
     return SINGLE if kinds == {SINGLE} else DOUBLE
 
@@ -51,7 +51,7 @@ def as_floats(value: Any, dtype: DType | None = None) -> Array:
 
 
 def check_arguments(arguments: Tree) -> None:
-    """A traced function is handed plain arrays, so it must not be expecting any other kind."""
+    """Refuse arguments with arithmetic of their own, since a traced function gets plain arrays."""
     for leaf in leaves(arguments):
         if not is_traced(leaf) and has_own_arithmetic(leaf):
             raise TypeError(own_arithmetic_message(leaf))

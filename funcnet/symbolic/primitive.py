@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field, replace
@@ -47,6 +47,8 @@ Function = Callable[..., Any]
 # A pullback may use its own primitive, whose pullback is then traced only when it is needed.
 _in_pullback: ContextVar[bool] = ContextVar("in_pullback", default=False)
 
+_VALUES = (bool, int, float, str, bytes)
+
 
 @closure_maker()
 def primitive(f: Function, pullback: Function, *, shape: Shape | None = None) -> Function:
@@ -90,7 +92,7 @@ def _applied(f: Function, pullback: Function, shape: Shape | None, *args: Any) -
 
 
 def _untraced(f: Function, *args: Array) -> Any:
-    """`f` of its own copies of `args`, outside whatever trace is running."""
+    """Call `f` on copies of `args`, outside whatever trace is running."""
     context = copy_context()
     context.run(active.set, None)
     context.run(refusals.set, None)
@@ -123,7 +125,7 @@ def _gradients(pullback: Function, g: Array, result: Array, *args: Array) -> lis
 
 
 def _shaped(given: Any, shape: Shape) -> Array:
-    """The gradient of an argument that was broadcast is added up."""
+    """Return a gradient in its argument's shape, summed over any axes that were broadcast."""
     if given is None or (type(given) in (int, float) and given == 0):
         return np.zeros(shape)
     gradient = as_floats(given)
@@ -180,7 +182,7 @@ class _Held:
 
 @dataclass(frozen=True, eq=False)
 class _Own:
-    """A user's function. Its `slopes` tell it apart too, so no cache outlives what they read."""
+    """A user's function as a routine. Its `slopes` count in equality, so no cache goes stale."""
 
     f: Function
     pullback: Function
@@ -247,7 +249,7 @@ def restored_routine(f: Function, pullback: Function, is_pullback: bool) -> _Own
 
 
 def _inlined(slopes: _Slopes, i: int, wanted: Node, given: Nodes) -> Node:
-    """One of the `slopes` at `given`, for each row of `wanted`, and 0 where that is false."""
+    """Return slope `i` at `given`, for each row of `wanted`, and 0 where that is false."""
     output, actual = slopes.outputs[i], dict(zip(slopes.variables, given, strict=True))
     if wanted.op != "literal" or not wanted.params[0]:
         taken = variable(1 + max(x.newest for x in actual), (), wanted.dtype)
@@ -269,10 +271,10 @@ def probe(f: Callable[..., Array], args: Nodes, trace: Trace) -> tuple[list[Arra
         values = list(map(trace.peek, args))
         return values, f(*values)
     errors: list[Exception] = []
-    for attempt in _attempts(args, trace):
+    for attempt in (_likely, _all_made_up):
         try:
             with np.errstate(all="ignore"):
-                values = attempt()
+                values = attempt(args, trace)
                 return values, f(*values)
         except Exception as error:
             errors.append(error)
@@ -284,13 +286,12 @@ def probe(f: Callable[..., Array], args: Nodes, trace: Trace) -> tuple[list[Arra
     raise errors[0]
 
 
-def _attempts(args: Nodes, trace: Trace) -> Iterator[Callable[[], list[Array]]]:
-    yield lambda: _likely(args, trace)
-    yield lambda: list(map(made_up, args))
+def _all_made_up(args: Nodes, trace: Trace) -> list[Array]:
+    return list(map(made_up, args))
 
 
 def made_up(like: Node) -> Array:
-    """Rising numbers between 0 and 1; for square matrices, ones that are positive definite."""
+    """Return an example: rising numbers between 0 and 1, or positive definite matrices."""
     if like.dtype.kind != "f":
         return np.zeros(like.shape, like.dtype)
     if like.size and like.ndim > 1 and (n := like.shape[-1]) == like.shape[-2]:
@@ -299,7 +300,7 @@ def made_up(like: Node) -> Array:
 
 
 def _likely(args: Nodes, trace: Trace) -> list[Array]:
-    """What `args` are, with made-up numbers for what the trace doesn't know, or finds dear."""
+    """Return values for `args`, made up where the trace doesn't know them or they are expensive."""
     values: dict[Node, Array] = {}
 
     def is_known(node: Node) -> bool:
@@ -318,11 +319,8 @@ def _likely(args: Nodes, trace: Trace) -> list[Array]:
     return list(map(value_of, args))
 
 
-_VALUES = (bool, int, float, str, bytes)
-
-
 def same_function(a: Any, b: Any, depth: int = 8) -> bool:
-    """The same code, closed over the same objects or over equal plain numbers and text."""
+    """Return whether both have the same code, closed over the same objects or equal constants."""
     if a is b or type(a) is not type(b) or not depth:
         return a is b
     if type(a) in _VALUES:

@@ -1,4 +1,4 @@
-"""Weights are trees: tuples, lists and dicts, with numbers or arrays as leaves."""
+"""This takes apart and rebuilds trees: tuples, lists and dicts of numbers or arrays."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar

@@ -78,9 +78,9 @@ def kalman(lib, w, readings):
         mean, spread, total = state
         mean, spread = move @ mean, move @ spread @ move.T + drift
         gap, seen = reading - see @ mean, see @ spread
-        doubt = seen @ see.T + blur
-        gain = xp.linalg.solve(doubt, seen).T
-        surprise = xp.linalg.slogdet(doubt)[1] + gap @ xp.linalg.solve(doubt, gap)
+        variance = seen @ see.T + blur
+        gain = xp.linalg.solve(variance, seen).T
+        surprise = xp.linalg.slogdet(variance)[1] + gap @ xp.linalg.solve(variance, gap)
         return mean + gain @ gap, spread - gain @ seen, total + surprise / 2
 
     return lib.ops.fold(turn, (np.zeros(len(move)), np.eye(len(move)), 0.0), readings)[2]

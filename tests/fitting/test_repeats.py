@@ -101,9 +101,17 @@ def test_a_streamed_state_that_is_read_late_is_that_of_its_own_epoch(copied):
     states = list(take(2000, stream()))
     wanted = fn.fit(NET, START, X, Y, loss=fn.cross_entropy, epochs=40).state
     np.testing.assert_equal(dataclasses.asdict(copied(states[39])), dataclasses.asdict(wanted))
-    assert b"_Packed" not in pickle.dumps(states[0])
+    assert b"_LazyState" not in pickle.dumps(states[0])
     with pytest.raises(dataclasses.FrozenInstanceError):
         states[1].note = "mine"
+
+
+def test_a_streamed_state_unpacks_its_arrays_once_and_keeps_its_class():
+    kind = type(state := next(stream()))
+    assert state.weights is state.weights
+    assert type(state) is kind
+    assert vars(state).keys() == {field.name for field in dataclasses.fields(fn.State)}
+    assert not hasattr(state, "wieghts")
 
 
 @pytest.mark.parametrize("place", [0, 1])

@@ -106,14 +106,18 @@ def label_sizes(node: Node) -> dict[int, int]:
     return dict(zip(left + right, a.shape + b.shape, strict=True))
 
 
+def label_groups(node: Node) -> tuple[list[int], list[int], list[int], list[int]]:
+    """Return a contraction's labels as matrix products have them: stack, rows, columns, sum."""
+    left, right, out = node.params
+    stacked = [k for k in out if k in left and k in right]
+    rows, columns = [k for k in out if k not in right], [k for k in out if k not in left]
+    return stacked, rows, columns, [k for k in left if k not in out]
+
+
 def contractor(node: Node, matmul: Callable[..., Array] = np.matmul) -> Callable[..., Array]:
     """Return the NumPy function for a contraction: it groups the axes, and calls `matmul`."""
-    left, right, out = node.params
-    sizes = label_sizes(node)
-    stacked = [label for label in out if label in left and label in right]
-    rows = [label for label in out if label not in right]
-    columns = [label for label in out if label not in left]
-    summed = [label for label in left if label not in out]
+    (left, right, out), sizes = node.params, label_sizes(node)
+    stacked, rows, columns, summed = label_groups(node)
 
     def grouped(labels: Labels, *groups: list[int]) -> Callable[[Array], Array]:
         order = [labels.index(label) for group in groups for label in group]

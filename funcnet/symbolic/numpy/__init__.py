@@ -1,1 +1,1 @@
-"""NumPy's functions on traced values, as macros that build primitives."""
+"""This package gives NumPy's functions on traced values, as macros that build primitives."""

@@ -29,6 +29,8 @@ from funcnet.symbolic.numpy.ufuncs import UFUNCS
 from funcnet.symbolic.tracing.trace import floating, lift, promote
 from funcnet.symbolic.tracing.whole import exactly
 
+_SIDE = 64  # a long kernel is taken in squares of this many taps a side, which bounds the memory
+
 
 def _linspace(
     start: Any, stop: Any, num: int = 50, endpoint: bool = True, *, axis: int = 0
@@ -93,7 +95,7 @@ def _gradient(f: Any, *spacings: Any, axis: Any = None, edge_order: int = 1) -> 
 
 
 def _slopes(y: Node, spacing: Any, axis: int, edge_order: int) -> Node:
-    """Each is that of the parabola through three neighbours; at an edge of order 1, of a line."""
+    """Return the slope of the parabola through each three neighbours, or a line's at an edge."""
     y, spacing = promote(y, spacing)
     n = y.shape[axis]
     if spacing.shape not in ((), (n,)):
@@ -131,7 +133,10 @@ def _polyval(p: Any, x: Any) -> Node:
 
 
 def _sinc(x: Any) -> Node:
-    """Near 0 it is a series, since the quotient's derivatives lose all their digits there."""
+    """Return sin(pi x) / (pi x).
+
+    Near 0 it is a series, since the quotient's derivatives lose all their digits there.
+    """
     angle = floating(x) * np.pi
     series = full(1, (), angle.dtype)
     for k in range(14, 0, -2):
@@ -147,9 +152,6 @@ CALCULUS_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.polyval: _polyval,
     np.sinc: _sinc,
 }
-
-
-_SIDE = 64  # a long kernel is taken in squares of this many taps a side, which bounds the memory
 
 
 def convolve(a: Any, v: Any, mode: str = "full") -> Node:
@@ -171,7 +173,10 @@ def _signals(a: Any, v: Any) -> list[Node]:
 
 
 def _in_mode(a: Node, b: Node, mode: str, *, late: bool) -> Node:
-    """An even kernel has no middle. For "same", it takes the earlier tap unless it is `late`."""
+    """Return the part of a convolution that `mode` asks for.
+
+    An even kernel has no middle. For "same", it takes the earlier tap unless it is `late`.
+    """
     kernel, x = sorted(promote(a, b, least=INT), key=lambda each: each.size)
     n, m = x.size, kernel.size
     middle = (m - 1 + late) // 2

@@ -59,7 +59,7 @@ def _contract(left: list[int], right: list[int], out: list[int], a: Node, b: Nod
 def _whole_contract(
     a: Node, left: Sequence[int], b: Node, right: Sequence[int], out: Sequence[int]
 ) -> Node:
-    """Long multiplication, on digits so short that their products add up exactly in float64."""
+    """Contract whole numbers exactly, by long multiplication on digits that float64 can sum."""
     terms = math.prod(n for label, n in zip(left, a.shape, strict=True) if label not in out)
     bits = (53 - terms.bit_length()) // 2
     base, count = 1 << bits, -(-64 // bits)
@@ -100,7 +100,7 @@ def _only(term: Term, wanted: set[int]) -> Term:
 
 
 def _without_repeats(x: Node, labels: list[int]) -> Term:
-    """A label that occurs twice takes the diagonal: every n + 1st entry of the two axes."""
+    """Take the diagonal for each label that occurs twice: every n + 1st entry of its two axes."""
     for label in [label for label, count in Counter(labels).items() for _ in range(count - 1)]:
         pair = [axis for axis, own in enumerate(labels) if own == label][:2]
         rest = [axis for axis in range(x.ndim) if axis not in pair]

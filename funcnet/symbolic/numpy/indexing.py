@@ -77,7 +77,7 @@ def _is_plain_part(part: Any) -> bool:
 
 
 def decided(node: Node, use: str) -> Array:
-    """A value that Python must know now. `gradient` knows it; `quote` has only an example."""
+    """Return a value that Python must know now, or refuse if the trace has only an example."""
     trace = current()
     value = trace.peek(node)
     if node in trace.examples:
@@ -110,9 +110,7 @@ def select(x: Node, key: Any) -> Selection:
             region.append(positions)
             shape.append(len(positions))
         else:
-            at = (
-                entry if 0 <= entry < len(positions) else int(position_value(entry, len(positions)))
-            )
+            at = entry if entry in positions else int(position_value(entry, len(positions)))
             region.append(range(at, at + 1))
     adjacent = fancy and looked_up[-1] - looked_up[0] < len(looked_up)
     return Selection(tuple(region), tuple(shape), lookups, adjacent)
@@ -133,7 +131,7 @@ def _entry(part: Any) -> Any:
 
 
 def _one_for_each_axis(entries: list[Any], x: Node) -> list[Any]:
-    """Spell out `...`, and turn each mask into the positions where it is true."""
+    """Expand `...`, and turn each mask into the positions where it is true."""
     masks = [isinstance(entry, np.ndarray) and entry.dtype == BOOL for entry in entries]
     used = [
         entry.ndim if mask else int(entry is not None and entry is not Ellipsis)
@@ -142,13 +140,13 @@ def _one_for_each_axis(entries: list[Any], x: Node) -> list[Any]:
     dots = sum(entry is Ellipsis for entry in entries)
     if sum(used) > x.ndim or dots > 1:
         raise IndexError(f"Expected at most {x.ndim} indices and one `...` for shape {x.shape}.")
-    spare, spelt, axis = x.ndim - sum(used), list[Any](), 0
+    spare, expanded, axis = x.ndim - sum(used), list[Any](), 0
     for entry, mask, count in zip(entries, masks, used, strict=True):
         if mask and (not count or entry.shape != x.shape[axis : axis + count]):
             raise IndexError(f"A mask of shape {entry.shape} doesn't fit {x.shape} at axis {axis}.")
-        spelt += entry.nonzero() if mask else [slice(None)] * spare if entry is ... else [entry]
+        expanded += entry.nonzero() if mask else [slice(None)] * spare if entry is ... else [entry]
         axis += spare if entry is Ellipsis else count
-    return spelt + [slice(None)] * (0 if dots else spare)
+    return expanded + [slice(None)] * (0 if dots else spare)
 
 
 def _positions(entry: Any, count: int) -> Node:
@@ -204,7 +202,7 @@ def added_at(x: Node, key: Any, value: Node) -> Node:
 
 
 def _changed(x: Node, selection: Selection, value: Node, change: Any) -> Node:
-    """Undo the steps of indexing, one by one. `change` puts rows into a table."""
+    """Write `value` at a selection, by undoing the steps of indexing. `change` sets the rows."""
     old = cut(x, selection.region)
     if not selection.lookups:
         return overlaid(x, [selection.region], [reshape(fitted(value, selection.shape), old.shape)])
@@ -222,7 +220,7 @@ def _changed(x: Node, selection: Selection, value: Node, change: Any) -> Node:
 
 
 def _with_rows_set(table: Node, positions: Node, rows: Node) -> Node:
-    """Where a position is repeated, the last of its rows stays."""
+    """Return the table with these rows set. Where a position is repeated, its last row stays."""
     count, column = table.shape[0], (table.shape[0], *(1,) * (table.ndim - 1))
     if positions.size == 1:
         return where(apply("equal", arange(column), reshape(positions, ())), rows, table)
@@ -240,7 +238,10 @@ def _with_rows_set(table: Node, positions: Node, rows: Node) -> Node:
 
 
 def _by_traced_mask(x: Node, key: Any, value: Node) -> Node | None:
-    """One mask among slices, and a value that is the same however many entries it selects."""
+    """Assign through one traced mask among slices, or return None if the key isn't that.
+
+    The value must be the same however many entries the mask selects.
+    """
     parts = parts_of_key(key)
     others = [i for i, part in enumerate(parts) if not (isinstance(part, slice) or part is ...)]
     if len(others) != 1 or not holds_tracer(parts[at := others[0]]):
@@ -248,10 +249,10 @@ def _by_traced_mask(x: Node, key: Any, value: Node) -> Node | None:
     mask = lift(parts[at])
     if mask.dtype != BOOL:
         return None
-    spelt = (*parts[:at], *[slice(None)] * mask.ndim, *parts[at + 1 :])
-    region = select(x, spelt).region
+    expanded = (*parts[:at], *[slice(None)] * mask.ndim, *parts[at + 1 :])
+    region = select(x, expanded).region
     old = cut(x, region)
-    axis = at + (x.ndim - len(spelt)) * any(part is ... for part in parts[:at])
+    axis = at + (x.ndim - len(expanded)) * any(part is ... for part in parts[:at])
     before, after = old.shape[:axis], old.shape[axis + mask.ndim :]
     if old.shape != before + mask.shape + after:
         raise IndexError(f"A mask of shape {mask.shape} doesn't fit {x.shape} at axis {axis}.")

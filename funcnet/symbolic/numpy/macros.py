@@ -14,13 +14,44 @@ from funcnet.symbolic.numpy.calculus import CALCULUS_FUNCTIONS, convolve, correl
 from funcnet.symbolic.numpy.indexing import added_at, converted, fitted
 from funcnet.symbolic.numpy.reducing import REDUCING_FUNCTIONS
 from funcnet.symbolic.numpy.scientific import scientific
-from funcnet.symbolic.numpy.shaping import COPYING, REARRANGING, SHARING, picking, stand_in
+from funcnet.symbolic.numpy.shaping import COPYING, REARRANGING, SHARING, picking, shape_only
 from funcnet.symbolic.numpy.sorting import SORTING_FUNCTIONS
 from funcnet.symbolic.numpy.ufuncs import UFUNC_METHODS, UFUNCS, cumprod
-from funcnet.symbolic.tracing.memory import WRITE_ADVICE, remembered, write
+from funcnet.symbolic.tracing.memory import WRITE_ADVICE, memoized, write
 from funcnet.symbolic.tracing.trace import WEAK, Traced, current, floating, kind_of, lift, promote
 from funcnet.symbolic.tracing.whole import checked, converted_to, exactly
 from funcnet.symbolic.trees import leaves, map_leaves
+
+_TAKING_TYPES = (np.astype, np.full_like, np.zeros_like, np.ones_like, np.empty_like)
+
+
+def call_ufunc(x: Traced, ufunc: np.ufunc, method: str, inputs: Any, options: Any) -> Node:
+    if method == "__call__" and not options and (macro := UFUNCS.get(ufunc) or scientific(ufunc)):
+        node: Node = memoized(x.trace, macro, *operands(inputs))
+        return node
+    options = _given(options)
+    if method in UFUNC_METHODS and ufunc in UFUNCS and set(options) <= {"axis", "keepdims"}:
+        return UFUNC_METHODS[method](ufunc, *inputs, **options)
+    raise _no_ufunc(ufunc, method, options)
+
+
+def call_function(x: Traced, f: Callable[..., Any], args: Any, options: Any) -> Any:
+    """Run the macro for a NumPy function, and return nodes, or plain answers such as a shape."""
+    if not (macro := FUNCTIONS.get(f) or scientific(f)):
+        raise no_rule(_name_of(f))
+    if options.get("out") is not None:
+        raise no_out(_name_of(f))
+    if f in (np.where, np.clip):
+        args = operands(args)
+    given = _given(options)
+    try:
+        if options or args[0] is not x:
+            return macro(*args, **given)
+        return memoized(x.trace, macro, lift(x), *args[1:])
+    except TypeError as error:
+        if isinstance(error, TraceError) or "argument" not in str(error):
+            raise
+        raise no_rule(f"{_name_of(f)} with these arguments ({', '.join(given)})") from error
 
 
 def _clip(
@@ -151,7 +182,7 @@ FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.copy: lambda a, order="K", subok=False: lift(a),
     np.shape: lambda a: lift(a).shape,
     np.ndim: lambda a: lift(a).ndim,
-    np.size: lambda a, axis=None: np.size(stand_in(a), axis),
+    np.size: lambda a, axis=None: np.size(shape_only(a), axis),
 }
 
 
@@ -166,26 +197,13 @@ def may_share_memory(f: Callable[..., Any], args: Sequence[Any], options: dict[s
     return f in REARRANGING or f in SHARING
 
 
-_TAKING_TYPES = (np.astype, np.full_like, np.zeros_like, np.ones_like, np.empty_like)
-
-
 def operands(inputs: Sequence[Any]) -> list[Any]:
-    """Nodes in place of tracers. One for a Python number takes the type of a float32 array."""
+    """Replace tracers by nodes. One for a Python number takes the type of a float32 array."""
     nodes = [lift(x) if isinstance(x, Traced) else x for x in inputs]
     weak = [isinstance(x, Traced) and x.kind is WEAK and x.node.dtype != BOOL for x in inputs]
     if any(weak) and any(getattr(x, "dtype", DOUBLE) == SINGLE for x in inputs):
         return [cast(x, SINGLE) if adapts else x for x, adapts in zip(nodes, weak, strict=True)]
     return nodes
-
-
-def call_ufunc(x: Traced, ufunc: np.ufunc, method: str, inputs: Any, options: Any) -> Node:
-    if method == "__call__" and not options and (macro := UFUNCS.get(ufunc) or scientific(ufunc)):
-        node: Node = remembered(x.trace, macro, *operands(inputs))
-        return node
-    options = _given(options)
-    if method in UFUNC_METHODS and ufunc in UFUNCS and set(options) <= {"axis", "keepdims"}:
-        return UFUNC_METHODS[method](ufunc, *inputs, **options)
-    raise _no_ufunc(ufunc, method, options)
 
 
 def call_at(ufunc: np.ufunc, array: Any, key: Any, value: Any = None) -> None:
@@ -207,27 +225,8 @@ def _no_ufunc(ufunc: np.ufunc, method: str, options: Any) -> TraceError:
     return no_rule("np." * hasattr(np, ufunc.__name__) + ufunc.__name__ + how)
 
 
-def call_function(x: Traced, f: Callable[..., Any], args: Any, options: Any) -> Any:
-    """Nodes, or plain answers such as a shape."""
-    if not (macro := FUNCTIONS.get(f) or scientific(f)):
-        raise no_rule(_name_of(f))
-    if options.get("out") is not None:
-        raise no_out(_name_of(f))
-    if f in (np.where, np.clip):
-        args = operands(args)
-    given = _given(options)
-    try:
-        if options or args[0] is not x:
-            return macro(*args, **given)
-        return remembered(x.trace, macro, lift(x), *args[1:])
-    except TypeError as error:
-        if isinstance(error, TraceError) or "argument" not in str(error):
-            raise
-        raise no_rule(f"{_name_of(f)} with these arguments ({', '.join(given)})") from error
-
-
 def _given(options: dict[str, Any]) -> dict[str, Any]:
-    """The options, but for those that only spell out a default."""
+    """The options, but for those that only repeat a default."""
     return {
         name: value
         for name, value in options.items()
@@ -252,11 +251,8 @@ def narrow_types(f: Callable[..., Any], args: Any, options: Any) -> list[Any]:
         if not isinstance(x, Traced):
             return x
         zero = np.zeros((), x.kind if isinstance(x.kind, np.dtype) else x.node.dtype)
-        return (
-            zero.item()
-            if x.kind is WEAK and f is not np.astype
-            else np.broadcast_to(zero, x.node.shape)
-        )
+        is_number = x.kind is WEAK and f is not np.astype
+        return zero.item() if is_number else np.broadcast_to(zero, x.node.shape)
 
     plain: Any = map_leaves(zeros, (args, options))
     with np.errstate(all="ignore"):

@@ -21,7 +21,7 @@ from funcnet.symbolic.tracing.whole import exactly
 
 Axes = tuple[int, ...]
 
-FEW = 16  # numbers, up to which a macro is spelt out number by number or pair by pair
+FEW = 16  # numbers, up to which a macro is unrolled number by number or pair by pair
 
 
 def axes_of(x: Node, axis: Any) -> Axes:

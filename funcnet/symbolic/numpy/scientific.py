@@ -14,6 +14,7 @@ from funcnet.symbolic.expression.elementwise import is_nan, times, where
 from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Node, apply, cast
 from funcnet.symbolic.expression.special import gammaln, log_ndtr
 from funcnet.symbolic.expression.views import broadcast, full, reshape
+from funcnet.symbolic.numpy.ufuncs import on_floats
 from funcnet.symbolic.tracing.trace import current, floating, promote
 
 
@@ -50,18 +51,14 @@ def _det(a: Any) -> Node:
     return linalg.det(a) if a.size else full(1, a.shape[:-2], a.dtype)
 
 
-def _named(like: Any, *nodes: Node) -> Any:
-    """`nodes` in the kind of named tuple that NumPy gives."""
-    return type(like)(*nodes)
-
-
 def _eigh(a: Any, UPLO: str = "L") -> Any:
     if UPLO in ("U", "u"):
         raise refusal(
             'np.linalg.eigh is traced for the lower triangle only: with "U", NumPy gives the '
             "vectors other signs. Pass the transposed matrix in its place."
         )
-    return _named(np.linalg.eigh([[1]]), *_eigenpairs(a, UPLO))
+    result: Any = np.linalg.eigh([[1]])  # for NumPy's own kind of named tuple
+    return result._make(_eigenpairs(a, UPLO))
 
 
 def _slogdet(a: Any) -> Any:
@@ -72,7 +69,7 @@ def _slogdet(a: Any) -> Any:
         else full(1 - i, a.shape[:-2], a.dtype)
         for i in (0, 1)
     )
-    return _named(np.linalg.slogdet([[1]]), apply("rint", sign), size)  # `rint` has no slope
+    return type(np.linalg.slogdet([[1]]))(apply("rint", sign), size)  # `rint` has no slope
 
 
 def _cholesky(a: Any, /, *, upper: bool = False) -> Node:
@@ -112,7 +109,10 @@ def _times_log(x: Node, y: Node, logarithm: Node) -> Node:
 
 
 def _betaln(a: Node, b: Node) -> Node:
-    """For a large argument, the leading terms of two of the gammas are cancelled beforehand."""
+    """Return the logarithm of the beta function.
+
+    For a large argument, the leading terms of two of the gammas are cancelled beforehand.
+    """
     low, high = (cast(where(a < b, x, y), DOUBLE) for x, y in ((a, b), (b, a)))
     total = low + high
     rests = stirling_rest(high) - stirling_rest(total)
@@ -120,10 +120,6 @@ def _betaln(a: Node, b: Node) -> Node:
     far = where(apply("equal", high, math.inf), -low * high, far)
     is_far = (high >= LARGE) & (total >= LARGE)
     return cast(gammaln(low) + where(is_far, far, gammaln(high) - gammaln(total)), a.dtype)
-
-
-def _on_floats(f: Callable[..., Node]) -> Callable[..., Node]:
-    return lambda *args: f(*promote(*args, least=SINGLE))
 
 
 _FORMULAS: dict[str, Callable[..., Node]] = {
@@ -140,7 +136,7 @@ _FORMULAS: dict[str, Callable[..., Node]] = {
     "xlogy": lambda x, y: _times_log(x, y, log(y)),
     "xlog1py": lambda x, y: _times_log(x, y, log1p(y)),
 }
-_SPECIAL = {name: _on_floats(f) for name, f in _FORMULAS.items()}
+_SPECIAL = {name: on_floats(f) for name, f in _FORMULAS.items()}
 
 
 def scientific(f: Callable[..., Any]) -> Callable[..., Any] | None:

@@ -18,7 +18,7 @@ from funcnet.symbolic.tracing.trace import holds_tracer, lift, promote
 from funcnet.symbolic.trees import map_leaves
 
 
-def stand_in(a: Any) -> Array:
+def shape_only(a: Any) -> Array:
     """An array of the same shape that takes no memory, so NumPy can check and work out shapes."""
     return np.broadcast_to(False, lift(a).shape)
 
@@ -27,7 +27,7 @@ def _reshaping(f: Callable[..., Array]) -> Callable[..., Node]:
     def macro(a: Any, *args: Any, order: str = "C", **options: Any) -> Node:
         if order != "C" or any(isinstance(arg, str) for arg in args):
             raise no_rule(f"np.{f.__name__} in another order than C's")
-        return reshape(lift(a), f(stand_in(a), *args, **options).shape)
+        return reshape(lift(a), f(shape_only(a), *args, **options).shape)
 
     return macro
 
@@ -41,7 +41,7 @@ def _transposing(f: Callable[..., Array]) -> Callable[..., Node]:
 
 
 def _plain(setting: Any) -> Any:
-    """A count or a position that must be known now, since the result's shape depends on it."""
+    """Return the value of a count or a position, which the result's shape needs now."""
     if not holds_tracer(setting):
         return setting
     value = decided(lift(setting), "be a count or a position in tile, delete, split and the like")
@@ -49,7 +49,7 @@ def _plain(setting: Any) -> Any:
 
 
 def picking(f: Callable[..., Array]) -> Callable[..., Node]:
-    """For a function that only copies entries or leaves zeros: NumPy says which go where."""
+    """Make the macro for a function that only copies entries or leaves zeros, by running it."""
 
     def macro(a: Any, *args: Any, **options: Any) -> Node:
         x = lift(a)
@@ -114,7 +114,7 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: An
 
 
 def _padded_by_sides(x: Node, widths: list[list[int]], values: Node) -> Node:
-    values = broadcast(values, np.broadcast_to(stand_in(values), (x.ndim, 2)).shape)
+    values = broadcast(values, np.broadcast_to(shape_only(values), (x.ndim, 2)).shape)
     for axis, pair in enumerate(widths):
         before, after = (
             broadcast(index(values, (axis, side)), (*x.shape[:axis], n, *x.shape[axis + 1 :]))
@@ -155,7 +155,7 @@ def _unstack(x: Any, *, axis: int = 0) -> tuple[Node, ...]:
 
 def _meshgrid(*xi: Any, indexing: str = "xy") -> tuple[Node, ...]:
     lines = list(map(lift, xi))
-    sparse = np.meshgrid(*map(stand_in, lines), indexing=indexing, sparse=True)  # type: ignore[call-overload]
+    sparse = np.meshgrid(*map(shape_only, lines), indexing=indexing, sparse=True)  # type: ignore[call-overload]
     shape = np.broadcast_shapes(*(x.shape for x in sparse))
     return tuple(broadcast(reshape(x, s.shape), shape) for x, s in zip(lines, sparse, strict=True))
 
@@ -188,7 +188,7 @@ REARRANGING: dict[Callable[..., Any], Callable[..., Any]] = {
 SHARING: dict[Callable[..., Any], Callable[..., Any]] = {
     **{f: _reshaping(f) for f in (np.reshape, np.ravel)},
     np.broadcast_to: lambda array, shape: broadcast(
-        lift(array), np.broadcast_to(stand_in(array), shape).shape
+        lift(array), np.broadcast_to(shape_only(array), shape).shape
     ),
     **{f: picking(f) for f in (np.diag, np.diagonal)},
     np.unstack: _unstack,

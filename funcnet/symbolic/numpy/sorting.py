@@ -76,7 +76,7 @@ def _sort(a: Any, axis: int | None = -1, kind: Any = None, *, stable: Any = None
 
 
 def _partitioning(sort: Callable[..., Node]) -> Callable[..., Node]:
-    """NumPy leaves the order on each side open, so sorted numbers will do."""
+    """Make the macro for a partition. NumPy leaves each side's order open, so a sort will do."""
 
     def macro(a: Any, kth: Any, axis: int | None = -1, kind: Any = None) -> Node:
         x, axis = one_axis(lift(a), axis)

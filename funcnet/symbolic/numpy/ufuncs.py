@@ -22,13 +22,16 @@ from funcnet.symbolic.tracing.whole import checked, exactly, interval, whole_pow
 
 Macro = Callable[..., Node]
 
+_LOG_2 = math.log(2)
+_WHOLE = ("add", "subtract", "multiply", "negative", "absolute", "sign", "maximum", "minimum")
 
-def _on_floats(build: Macro) -> Macro:
+
+def on_floats(build: Macro) -> Macro:
     return lambda *values: build(*promote(*values, least=SINGLE))
 
 
 def _on_numbers(ufunc: np.ufunc, build: Macro) -> Macro:
-    """Whole numbers stay whole, and truth values stay truth values: True + True is True."""
+    """Make a macro that keeps whole numbers whole, and truth values so: True + True is True."""
 
     def macro(*values: Any) -> Node:
         nodes = promote(*values)
@@ -92,7 +95,7 @@ def _shifted(x: Node, places: Node, *, left: bool) -> Node:
 
 
 def _whole_quotient(a: Node, b: Node) -> Node:
-    """Only the least int64 over -1 overflows."""
+    """Return `a // b`, with a check for the one overflow: the least int64 over -1."""
     quotient = apply("floor_divide", a, b)
     if interval(quotient).fits(INT64):
         return quotient
@@ -109,7 +112,7 @@ def _whole_fmod(a: Node, b: Node) -> Node:
 
 
 def _remainder(a: Node, b: Node) -> Node:
-    """It has the sign of `b`, even where it is 0."""
+    """Return `a % b` for floats. It has the sign of `b`, even where it is 0."""
     rest = apply("fmod", a, b)
     signed = where(b < 0, -(0 - rest), rest + 0)
     return where(((rest < 0) & (b > 0)) | ((rest > 0) & (b < 0)), rest + b, signed)
@@ -148,12 +151,9 @@ def _reciprocal(x: Any) -> Node:
     return 1 / lift(x)
 
 
-_LOG_2 = math.log(2)
-_WHOLE = ("add", "subtract", "multiply", "negative", "absolute", "sign", "maximum", "minimum")
-
 UFUNCS: dict[np.ufunc, Macro] = {
     **{
-        rule.value: (partial(_on_numbers, rule.value) if op in _WHOLE else _on_floats)(
+        rule.value: (partial(_on_numbers, rule.value) if op in _WHOLE else on_floats)(
             partial(apply, op)
         )
         for op, rule in ELEMENTWISE.items()
@@ -161,16 +161,16 @@ UFUNCS: dict[np.ufunc, Macro] = {
     },
     np.positive: lift,
     np.conjugate: lift,
-    np.exp2: _on_floats(lambda x: apply("power", 2, x)),
-    **dict.fromkeys((np.deg2rad, np.radians), _on_floats(lambda x: x * (np.pi / 180))),
-    **dict.fromkeys((np.rad2deg, np.degrees), _on_floats(lambda x: x * (180 / np.pi))),
+    np.exp2: on_floats(lambda x: apply("power", 2, x)),
+    **dict.fromkeys((np.deg2rad, np.radians), on_floats(lambda x: x * (np.pi / 180))),
+    **dict.fromkeys((np.rad2deg, np.degrees), on_floats(lambda x: x * (180 / np.pi))),
     np.reciprocal: _reciprocal,
     np.fmax: _ignoring_nan(np.fmax, "maximum"),
     np.fmin: _ignoring_nan(np.fmin, "minimum"),
-    np.logaddexp2: _on_floats(_logaddexp2),
+    np.logaddexp2: on_floats(_logaddexp2),
     np.trunc: _rounding(lambda x: where(x < 0, -apply("floor", -x), apply("floor", x))),
     np.isinf: lambda x: apply("equal", apply("absolute", floating(x)), np.inf),
-    np.fabs: _on_floats(partial(apply, "absolute")),
+    np.fabs: on_floats(partial(apply, "absolute")),
     np.square: lambda x: exactly(operator.mul, *promote(x, least=INT) * 2),
     np.floor: _rounding(partial(apply, "floor")),
     np.ceil: _rounding(lambda x: -apply("floor", -x)),
@@ -271,7 +271,10 @@ def _in_turn(ufunc: np.ufunc, x: Node, axis: int) -> list[Node]:
 
 
 def _by_doubling(combine: Macro, x: Node, axis: int) -> Node:
-    """After k rounds, each entry holds the 2**k numbers that end with its own."""
+    """Accumulate along `axis` by a parallel prefix scan.
+
+    After k rounds, each entry holds the 2**k numbers that end with its own.
+    """
     for k in range((x.shape[axis] - 1).bit_length()):
         done, earlier, later = slice(2**k), slice(-(2**k)), slice(2**k, None)
         joined = combine(part_along(x, axis, earlier), part_along(x, axis, later))
@@ -280,7 +283,10 @@ def _by_doubling(combine: Macro, x: Node, axis: int) -> Node:
 
 
 def _long_product(x: Node, axis: int) -> Node:
-    """Powers of 2 are taken out first, or a run in the middle might overflow on its own."""
+    """Return a long cumulative product.
+
+    Powers of 2 are taken out first, or a run in the middle might overflow on its own.
+    """
     size = apply("log2", apply("absolute", cast(x, DOUBLE)))
     finite = where(apply("absolute", size) < np.inf, size, 0)
     powers = apply("rint", over("cumsum", finite, [axis]))

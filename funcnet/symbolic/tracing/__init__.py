@@ -1,1 +1,1 @@
-"""The tracer, which turns a call of a Python function into an expression."""
+"""This package traces a call of a Python function, and turns it into an expression."""

@@ -101,7 +101,7 @@ def call(f: Callable[..., Any], *arguments: Tree) -> Returned:
 
 
 def call_here(f: Callable[..., Any], *arguments: Tree) -> Any:
-    """`f(*arguments)`, with its paths merged."""
+    """Return `f(*arguments)` as tracers, with its paths merged."""
     returned = call(f, *arguments)
     for node in returned.checks:
         current().check(node)
@@ -127,7 +127,7 @@ def impure(*, draws: bool) -> TraceError:
 
 
 def _own_tracer(x: Any) -> Any:
-    """What one path updates in place, the next must find as it was."""
+    """Copy a tracer, so that what one path updates in place, the next finds as it was."""
     return copy(x) if isinstance(x, Traced) else x
 
 
@@ -200,7 +200,9 @@ def _call_and_end(trace: Trace, f: Callable[..., Any], arguments: tuple[Tree, ..
 
 @scoped
 def _refusing_entropy() -> Iterator[None]:
-    """A generator that is made with no seed leaves no mark, and two traces may draw alike.
+    """Refuse a function that asks the operating system for a random seed.
+
+    A generator that is made with no seed leaves no mark, and two traces may draw alike.
 
     It does ask the operating system for its seed, which this thread's profiling hook is told of.
     """

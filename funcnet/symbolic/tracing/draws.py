@@ -1,4 +1,4 @@
-"""Random numbers as a hash of a key. In training, the key is the seed, step, row, turn and use.
+"""This makes random numbers by hashing a key: in training, the seed, step, row, turn and use.
 
 So a run can be resumed, and a gradient's second pass over a loop finds the same numbers.
 """
@@ -50,7 +50,7 @@ def normal_from(key: Array, shape: Shape, dtype: DType) -> Array:
 
 @scoped
 def drawing(stream: Stream) -> Iterator[None]:
-    """While `dropout` and `noise` act."""
+    """Make `dropout` and `noise` draw from `stream`, inside the `with` block."""
     trace = current()
     around, trace.stream, trace.draws = (trace.stream, trace.draws), stream, 0
     try:
@@ -61,7 +61,7 @@ def drawing(stream: Stream) -> Iterator[None]:
 
 @scoped
 def in_step(precision: DType, seed: Node, step: Node) -> Iterator[None]:
-    """While one step is traced."""
+    """Set the precision and the random stream for tracing one training step."""
     trace, zero = current(), literal(0, INT)
     around, trace.precision = trace.precision, precision
     trace.intervals[step] = Interval(0, 2**53)  # steps, which no run will come near

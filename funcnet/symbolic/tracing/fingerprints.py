@@ -1,4 +1,4 @@
-"""A fingerprint of all that a function can reach. If calling it changes that, it has effects.
+"""This fingerprints all that a function can reach. A call that changes that has effects.
 
 The search follows what a function holds, and the globals and attributes that its code names.
 """
@@ -76,7 +76,7 @@ def fingerprint(f: Any) -> Fingerprint:
             found.is_random |= _is_in(each.__name__ if is_module else each.__module__, _RANDOM)
             if is_module or _is_users(each):
                 namespaces += [(x, vars(x), not is_module) for x in _with_bases(each)]
-        elif not _is_sealed(kind):
+        elif not _is_in(kind.__module__, _SEALED):
             has_dict = hasattr(each, "__dict__")  # asking makes it, and so changes the parts
             state, parts = _state_of(each, found), _parts_of(each)
             if has_dict and _is_users(kind):
@@ -110,7 +110,10 @@ def _named(owner: Any, namespace: Mapping[str, Any], names: set[str], is_class: 
 
 
 def _is_operator(name: str) -> bool:
-    """`__init__` and the like name every attribute, and would make all of them count."""
+    """Return whether Python may call this special method without the code naming it.
+
+    `__init__` and the like name every attribute, and would make all of them count.
+    """
     is_special = name.startswith("__") and name.endswith("__")
     return is_special and not name.endswith(("init__", "repr__", "eq__", "state__", "attr__"))
 
@@ -200,10 +203,6 @@ def _is_in(module: Any, packages: tuple[str, ...]) -> bool:
 @lru_cache(maxsize=16)
 def _prefixes(packages: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(f"{name}." for name in packages)
-
-
-def _is_sealed(kind: type) -> bool:
-    return _is_in(kind.__module__, _SEALED)
 
 
 def _is_users(each: Any) -> bool:

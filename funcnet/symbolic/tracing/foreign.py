@@ -1,4 +1,4 @@
-"""Arrays with rules of their own, which would be lost on the way to a plain array."""
+"""This detects arrays with rules of their own, which a plain array would lose."""
 
 from itertools import chain
 from typing import Any
@@ -10,6 +10,11 @@ from funcnet.symbolic.expression.nodes import Array
 _PLAIN = (np.generic, int, float, complex, str, list, tuple)
 _RULES = ("__array_ufunc__", "__array_function__", "__add__", "__mul__")
 _DEEPEST = 64  # NumPy's limit on axes, and an end to a list that holds itself
+
+_MASKED = (
+    "Expected a plain array, but got a masked array, whose hidden entries would be used. "
+    "Fill them in with .filled(value), or drop them with .compressed()."
+)
 
 
 def has_own_arithmetic(value: Any) -> bool:
@@ -29,12 +34,6 @@ def own_arithmetic_message(value: Any) -> str:
         f"Expected a plain array or number, but got a {type(value).__name__}, which has arithmetic "
         "of its own. Convert it first, with .to_numpy(), .toarray(), np.asarray or float."
     )
-
-
-_MASKED = (
-    "Expected a plain array, but got a masked array, whose hidden entries would be used. "
-    "Fill them in with .filled(value), or drop them with .compressed()."
-)
 
 
 def plain_array(value: Any) -> Array:

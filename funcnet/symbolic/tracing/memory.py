@@ -11,15 +11,49 @@ from funcnet.symbolic.expression.views import cut, reshape, transpose
 from funcnet.symbolic.numpy.indexing import assigned, converted, fitted, index, is_static, select
 from funcnet.symbolic.tracing.overlay import Cells, overlaid
 from funcnet.symbolic.tracing.trace import Alias, Trace, Traced, lift, refresh
-from funcnet.symbolic.tracing.whole import within
+from funcnet.symbolic.tracing.whole import checked_range
 
 _MOST = 4096
 _BOUNDS = {int, type(None)}
 _known: dict[Any, Any] = {}
 
+WRITE_ADVICE = (
+    "To assign to an array, make it with np.zeros_like(x, shape=...) of a traced x in place of "
+    "np.zeros, or build it with np.stack([...])."
+)
 
-def remembered(trace: Trace, build: Callable[..., Any], *args: Any) -> Any:
-    """`build(*args)`. It is kept only if nodes and plain settings are all that it depends on.
+
+def read(array: Traced, key: Any) -> Node:
+    """`array[key]`. What lies within one cell is read without putting the array together."""
+    if array.cells and is_static(key):
+        refresh(array)
+        selection, axes = select(array.node, key), array.cells.axes
+        if all(len(selection.region[axis]) == 1 for axis in axes):
+            piece = array.cells.pieces.get(tuple(selection.region[axis][0] for axis in axes))
+            within = tuple(range(1) if i in axes else r for i, r in enumerate(selection.region))
+            found = cut(piece, within) if piece else cut(array.node, selection.region)
+            return reshape(found, selection.shape)
+    node: Node = memoized(array.trace, index, lift(array), key)
+    return node
+
+
+def write(array: Traced, key: Any, value: Any) -> None:
+    """`array[key] = value`."""
+    view = value.view if isinstance(value, Traced) else None
+    if view and view.base is array and view.key is key:  # `a[1:] += 1` has written already
+        return
+    if not array.node.shape and not array.view:
+        raise refusal("A single traced number can't be written into. Give the new one a name.")
+    array.trace.note_write(array.writes[1])
+    node = converted(value, array.node.dtype)
+    owner = _store(
+        array, key, checked_range(node, array.kind) if isinstance(array.kind, np.dtype) else node
+    )
+    owner.seen = owner.writes[0] = owner.writes[0] + 1
+
+
+def memoized(trace: Trace, build: Callable[..., Any], *args: Any) -> Any:
+    """Return `build(*args)`, cached if it depends only on nodes and plain settings.
 
     Arithmetic on whole numbers also depends on the intervals that the trace knows.
     """
@@ -52,41 +86,6 @@ def _frozen(x: Any) -> Any:
     return repr(x) if kind is bool or x is None or x is ... else None
 
 
-WRITE_ADVICE = (
-    "To assign to an array, make it with np.zeros_like(x, shape=...) of a traced x in place of "
-    "np.zeros, or build it with np.stack([...])."
-)
-
-
-def read(array: Traced, key: Any) -> Node:
-    """`array[key]`. What lies within one cell is read without putting the array together."""
-    if array.cells and is_static(key):
-        refresh(array)
-        selection, axes = select(array.node, key), array.cells.axes
-        if all(len(selection.region[axis]) == 1 for axis in axes):
-            piece = array.cells.pieces.get(tuple(selection.region[axis][0] for axis in axes))
-            within = tuple(range(1) if i in axes else r for i, r in enumerate(selection.region))
-            found = cut(piece, within) if piece else cut(array.node, selection.region)
-            return reshape(found, selection.shape)
-    node: Node = remembered(array.trace, index, lift(array), key)
-    return node
-
-
-def write(array: Traced, key: Any, value: Any) -> None:
-    """`array[key] = value`."""
-    view = value.view if isinstance(value, Traced) else None
-    if view and view.base is array and view.key is key:  # `a[1:] += 1` has written already
-        return
-    if not array.node.shape and not array.view:
-        raise refusal("A single traced number can't be written into. Give the new one a name.")
-    array.trace.note_write(array.writes[1])
-    node = converted(value, array.node.dtype)
-    owner = _store(
-        array, key, within(node, array.kind) if isinstance(array.kind, np.dtype) else node
-    )
-    owner.seen = owner.writes[0] = owner.writes[0] + 1
-
-
 def _store(array: Traced, key: Any, value: Node) -> Traced:
     """Change the array that owns the memory, and give it."""
     if array.view:
@@ -116,7 +115,7 @@ def slice_of(base: Traced, key: Any) -> Alias:
 
 
 def rearrangement_of(base: Traced, rearrange: Callable[[Node], Node]) -> Alias:
-    """For a macro that only reshapes, transposes and slices."""
+    """Return the alias for a macro that only reshapes, transposes and slices."""
 
     def put_back(new: Node) -> tuple[Any, Node]:
         stand_in = variable(0, base.node.shape, base.node.dtype)
@@ -134,7 +133,7 @@ def rearrangement_of(base: Traced, rearrange: Callable[[Node], Node]) -> Alias:
 
 
 def update(target: Traced | Array, node: Node) -> Traced | Node:
-    """`target += ...`, and its like. A single number can't change, so a new one takes its name."""
+    """Do `target += ...`, or its like. A single number can't change, so it gets a new node."""
     if not isinstance(target, Traced):
         raise refusal(
             "A traced value can't be written into a plain array. Write p = p - ... in place of "

@@ -1,4 +1,4 @@
-"""An array with some of its regions replaced: what an assignment leaves."""
+"""This builds what an assignment leaves: an array with some of its regions replaced."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

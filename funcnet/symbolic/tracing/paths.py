@@ -1,4 +1,4 @@
-"""Python's `if` on a traced number: the function is run once for each path, and they are merged."""
+"""This traces Python's `if` on a traced number, by running each path and merging the results."""
 
 import traceback
 from collections.abc import Callable
@@ -129,7 +129,7 @@ def _merged(condition: Node, yes: Returned, no: Returned) -> Returned:
 
 
 def of_one_type(a: Node, b: Node, *kinds: Any) -> list[Node]:
-    """A Python number adapts to float32, if that is what it is on the other path or turn."""
+    """Promote both to one type. A Python number adapts to float32 on the other path or turn."""
     if any(x.dtype == SINGLE and kind is not WEAK for x, kind in zip((a, b), kinds, strict=True)):
         a, b = (cast(x, SINGLE) if k is WEAK else x for x, k in zip((a, b), kinds, strict=True))
     return promote(a, b)

@@ -36,7 +36,7 @@ def are_series(rows: Any) -> bool:
 
 @scoped
 def reading_frames(*columns: Any) -> Iterator[None]:
-    """While rows with these columns are handed out. Each may be None, or a dict of columns."""
+    """Note that rows with these columns are being handed out. Each may be None, or a dict."""
 
     def each(names: Any) -> list[tuple[Any, ...]]:
         if isinstance(names, dict):
@@ -51,7 +51,7 @@ def reading_frames(*columns: Any) -> Iterator[None]:
 
 
 def check_column_order(columns: tuple[Any, ...]) -> None:
-    """A closure that knows its `columns` has been given numbers that have no names."""
+    """Refuse unnamed numbers from a frame whose order isn't that of a closure's `columns`."""
     for names in frames_in_use.get():
         if names != columns and set(names) == set(columns):
             raise ValueError(
@@ -62,7 +62,7 @@ def check_column_order(columns: tuple[Any, ...]) -> None:
 
 
 def check_aligned(named: Mapping[str, Any]) -> None:
-    """Rows are paired by position. pandas would pair them by label, so the two must agree."""
+    """Refuse pandas objects that would be paired differently by position and by label."""
     indexed = [(name, x.index) for name, x in named.items() if hasattr(x, "iloc")]
     for (first, labels), (name, others) in combinations(indexed, 2):
         if not labels.equals(others) and Counter(labels) == Counter(others):
@@ -112,7 +112,7 @@ def count_rows(name: str, arguments: Iterable[Any]) -> tuple[int, tuple[Any, ...
 
 
 def reading(arguments: tuple[Any, ...]) -> AbstractContextManager[None, None]:
-    """While the rows of these arguments are handed out."""
+    """Note the columns of these arguments, for as long as their rows are handed out."""
     parts = parts_of(arguments)
     labels = {tuple(row.index) for x in parts if are_series(x) for row in x if hasattr(row, "iloc")}
     return reading_frames(*map(columns_of, parts), *labels)
@@ -129,10 +129,10 @@ def _rows_in(part: Any) -> Iterable[Any]:
     if isinstance(part, range):
         return part
     part = part.to_numpy() if hasattr(part, "columns") else part
-    return (widened(copy(row) if isinstance(row, (np.ndarray, list)) else row) for row in part)
+    return (as_int64(copy(row) if isinstance(row, (np.ndarray, list)) else row) for row in part)
 
 
-def widened(rows: Any) -> Any:
+def as_int64(rows: Any) -> Any:
     """Whole numbers as int64, so that arithmetic on pixels doesn't wrap at 256."""
     if not isinstance(kind_of(rows), np.dtype):
         return rows
@@ -151,7 +151,7 @@ def as_table(rows: Any) -> Any:
         return None
     if not is_traced(table) and table.dtype.kind != "b" and holds_only(rows, (int,)):
         table = table if table.dtype == INT else np.zeros(0, object)  # NumPy may have rounded
-    return widened(table) if table.dtype.kind in "biuf" else None
+    return as_int64(table) if table.dtype.kind in "biuf" else None
 
 
 def holds_only(rows: Any, types: tuple[type, ...]) -> bool:

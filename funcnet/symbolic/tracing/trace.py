@@ -1,4 +1,4 @@
-"""A trace: the record of one call of a function on stand-ins for its arguments."""
+"""This defines the trace, which records one call of a function on tracers."""
 
 from __future__ import annotations
 
@@ -37,6 +37,9 @@ MAX_OPERATIONS = 250_000
 MAX_BYTES = 4 << 30
 
 WEAK = object()  # as a tracer's `kind`: it stands for a Python number
+
+_RANK = {BOOL: 0, INT: 1, SINGLE: 2, DOUBLE: 3}
+_WEAK = {bool: BOOL, int: INT, float: SINGLE}
 
 
 class Stream(NamedTuple):
@@ -93,7 +96,7 @@ class Trace:
 
     @scoped
     def repeating(self) -> Iterator[Callable[[Node], Node]]:
-        """While one call stands for many. Gives a closure that makes a variable like a node."""
+        """Mark a call that stands for many. Yield a closure that makes a variable like a node."""
         around = self.repeated_from, self.repeated_after, self.stream
         self.repeated_from, self.repeated_after = self.numbered + 1, self.operations
         try:
@@ -104,7 +107,7 @@ class Trace:
             self.repeated_from, self.repeated_after, self.stream = around
 
     def note_write(self, made: int) -> None:
-        """An array that was `made` after so many operations is being updated in place."""
+        """Note an update in place of an array that was `made` after so many operations."""
         if made <= self.repeated_after:
             raise refusal(
                 "The function of a mapcar or a loop updates an array from outside it in place. "
@@ -113,7 +116,7 @@ class Trace:
         self.oldest_write = min(self.oldest_write, made)
 
     def capture(self, given: Array, dtype: DType | None = None) -> Node:
-        """A plain array's node. It is copied now, since its owner may change it later."""
+        """Return the node for a plain array, which is copied, since its owner may change it."""
         dtype = dtype or self.dtype_for(given.dtype)
         if given.dtype == np.uint64 and dtype == INT and given.max(initial=0) >= 2**63:
             raise refusal("Expected whole numbers below 2**63. Convert these with astype(float).")
@@ -320,12 +323,8 @@ def holds_tracer(value: Any) -> bool:
     return isinstance(value, (list, tuple)) and any(map(holds_tracer, value))
 
 
-_RANK = {BOOL: 0, INT: 1, SINGLE: 2, DOUBLE: 3}
-_WEAK = {bool: BOOL, int: INT, float: SINGLE}
-
-
 def promote(*values: Any, least: DType = BOOL) -> list[Node]:
-    """Nodes of one type. Python's numbers adapt, and whole numbers become the trace's floats."""
+    """Return nodes of one type. Python's numbers adapt, and whole ones become floats if need be."""
     trace = current()
     operands = [x if type(x) in _WEAK else lift(x) for x in values]
     dtype = BOOL
@@ -373,5 +372,5 @@ def kind_of(value: Any) -> Any:
 
 
 def joint_kind(a: Any, b: Any) -> Any:
-    """Of a value that is now of one kind and now of the other. A Python number adapts."""
+    """Return the kind of a value that is sometimes of each. A Python number adapts."""
     return b if a is WEAK else a if b is WEAK or (b is not None and a == b) else None

@@ -1,4 +1,4 @@
-"""The tracer: what a function is handed in place of an array. NumPy's own protocols reach it."""
+"""This defines the tracer, which a function gets in place of an array, and NumPy dispatches to."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ from funcnet.symbolic.numpy.shaping import REARRANGING
 from funcnet.symbolic.numpy.ufuncs import UFUNCS
 from funcnet.symbolic.tracing import memory
 from funcnet.symbolic.tracing.foreign import plain_array
-from funcnet.symbolic.tracing.memory import remembered
+from funcnet.symbolic.tracing.memory import memoized
 from funcnet.symbolic.tracing.paths import decide
 from funcnet.symbolic.tracing.trace import (
     WEAK,
@@ -48,7 +48,7 @@ from funcnet.symbolic.tracing.trace import (
     lift,
     promote,
 )
-from funcnet.symbolic.tracing.whole import as_divisor, within
+from funcnet.symbolic.tracing.whole import as_divisor, checked_range
 from funcnet.symbolic.trees import leaves
 
 _METHODS = "sum mean prod max min var std cumsum argmax argmin any all clip dot ravel squeeze"
@@ -60,6 +60,8 @@ _ATTRIBUTES = {name: getattr(np, name) for name in f"{_METHODS} swapaxes copy".s
 _PYTHON_TYPES = {"b": bool, "i": int, "f": float}
 _NUMPYS_MEANS = "numpy._core._methods"
 
+_DIVISIONS = (np.divide, np.floor_divide, np.remainder)
+
 
 class Tracer(Traced, NDArrayOperatorsMixin):
     __slots__ = ()
@@ -68,7 +70,7 @@ class Tracer(Traced, NDArrayOperatorsMixin):
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        """`isinstance` and `np.isscalar` answer as they would for the plain value."""
+        """Pose as the plain value's class, for `isinstance` and `np.isscalar`."""
         if self.kind is WEAK:
             return _PYTHON_TYPES[self.node.dtype.kind]
         return np.ndarray if self.node.shape else self.dtype.type
@@ -87,7 +89,11 @@ class Tracer(Traced, NDArrayOperatorsMixin):
 
     @property
     def dtype(self) -> DType:
-        """NumPy's `mean` of a list ends with `total.dtype.type(...)`, which must keep a tracer."""
+        """The plain value's type; but to NumPy's own `mean`, `var` and `std`, `object`.
+
+        On a list, those end with `total.dtype.type(...)`, and only `object` keeps a tracer. No
+        protocol hands them to us, and a dtype can't be subclassed, so the caller is the only sign.
+        """
         if not self.node.shape and sys._getframe(1).f_globals.get("__name__") == _NUMPYS_MEANS:
             return np.dtype(object)
         return self.kind if isinstance(self.kind, np.dtype) else self.node.dtype
@@ -232,7 +238,7 @@ class Tracer(Traced, NDArrayOperatorsMixin):
         return float(int(self))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
-        """`np.array([...])` of traced numbers is an array of objects, which `lift` takes back."""
+        """Return an array of objects, as for `np.array([...])`, which `lift` takes back."""
         if self.dtype.kind != "f":
             return np.array(decided(lift(self), "index, or become, a plain array"), dtype)
         if dtype not in (None, object):
@@ -260,12 +266,12 @@ class Tracer(Traced, NDArrayOperatorsMixin):
 def _narrowed(tracer: Any, kinds: list[Any]) -> Any:
     """Give a new tracer the first of `kinds`, if that is a narrow type, and check that it fits."""
     if kinds and isinstance(kinds[0], np.dtype):
-        tracer.node, tracer.kind = within(tracer.node, kinds[0]), kinds[0]
+        tracer.node, tracer.kind = checked_range(tracer.node, kinds[0]), kinds[0]
     return tracer
 
 
 def _operator(ufunc: np.ufunc, mixed_in: Callable[..., Any], order: int) -> Callable[..., Any]:
-    """Between tracers and Python's numbers, an operator need not go round by NumPy."""
+    """Return an operator that skips NumPy's dispatch between tracers and Python's numbers."""
     build = UFUNCS[ufunc]
 
     def operator(x: Tracer, *others: Any) -> Any:
@@ -284,7 +290,7 @@ def _operator(ufunc: np.ufunc, mixed_in: Callable[..., Any], order: int) -> Call
             _check_truths(ufunc, nodes, is_weak)
         if is_weak and ufunc in _DIVISIONS and getattr(nodes[1], "dtype", DOUBLE).kind != "f":
             nodes[1] = as_divisor(nodes[1])
-        result = Tracer(remembered(x.trace, build, *nodes))
+        result = Tracer(memoized(x.trace, build, *nodes))
         result.kind = WEAK if is_weak else None
         return result
 
@@ -292,7 +298,7 @@ def _operator(ufunc: np.ufunc, mixed_in: Callable[..., Any], order: int) -> Call
 
 
 def _check_truths(ufunc: np.ufunc, nodes: list[Any], is_weak: bool) -> None:
-    """A comparison of single numbers is a Python bool or a NumPy one, and those do sums unalike."""
+    """Refuse +, - and ~ on single truth values, where Python's bool and NumPy's disagree."""
     are_truths = all(
         type(x) is bool or (type(x) is Node and (x.dtype, x.ndim) == (BOOL, 0)) for x in nodes
     )
@@ -306,21 +312,15 @@ def _check_truths(ufunc: np.ufunc, nodes: list[Any], is_weak: bool) -> None:
 
 
 def _in_place(name: str) -> Callable[..., Any]:
-    """`x += y` makes a new number, as it does in Python. An array is written into."""
+    """Return the method for `x += y`. It makes a new number, but writes into an array."""
     mixed_in, anew = getattr(Tracer, f"__i{name}__"), getattr(Tracer, f"__{name}__")
     return lambda x, y: mixed_in(x, y) if x.node.shape or x.view else anew(x, y)
 
 
-_DIVISIONS = (np.divide, np.floor_divide, np.remainder)
-_BINARY: dict[str, np.ufunc] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "pow": np.power,
-}
+_BINARY: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
 _BINARY |= {"truediv": np.divide, "floordiv": np.floor_divide, "mod": np.remainder}
 _BINARY |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
-_BINARY |= {"lshift": np.left_shift, "rshift": np.right_shift}
+_BINARY |= {"lshift": np.left_shift, "rshift": np.right_shift, "pow": np.power}
 _OTHERS = {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
 _OTHERS |= {"eq": np.equal, "ne": np.not_equal}
 _UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}

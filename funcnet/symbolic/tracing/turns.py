@@ -1,4 +1,4 @@
-"""Tracing one turn of a loop, and making the loop primitive of it."""
+"""This traces one turn of a loop, and makes the loop primitive of it."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -19,15 +19,7 @@ from funcnet.symbolic.expression.loop import (
     stopping,
     tape,
 )
-from funcnet.symbolic.expression.nodes import (
-    BOOL,
-    INT,
-    SINGLE,
-    Node,
-    cast,
-    literal,
-    walk,
-)
+from funcnet.symbolic.expression.nodes import BOOL, INT, SINGLE, Node, cast, literal, walk
 from funcnet.symbolic.expression.views import concatenate, full, reshape
 from funcnet.symbolic.numpy.indexing import index
 from funcnet.symbolic.tracing.calls import call_here, call_pure, check_unchanged, tracers
@@ -85,7 +77,7 @@ class _Part(NamedTuple):
 def traced_rows(
     f: Callable[..., Any], start: Any, rows: Sequence[Any], count: int, *, every_state: bool
 ) -> Any:
-    """A `fold` or a `scan`. Each part of `rows` is a range, or a tracer with its rows' `kind`."""
+    """Trace a `fold` or a `scan`. Each part of `rows` is a range, or a tracer with their `kind`."""
     structure, parts = structure_of(start), _parts_of_state(start)
     if not count or not parts:
         empty = [full(0, (0, *x.start.shape), x.start.dtype) for x in parts]
@@ -125,7 +117,7 @@ def _result(loop: Node, i: int, part: _Part, every_state: bool) -> Any:
 def _after_first_turn(
     f: Callable[..., Any], start: Any, rows: Sequence[Any], count: int, every_state: bool
 ) -> Any:
-    """A single number has grown into an array, as the 0 does in a sum of vectors."""
+    """Peel off the first turn, in which a number grows into an array, as 0 does in a sum."""
 
     def taken(at: int | slice, part: Any) -> Any:
         return part[at] if isinstance(part, range) else traced(index(lift(part), at), part.kind)
@@ -191,7 +183,7 @@ def _one_turn(
     fresh: Callable[[Node], Node],
     finished: Node | None = None,
 ) -> tuple[Loop, list[_Part], int | None]:
-    """The loop, its state's parts as they settled, and the place of a state that makes its checks.
+    """Trace a turn. Return the loop, its settled parts, and the place of the state that checks.
 
     It is traced again if a part's type widens, as when a float is added to 0, or if a part proves
     to be a counter that needs no check. An `until` has a start for `finished`, and `turn` gives the
@@ -220,15 +212,10 @@ def _one_turn(
     if returned.checks:
         passed = fresh(true := literal(True, BOOL))
         states.append(Carried(passed, true, passed & all_computed(returned.checks)))
-    loop, checks = (
-        Loop(turns, tuple(states), tables, {}),
-        len(states) - 1 if returned.checks else None,
-    )
-    return (
-        stopping(loop, finished, returned.outputs[-1], fresh) if finished else loop,
-        settled,
-        checks,
-    )
+    loop = Loop(turns, tuple(states), tables, {})
+    if finished:
+        loop = stopping(loop, finished, returned.outputs[-1], fresh)
+    return loop, settled, len(states) - 1 if returned.checks else None
 
 
 def _row_of(
@@ -261,7 +248,7 @@ def _settled(returned: Returned, turns: int, part: _Part, variable: Node, i: int
 
 
 def _matters(old: list[_Part], new: list[_Part], returned: Returned) -> bool:
-    """Whether another trace would differ. A Python number and a NumPy one do so beside float32."""
+    """Return whether tracing again with the `new` parts would give another expression."""
     pairs = list(zip(old, new, strict=True))
     if any(a.start.dtype != b.start.dtype for a, b in pairs):
         return True

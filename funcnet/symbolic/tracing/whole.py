@@ -1,4 +1,4 @@
-"""Arithmetic on whole numbers is exact, or it is an `OverflowError`. It never wraps.
+"""This keeps arithmetic on whole numbers exact. It raises `OverflowError`, and never wraps.
 
 Where intervals can't show that a result fits, the same arithmetic on floats estimates its size.
 """
@@ -44,7 +44,7 @@ def converted_to(x: Node, dtype: DType) -> Node:
     return checked(apply("absolute", x) < _LARGEST, "overflow", cast(x, INT))
 
 
-def within(x: Node, dtype: DType) -> Node:
+def checked_range(x: Node, dtype: DType) -> Node:
     """`x`, checked against the limits of a narrower type of whole numbers."""
     limits = limits_of(dtype)
     if interval(x).fits(limits):
@@ -59,13 +59,13 @@ def limits_of(dtype: DType) -> Interval:
 
 
 def as_divisor(x: Node) -> Node:
-    """A Python int that divides another Python number must not be 0."""
+    """Return a Python int with a check that it isn't 0, for dividing another Python number."""
     low, high = interval(x)
     return checked(apply("not_equal", x, 0), "zero", x) if low <= 0 <= high else x
 
 
 def whole_power(base: Node, exponent: Node) -> Node:
-    """As in Python, it is a float for a negative exponent. The type can't wait for the value.
+    """Return a power of whole numbers. As in Python, it is a float for a negative exponent.
 
     So it is a float if the exponent is seen to go below 0, as `-k` does, and otherwise whole.
     """
