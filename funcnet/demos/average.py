@@ -110,7 +110,7 @@ def race(data: Any) -> None:
         print(f"{name:17}{seconds:6.3f} s{result.steps:11,}{error:9.1e}")
 
 
-def relay(x: Any, y: Any) -> Any:
+def relay(x: Any, y: Any) -> None:
     model = fn.make_neuron
     result = pipe(
         HIDDEN_WEIGHTS,
@@ -119,7 +119,51 @@ def relay(x: Any, y: Any) -> Any:
         lambda w: fn.fit(model, w, x, y, epochs=30, optimizer=fn.sgd()),
     )
     print(np.round(result.weights, 6))
-    return result
+
+
+def draw_secants(error: Any, ax: Any) -> None:
+    """Draw secants of shrinking run, and the tangent that they close in on."""
+
+    def by_first_weight(w: float) -> Any:
+        return error((w, *HIDDEN_WEIGHTS[1:]))
+
+    w, along = HIDDEN_WEIGHTS[0], np.linspace(0.4, 2.1, 60)
+    ax.plot(along, list(map(by_first_weight, along)), "k", lw=2, label="error")
+    for run in 1, 0.5, 0.2:
+        ends = [(x, by_first_weight(x)) for x in (w, w + run)]
+        slope = fn.secant_slope(by_first_weight, w, w + run)
+        label = f"secant, run {run}: slope {slope:.2f}"
+        (dots,) = ax.plot(*np.transpose(ends), "o", zorder=3)
+        ax.axline(*ends, color=dots.get_color(), lw=1, label=label)
+    slope = fn.secant_slope(by_first_weight, w - DX, w + DX)
+    label = f"tangent: slope {slope:.2f}"
+    ax.axline(ends[0], slope=slope, color="C3", ls="--", label=label)
+    ax.set(xlabel="first weight", ylabel="error")
+    ax.set_title("A secant closes in on the tangent")
+    ax.legend()
+
+
+def draw_descent(error: Any, ax: Any) -> None:
+    """Draw a descent by the first two weights, on the error's contours."""
+
+    def by_two_weights(pair: Any) -> Any:
+        return error((*pair, *AVERAGE_WEIGHTS[2:]))
+
+    def step(pair: Any) -> Any:
+        grad = fn.approx_gradient(by_two_weights, pair, DX)
+        return fn.update_parameters(pair, grad, LEARNING_RATE)
+
+    across, up = np.linspace(-0.2, 1.1, 50), np.linspace(-0.4, 0.6, 40)
+    heights = [[by_two_weights((a, b)) for a in across] for b in up]
+    levels = 0.001 * 2.0 ** np.arange(9)
+    ax.contour(across, up, heights, levels, colors="0.6").clabel(fmt="%g")
+    path = list(take(300, iterate(step, HIDDEN_WEIGHTS[:2])))
+    ax.plot(*np.transpose(path), ".-", label="a dot for each step")
+    ax.plot(*path[0], "ko", label="the bad weights")
+    ax.plot(*AVERAGE_WEIGHTS[:2], "*C3", ms=14, label="the average")
+    ax.set(xlabel="first weight", ylabel="second weight", aspect="equal")
+    ax.set_title("Descent, with the other two weights held at 0.25")
+    ax.legend()
 
 
 def by_guessing(talk: Talk, data: Any, error: Any) -> None:
@@ -141,6 +185,7 @@ def by_descending(talk: Talk, error: Any) -> None:
         nudge a weight. The gradient is one such slope for each weight, and
         approx_gradient takes them all."""
     talk.step(words, slopes, error, using=[fn.secant_slope])
+    talk.plot("average-secants.png", draw_secants, error)
     words = """To go downhill, step against the gradient, by a small multiple
         called the learning rate; tree_map does that for each weight. iterate is
         the endless stream of such steps."""
@@ -154,6 +199,7 @@ def by_descending(talk: Talk, error: Any) -> None:
     talk.show(words, fn.gradient_descent)
     words = """From the bad weights, it finds the average."""
     talk.step(words, descend, error)
+    talk.plot("average-descent.png", draw_descent, error)
 
 
 def run(talk: Talk) -> None:
@@ -177,8 +223,7 @@ def run(talk: Talk) -> None:
     words = """Each trainer goes on from another's result, so the three are one
         pipe: guess roughly, descend a while, and finish with 30 epochs, or
         passes over the examples."""
-    result = talk.step(words, relay, *data)
-    talk.plot("average-losses.png", fn.plot_losses, result)
+    talk.step(words, relay, *data)
 
 
 if __name__ == "__main__":

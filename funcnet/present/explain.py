@@ -1,4 +1,4 @@
-"""`explain`: backpropagation under a microscope, as one HTML file."""
+"""`explain` writes a run of backpropagation as one HTML file, to watch and to look inside."""
 
 import html
 import json
@@ -27,7 +27,8 @@ from funcnet.symbolic.errors import with_short_traceback
 from funcnet.symbolic.expression.nodes import Array
 
 MOST_STEPS, MOST_LAYERS, LONGEST_TITLE = 2000, 100, 500
-_SCRIPTS = "elements.js", "cells.js", "charts.js", "page.js"
+_TITLE = "Backpropagation, step by step"
+_SCRIPTS = "elements.js", "numbers.js", "cells.js", "charts.js", "network.js", "page.js"
 
 
 @stored_by_fields
@@ -54,19 +55,19 @@ def explain(
     inputs: Any,
     targets: Any,
     *,
-    title: str = "Backpropagation, step by step",
+    title: str | None = _TITLE,
     steps: int = 50,
     activations: Sequence[Activation] = (tanh, softmax),
     loss: Loss = cross_entropy,
     learning_rate: float = 0.5,
 ) -> Page:
-    """A page that shows every array in each of `steps` calls of `backprop_step`.
+    """Return a page that shows every array in each of `steps` calls of `backprop_step`.
 
     `weights` has a matrix for each layer, as from `random_weights`, and `activations` has a
     function for each. `inputs` and `targets` have a row for each example. Every step lowers `loss`
     on all the rows, by moving each weight `learning_rate` times its slope. `title` heads the page.
-    A notebook shows the page, and `save(path)` writes it as one file. A long or large run shows
-    only some of its steps.
+    A notebook shows the page, and `save(path)` writes it as one file. With two inputs, it opens
+    on a picture of the network. A long or large run shows only some of its steps.
 
     >>> import funcnet as fn
     >>> page = explain(fn.random_weights([2, 4, 3]), *fn.spiral(6), steps=3)
@@ -112,12 +113,12 @@ def _check_at_most(most: int, name: str, count: int) -> None:
         )
 
 
-def _page(title: str, data: dict[str, Any]) -> Page:
+def _page(title: str | None, data: dict[str, Any]) -> Page:
     def read(name: str) -> str:
         return (Path(__file__).with_name("page") / name).read_text(encoding="utf-8")
 
     parts = {
-        "title": html.escape(str(title)),
+        "title": html.escape(_TITLE if title is None else str(title)),
         "style": read("page.css"),
         "script": "".join(map(read, _SCRIPTS)),
         "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),

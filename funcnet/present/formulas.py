@@ -1,4 +1,4 @@
-"""The formulas of a backpropagation step, and which cells each cell is computed from.
+"""This writes the formulas of a backpropagation step, and says which cells each cell comes from.
 
 A source is `(array, rows, columns)`. Each of the last two is "i" or "j" for the result's own row
 or column, "all", "none", or "weights" for all but the bias row.
@@ -47,10 +47,11 @@ class Formula(NamedTuple):
     text: str
     meaning: str
     sources: list[Source]
+    product: str = ""  # the part of the text that is a sum of products of the first two sources
 
 
 def output_names(depth: int) -> list[str]:
-    """What each layer is given, and lastly what the network gives."""
+    """Return the names of what each layer is given, and lastly of what the network gives."""
     return ["X", *(["H"] if depth == 2 else (f"H{k}" for k in range(1, depth))), "P"]
 
 
@@ -59,8 +60,13 @@ def name_of(f: Any, otherwise: str) -> str:
     return otherwise if name == "<lambda>" else str(name)[:60]
 
 
+def is_from_scores(last: Activation, loss: Loss) -> bool:
+    """Return whether the loss undoes the last activation, and so is computed from the scores."""
+    return (last, loss) in ((softmax, cross_entropy), (sigmoid, binary_cross_entropy))
+
+
 def _acts_on_each(activation: Activation, width: int) -> bool:
-    """Whether each output depends on its own score alone."""
+    """Return whether each output depends on its own score alone."""
     try:
         nodes = walk(quote(activation, np.ones(width)).outputs)
     except TraceError:
@@ -88,7 +94,8 @@ def _forward(activations: Sequence[Activation], spans: list[str], loss: Loss) ->
     for k, (f, span) in enumerate(zip(activations, spans, strict=True), 1):
         A, W, Z = f"ones({names[k - 1]})", f"W{k}", f"Z{k}"
         meaning = "Scores: each row times each neuron's weights. The 1s pick up the bias."
-        yield Formula(Z, f"{A} @ {W}", meaning, [(A, "i", "all"), (W, "all", "j")])
+        text = f"{A} @ {W}"
+        yield Formula(Z, text, meaning, [(A, "i", "all"), (W, "all", "j")], text)
         meaning = "The network's predictions." if names[k] == "P" else f"What layer {k} passes on."
         yield Formula(names[k], f"{name_of(f, f'f{k}')}({Z})", meaning, [(Z, "i", span)])
     meaning = "How far the predictions are from the targets, as one number."
@@ -109,7 +116,8 @@ def _backward(
         meaning = (
             "The gradient: each weight's input times its neuron's blame, summed over the rows."
         )
-        yield Formula(f"G{k}", f"{A}.T @ {D}", meaning, [(A, "all", "i"), (D, "all", "j")])
+        text = f"{A}.T @ {D}"
+        yield Formula(f"G{k}", text, meaning, [(A, "all", "i"), (D, "all", "j")], text)
 
 
 def _first_blame(k: int, f: Activation, span: str, loss: Loss, width: int) -> Formula:
@@ -117,7 +125,7 @@ def _first_blame(k: int, f: Activation, span: str, loss: Loss, width: int) -> Fo
     meaning = "Blame: how fast the loss grows with each score of the last layer."
     count = "rows" if width == 1 or loss is cross_entropy else "(rows * columns)"
     own = [("P", "i", "j"), ("Y", "i", "j")]
-    if (f, loss) in ((softmax, cross_entropy), (sigmoid, binary_cross_entropy)):
+    if is_from_scores(f, loss):
         return Formula(D, f"(P - Y) / {count}", meaning, own)
     error = next((text for other, text in _ERRORS if other is loss), None)
     if error and span == "j":
@@ -135,11 +143,12 @@ def _passed_back(k: int, f: Activation, H: str, span: str) -> Formula:
     rows = "j" if span == "j" else "weights"
     sources = [(D, "i", "all"), (W, rows, "all")] + [(read, "i", span)] * (f is not identity)
     meaning = "Blame goes back along the weights, and through the activation's slope."
-    return Formula(f"D{k}", f"({D} @ {W}[:-1].T) {through}", meaning, sources)
+    product = f"{D} @ {W}[:-1].T"
+    return Formula(f"D{k}", f"({product}) {through}", meaning, sources, product * (span == "j"))
 
 
 def _slope(k: int, f: Activation, H: str) -> tuple[str, str]:
-    """The slope of an activation that acts on each score, and the array that it reads."""
+    """Return the slope of an activation that acts on each score, and the array that it reads."""
     known = next((slope.format(H=H) for other, slope in _SLOPES if other is f), None)
     return (known, H) if known else (f"slope({name_of(f, f'f{k}')})(Z{k})", f"Z{k}")
 

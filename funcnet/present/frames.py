@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,23 +11,18 @@ import numpy as np
 
 from funcnet import Step, TraceError, check_gradient, network, objective, quote
 from funcnet.native.compiled import fastest
-from funcnet.present.charts import Picture, loss_curve, picture_of
-from funcnet.present.formulas import DX
+from funcnet.present.charts import Picture, picture_of
+from funcnet.present.formulas import DX, is_from_scores
 from funcnet.present.sheets import (
-    FOUR_PLACES,
     Part,
     Setup,
     Weights,
-    enough_digits,
     has_blown_up,
     has_risen,
-    layout,
     named_arrays,
-    number,
+    packed,
     part_of,
     rounding_in,
-    sheet,
-    told_apart,
 )
 from funcnet.symbolic.expression.nodes import Array
 
@@ -36,7 +30,7 @@ from funcnet.symbolic.expression.nodes import Array
 def differences(
     error: Callable[[Weights], Any], step: Step, weights: Weights, parts: Sequence[Part]
 ) -> tuple[list[Array], str]:
-    """The slopes by the weights in a part of each matrix, and a verdict on them."""
+    """Return the slopes by the weights in a part of each matrix, and a verdict on them."""
     moved = [np.array(matrix, float) for matrix in weights]
     start, claimed = _gathered(moved, parts), _gathered(step.gradients, parts)
     unit = np.fmax(abs(start), 1)  # so that no nudge vanishes beside a huge weight
@@ -61,14 +55,15 @@ def differences(
         "the loss has a kink, with no one slope": real & at_kink,
         "the loss bends sharply within dx": real & ~at_kink & check.ok,
     }
-    gap, slope = (number(abs(x).max(), 2) for x in (gaps, claimed))
-    verdict = [f"Largest gap: {gap}, over {which} weights, whose slopes reach {slope}."]
+    gap, slope = (abs(x).max() for x in (gaps, claimed))
+    verdict = [f"Largest gap: {gap:.2g}, over {which} weights, whose slopes reach {slope:.2g}."]
     verdict += [f"At {n} of them, {cause}." for cause, at in causes.items() if (n := at.sum())]
     return _scattered(numeric, parts), " ".join(verdict)
 
 
 def _rounding_in_slopes(step: Step, weights: Weights, dx: Array) -> Array:
-    """At a perfect fit, no blame carries a score's rounding, until the nudge makes some."""
+    """Return how far rounding alone may move each secant's slope."""
+    # At a perfect fit, no blame carries a score's rounding, until the nudge makes some.
     layers = zip(step.inputs, step.scores, strict=True)
     nudged = max(np.spacing(abs(Z).max()) * max(abs(A).max(), 1) for A, Z in layers)
     return np.asarray(rounding_in(step, weights) / dx + 100 * nudged)
@@ -86,46 +81,53 @@ def _scattered(vector: Array, parts: Sequence[Part]) -> list[Array]:
 
 
 _SIDE = 9  # rows and columns of an array that are shown
-_BYTES = 1_600_000  # for all the frames
+_BYTES = 1_800_000  # for all the frames and formulas
+_LAYER_BYTES = 4000  # at most, for a layer's formulas
+_VERDICT_BYTES = 200  # by which one verdict may be longer than another
 _WORK = 5e10  # multiply-adds for all the finite differences: a few seconds
 _CALL = 1e6  # what calling Python for one layer costs, in multiply-adds
 _CALLS = 8  # of the loss, to check one weight
-_FEW = 8  # frames, for whose sake a large network has fewer weights checked
+_FEW = 8  # steps to check, for whose sake a large network has fewer weights checked
 
 Frame = dict[str, Any]
 
 
 class Sampling(NamedTuple):
-    """What all the frames have in common, and for how many there is time."""
+    """What all the frames have in common, and how many there is time to check."""
 
     parts: dict[str, Part]
     error: Callable[[Weights], Any]
     picture: Picture
-    most_frames: float
+    most_checks: int
 
 
 def recorded(problem: Setup, weights: Weights, first: Step, steps: int) -> dict[str, Any]:
+    """Return the page's data: every loss, and a frame for as many steps as fit the file."""
     plan = _plan(problem, weights, first, steps)
-    frame = partial(_frame, problem, plan)
-    frames, losses, rises = [frame(1, weights, first, FOUR_PLACES)], [first.loss], []
-    room = int(max(2, min(plan.most_frames, _BYTES / _bytes(frames))))
+    frames, losses, rises = [_frame(problem, plan, 1, weights, first, True)], [first.loss], []
+    each = len(json.dumps(frames)) + _VERDICT_BYTES
+    room = max(2, (_BYTES - _LAYER_BYTES * len(weights)) // each)
     for_rises = 0 if room >= steps else room // 3
-    spaced = set(np.linspace(1, steps, min(steps, room - for_rises)).round().tolist())
+    spaced = _spread(range(1, steps + 1), room - for_rises)
+    checked = _spread(spaced, plan.most_checks)
     for count, (before, step) in enumerate(islice(_steps(problem, weights, first), steps), 1):
         losses.append(step.new_loss)
         if rose := has_risen(step, before):
             rises.append(count)
         is_shown = count in spaced or has_blown_up(step) or (rose and len(rises) <= for_rises)
         if is_shown and count > 1:
-            frames.append(frame(count, before, step, frames[-1]["digits"]))
-    while len(frames) > 2 and _bytes(frames) > _BYTES:  # later frames may have longer numbers
-        frames = _thinned(frames)
+            frames.append(_frame(problem, plan, count, before, step, count in checked))
     return plan.picture.data | {
-        "layouts": {name: layout(part) for name, part in plan.parts.items()},
+        "layouts": {name: part._asdict() for name, part in plan.parts.items()},
         "frames": frames,
-        "curve": loss_curve(losses, rounding_in(first, weights)),
+        "curve": {"losses": packed(losses), "rounding": packed([rounding_in(first, weights)])},
         "rises": rises,
     }
+
+
+def _spread(steps: Sequence[int], most: int) -> list[int]:
+    """Return at most `most` of the steps, evenly spaced from the first to the last."""
+    return [steps[round(k)] for k in np.linspace(0, len(steps) - 1, min(most, len(steps)))]
 
 
 def _steps(problem: Setup, weights: Weights, step: Step) -> Iterator[tuple[Weights, Step]]:
@@ -144,55 +146,30 @@ def _plan(problem: Setup, weights: Weights, first: Step, steps: int) -> Sampling
     parts = {name: part_of(name, array.shape, side) for name, array in arrays.items()}
     nudged = {f"N{k}": part_of("N", w.shape, narrow) for k, w in enumerate(weights, 1)}
     count = sum(len(part.rows) * len(part.columns) for part in nudged.values())
-    most_frames = min(steps, _WORK / each / count)
+    most_checks = min(steps, max(2, int(_WORK / each / count)))
     error: Callable[[Weights], Any] = objective(network(*activations), first.inputs[0], y, loss)
     with suppress(TraceError):
         example = [np.asarray(matrix, float) for matrix in weights]
-        error = fastest(quote(error, example), _CALLS * count * most_frames)
-    return Sampling(parts | nudged, error, picture_of(problem, first), most_frames)
+        error = fastest(quote(error, example), _CALLS * count * most_checks)
+    return Sampling(parts | nudged, error, picture_of(problem, first), most_checks)
 
 
 def _frame(
-    problem: Setup, plan: Sampling, count: int, weights: Weights, step: Step, least_digits: int
+    problem: Setup, plan: Sampling, count: int, weights: Weights, step: Step, is_checked: bool
 ) -> Frame:
-    """A frame has no fewer digits than the last, so that the tables don't flicker."""
-    digits = enough_digits(problem, step, weights, least_digits)
     arrays = named_arrays(step, weights, problem.expected(step))
     cells = {name: array[plan.parts[name].cells()] for name, array in arrays.items()}
-    nudged = {name: part for name, part in plan.parts.items() if name not in arrays}
-    slopes, verdict = differences(plan.error, step, weights, list(nudged.values()))
-    cells |= zip(nudged, slopes, strict=True)
+    verdict = None
+    if is_checked:
+        nudged = {name: part for name, part in plan.parts.items() if name not in arrays}
+        slopes, verdict = differences(plan.error, step, weights, list(nudged.values()))
+        cells |= zip(nudged, slopes, strict=True)
+    from_scores = is_from_scores(problem.activations[-1], problem.loss)
     return {
         "step": count,
-        "digits": digits,
-        "change": _change(step, weights, min(digits, 5)),
-        "warning": _warning(step, weights),
-        "sheets": {name: sheet(each, digits) for name, each in cells.items()},
+        "ends": has_blown_up(step),
+        "vanishes": from_scores and bool(abs(arrays["P"] - arrays["Y"]).max() > 1 - 5e-5),
+        "sheets": {name: packed(each) for name, each in cells.items()},
         "verdict": verdict,
         "drawn": plan.picture.drawn(weights),
     }
-
-
-def _change(step: Step, weights: Weights, digits: int) -> str:
-    old, new = number(step.loss, digits), number(step.new_loss, digits)
-    if has_risen(step, weights):
-        old, new = told_apart(step.loss, step.new_loss, digits)
-    elif step.new_loss > step.loss and old != new:
-        new += " (rounding)"
-    return f"loss {old} \N{RIGHTWARDS ARROW} {new}"
-
-
-def _warning(step: Step, weights: Weights) -> str:
-    if has_blown_up(step):
-        return "This step raised the loss beyond any number, so training ends. Try a smaller rate."
-    overshot = "This step raised the loss: it overshot. Try a smaller learning rate."
-    return overshot if has_risen(step, weights) else ""
-
-
-def _bytes(frames: list[Frame]) -> int:
-    return len(json.dumps(frames))
-
-
-def _thinned(frames: list[Frame]) -> list[Frame]:
-    """Without every fourth, but with the first and the last."""
-    return [frame for k, frame in enumerate(frames[:-1]) if k % 4 != 1] + frames[-1:]

@@ -1,11 +1,23 @@
-// The tables, and the cell that is chosen in them: the pinned one, or else the one pointed at.
-function makeSheets(layouts, sources) {
-  const cells = new Map(Object.keys(layouts).map((name) => [name, []])); // in every table of an array
+// This draws the tables, and lights the chosen cell's sources. A pinned cell wins over one pointed at.
+function captionOf({ shape, rows, columns }) {
+  const cut = (shown, count, axis, last) => {
+    const hasLast = shown.at(-1) === count - 1;
+    const first = shown.length - hasLast;
+    const words = (first > 1 ? `first ${first} ${axis}s` : `first ${axis}`) + (hasLast ? ` and ${last}` : "");
+    return shown.length < count ? `, ${words}` : "";
+  };
+  return shape.join(" × ") + cut(rows, shape[0], "row", "the bias") + cut(columns, shape[1], "column", "the 1s");
+}
+
+function makeSheets(layouts, formulas) {
+  const listForEach = () => new Map(Object.keys(layouts).map((name) => [name, []]));
+  const [cells, scales] = [listForEach(), listForEach()]; // in every table of an array
+  const values = new Map();
   let pinned = null;
   let pointed = null;
 
   function figure(name, className) {
-    const { caption, shape, rows, columns } = layouts[name];
+    const { shape, rows, columns } = layouts[name];
     const table = make("table", { ariaLabel: name, role: "grid", onkeydown: moveFocus });
     const skipsTo = (shown, k) => k > 0 && shown[k] > shown[k - 1] + 1;
     rows.forEach((i, r) => {
@@ -19,7 +31,9 @@ function makeSheets(layouts, sources) {
     });
     table.classList.toggle("more-rows", rows.at(-1) < shape[0] - 1);
     table.classList.toggle("more-columns", columns.at(-1) < shape[1] - 1);
-    const heading = make("figcaption", {}, make("b", {}, name), caption);
+    const scale = make("span", { className: "scale" });
+    scales.get(name).push(scale);
+    const heading = make("figcaption", {}, make("b", {}, name), captionOf(layouts[name]), " ", scale);
     return make("figure", { className }, heading, make("div", { className: "scroll", tabIndex: -1 }, table));
   }
 
@@ -41,17 +55,13 @@ function makeSheets(layouts, sources) {
     };
   }
 
-  // A table is one stop for Tab, and the arrow keys move inside it.
   function moveFocus(event) {
     const move = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] }[event.key];
     if (!move || event.shiftKey || isShortcut(event)) return;
     event.preventDefault();
     const td = event.target;
     const next = event.currentTarget.rows[td.parentNode.rowIndex + move[0]]?.cells[td.cellIndex + move[1]];
-    if (!next) return;
-    for (const stop of event.currentTarget.querySelectorAll("[tabindex='0']")) stop.tabIndex = -1;
-    next.tabIndex = 0;
-    next.focus();
+    focusWithin(event.currentTarget, next);
   }
 
   function point(cell) {
@@ -70,18 +80,22 @@ function makeSheets(layouts, sources) {
     find("footer").hidden = !chosen;
     find("#unpin").hidden = !pinned;
     if (!chosen) return;
-    const { name, i, j, td, index } = chosen;
+    const { name, i, j, index } = chosen;
     for (const cell of cells.get(name)) cell.td.classList.toggle("chosen", cell.index === index);
-    const counts = sourcesOf(name).map((source) => lightSource(source, chosen)).filter(({ all }) => all);
-    find("#choice").textContent = `${name}[${i}, ${j}] = ${td.textContent}${whatIsLit(counts)}`;
+    const formula = formulaOf(name);
+    const sources = formula.from.map((source) => lightSource(source, chosen)).filter(({ all }) => all);
+    const value = values.get(name)?.[index];
+    const sum = value === undefined ? "was not computed at this step" : `= ${workedOut(formula, sources, value)}`;
+    find("#sum").textContent = `${name}[${i}, ${j}] ${sum}`;
+    find("#lit").textContent = whatIsLit(sources);
   }
 
-  function sourcesOf(name) {
+  function formulaOf(name) {
     const padded = /^ones\((.*)\)$/.exec(name)?.[1];
-    return padded in layouts ? [[padded, "i", "j"]] : sources.get(name) ?? [];
+    return formulas.get(name) ?? { from: padded in layouts ? [[padded, "i", "j"]] : [] };
   }
 
-  // Gives how many cells of the array go into the chosen one, and how many of those are shown.
+  // Returns how many cells of the array go into the chosen one, and the values of those that are shown.
   function lightSource([name, rowRule, columnRule], { i, j }) {
     const { shape, rows, columns } = layouts[name];
     const span = (rule, size) => {
@@ -90,24 +104,26 @@ function makeSheets(layouts, sources) {
     };
     const [down, across] = [span(rowRule, shape[0]), span(columnRule, shape[1])];
     for (const cell of cells.get(name)) if (down.has(cell.i) && across.has(cell.j)) cell.td.classList.add("source");
-    const lit = rows.filter(down.has).length * columns.filter(across.has).length;
-    return { name, lit, all: down.length * across.length };
+    const isLit = (_, k) => down.has(rows[Math.floor(k / columns.length)]) && across.has(columns[k % columns.length]);
+    return { name, lit: values.get(name).filter(isLit), all: down.length * across.length, inOneRow: rowRule === "i" };
   }
 
-  function whatIsLit(counts) {
-    const phrases = counts.map(({ name, lit, all }) =>
-      `${lit < all ? `${lit} of its ${all}` : all} ${all > 1 ? "cells" : "cell"} in ${name}`);
-    const rest = counts.some(({ lit, all }) => lit < all) ? " The rest count too, but are not shown." : "";
-    return counts.length ? `. Lit: ${phrases.join(", ")}.${rest}` : "";
+  function whatIsLit(sources) {
+    const phrases = sources.map(({ name, lit, all }) =>
+      `${lit.length < all ? `${lit.length} of its ${all}` : all} ${all > 1 ? "cells" : "cell"} in ${name}`);
+    const rest = sources.some(({ lit, all }) => lit.length < all) ? " The rest count too, but are not shown." : "";
+    return sources.length ? `Lit: ${phrases.join(", ")}.${rest}` : "";
   }
 
   function show(sheets) {
     for (const [name, own] of cells) {
-      const [numbers, heats] = sheets[name];
-      const texts = numbers.split(" ");
+      values.set(name, sheets[name] && unpack(sheets[name]));
+      const { power, texts, heats } = tabulate(values.get(name) ?? []);
+      for (const scale of scales.get(name)) scale.textContent = power ? `× 1e${power}` : "";
       for (const { td, index } of own) {
-        td.textContent = texts[index];
-        td.dataset.heat = heats[index];
+        const [text, heat] = [texts[index] ?? "–", heats[index] ?? "e"];
+        if (td.textContent !== text) td.textContent = text;
+        if (td.dataset.heat !== heat) td.dataset.heat = heat;
       }
     }
     light();

@@ -1,68 +1,131 @@
-// Each chart draws what stays, and gives a function that shows a frame in it.
+// Each chart here draws what stays, and returns a function that shows a frame in it.
 
-// Draws labelled axes. Gives the box inside them, and the way from a place to a spot in that box.
-function drawAxes(svg, { across, up }) {
+// Draws axes, labelled at two `corners`. Returns the box inside, and the way from a place to a spot in it.
+function drawAxes(svg, { name, across, up, corners = [[0, 1], [1, 0]], top = 12 }) {
   const { width, height } = svg.viewBox.baseVal;
-  const left = 10 + 9.6 * Math.max(...up.map((label) => label.length)); // room for the widest font's digits
-  const [right, top, bottom] = [width - 8, 12, height - 30];
-  const label = (x, y, anchor, text) => draw(svg, "text", { x, y, "text-anchor": anchor }, text);
-  draw(svg, "path", { class: "axes", d: `M${left - 4} ${top - 6}V${bottom + 6}H${right + 6}` });
-  label(left - 8, bottom + 5, "end", up[0]);
-  label(left - 8, top + 5, "end", up[1]);
-  label(left - 4, height - 6, "start", across[0]);
-  if (across.join("").length * 9.6 < right - left - 20) label((left + right) / 2, height - 6, "middle", across[1]);
-  label(right + 6, height - 6, "end", across[2]);
+  const left = 12 + 9.6 * Math.max(...up.map((label) => label.length)); // room for the widest font's digits
+  const [right, bottom] = [width - 8, height - 30];
   const box = { x: left, y: top, width: right - left, height: bottom - top };
-  return { box, spot: ([x, y]) => [box.x + x * box.width, box.y + y * box.height] };
+  const spot = ([x, y]) => [box.x + x * box.width, box.y + y * box.height];
+  const label = (x, y, anchor, text) => draw(svg, "text", { x, y, "text-anchor": anchor }, text);
+  const [low, high] = corners.map(spot);
+  const ticks = [low, high].map(([x, y]) => `M${x} ${bottom + 6}v4M${left - 4} ${y}h-4`).join("");
+  draw(svg, "path", { class: "axes", d: `M${left - 4} ${top - 6}V${bottom + 6}H${right + 6}${ticks}` });
+  label(left - 10, low[1] + 5, "end", up[0]);
+  if (up[1] !== up[0]) label(left - 10, high[1] + 5, "end", up[1]);
+  label(low[0] - 6, height - 5, "start", across[0]);
+  if ((across.join("") + name).length * 9.6 < high[0] - low[0] - 20) label((left + right) / 2, height - 5, "middle", name);
+  if (across[1] !== across[0]) label(high[0] + 6, height - 5, "end", across[1]);
+  return { box, spot };
 }
 
-function lossChart(curve, rises) {
+function lossChart(losses, rounding, rises) {
   const svg = find("#curve");
-  const spots = curve.places.map(drawAxes(svg, curve).spot);
-  find("#loss-title").textContent = curve.title;
+  const finite = losses.filter(Number.isFinite);
+  const [low, highest] = [Math.min(...finite), Math.max(...finite)];
+  const high = highest - low > rounding ? highest : low;
+  const logarithmic = low > 0 && 50 * low < high;
+  const height = (loss) => (logarithmic ? Math.log(loss) - Math.log(low) : loss - low);
+  const down = (loss) => (high > low ? 1 - height(loss) / height(high) : 1);
+  const escapes = !Number.isFinite(losses.at(-1));
+  const axes = { name: "step", across: ["0", `${losses.length - 1}`], up: toldApart(low, high, 3) };
+  const { spot } = drawAxes(svg, { ...axes, top: escapes ? 48 : 12 });
+  const spots = losses.map((loss, k) => spot([k / (losses.length - 1), down(loss)]));
+  if (escapes) spots.at(-1)[1] = 12;
+  find("#loss-title").textContent = logarithmic ? "Loss, log scale" : "Loss";
   draw(svg, "polyline", { class: "line", points: spots.join(" ") });
   draw(svg, "path", { class: "rise", d: rises.map((step) => `M${spots[step - 1]}L${spots[step]}`).join("") });
-  const marker = draw(svg, "circle", { r: 5 });
+  if (escapes) {
+    const [x, y] = spots.at(-1);
+    draw(svg, "path", { class: "escape", d: `M${x} 0l7 14h-14z` });
+    draw(svg, "text", { class: "escape", x: x - 12, y: y + 2, "text-anchor": "end" }, written(losses.at(-1), 3));
+  }
+  const marker = draw(svg, "circle", { class: "now", r: 5 });
   return (frame) => marker.setAttribute("transform", `translate(${spots[frame.step - 1]})`);
 }
 
-function scatterChart(scatter, first) {
+function scatterChart({ places, corners, ends }, first) {
   const svg = find("#scatter svg");
-  const { box, spot } = drawAxes(svg, scatter);
+  const [across, up] = ends.map(([low, high]) => toldApart(low, high, 4));
+  const { box, spot } = drawAxes(svg, { name: "X", across, up, corners });
   const clipped = draw(svg, "svg", { ...box, viewBox: Object.values(box).join(" ") });
-  const points = (frame) => frame.drawn.map(spot).join(" ");
-  draw(clipped, "polyline", { class: "start", points: points(first) });
-  const r = scatter.places.length > 60 ? 2.5 : 5;
-  for (const [cx, cy] of scatter.places.map(spot)) draw(clipped, "circle", { class: "point", cx, cy, r });
+  const points = (downs) => downs
+    .flatMap((y, k) => (Number.isNaN(y) ? [] : [spot([k / (downs.length - 1), clamp(y, -99, 99)])]))
+    .join(" ");
+  draw(clipped, "polyline", { class: "start", points: points(unpack(first.drawn)) });
+  const r = places.length > 30 ? 2.5 : 5;
+  for (const [cx, cy] of places.map(spot)) draw(clipped, "circle", { class: "point", cx, cy, r });
   const line = draw(clipped, "polyline", { class: "line" });
-  return (frame) => line.setAttribute("points", points(frame));
+  const away = draw(svg, "text", { class: "away", x: box.x + box.width, "text-anchor": "end" });
+  return (frame) => {
+    const downs = unpack(frame.drawn);
+    const [above, below] = [downs.every((y) => y < 0), downs.every((y) => y > 1)];
+    line.setAttribute("points", points(downs));
+    away.textContent = above ? "P is above ↑" : below ? "P is below ↓" : "";
+    away.setAttribute("y", above ? box.y + 6 : box.y + box.height);
+  };
 }
 
-function planeChart({ places, classes, colours }) {
-  const canvas = find("canvas");
-  const pen = canvas.getContext("2d");
-  const radius = places.length > 60 ? 9 : 18;
+// Fills a square canvas with the colour that `colourAt` gives each pixel, as [red, green, blue, opacity].
+function paint(canvas, side, colourAt) {
+  const image = new ImageData(side, side);
+  for (let k = 0; k < side * side; k++) image.data.set(colourAt(k), 4 * k);
+  canvas.width = canvas.height = side;
+  canvas.getContext("2d").putImageData(image, 0, 0);
+  return canvas;
+}
 
-  function drawPoint([x, y], k) {
-    const corners = [24, 4, 3, 5, 6][k % 5]; // a class has a shape too, for those who can't tell colours
-    Object.assign(pen, { fillStyle: colours[k % colours.length], strokeStyle: "#111", lineWidth: radius / 6 });
+const channels = (colour) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
+
+// Each pixel takes the class that the four grid points round it favour, so that borders are smooth.
+function paintRegions(canvas, drawn, colours) {
+  const [classes, leads] = [drawn.classes, drawn.leads].map((text) => unpack(text, Int8Array));
+  const [grid, side, palette] = [Math.sqrt(classes.length), 384, colours.map(channels)];
+  const [votes, colour] = [new Float64Array(colours.length), new Uint8ClampedArray(4)];
+  const onGrid = (pixel) => clamp(((pixel + 0.5) / side) * grid - 0.5, 0, grid - 1.001);
+  return paint(canvas, side, (k) => {
+    const [x, y] = [onGrid(k % side), onGrid(Math.floor(k / side))];
+    let best = 0;
+    votes.fill(0);
+    for (let corner = 0; corner < 4; corner++) {
+      const i = Math.floor(y) + (corner >> 1);
+      const j = Math.floor(x) + (corner & 1);
+      const own = classes[i * grid + j];
+      votes[own] += (leads[i * grid + j] + 0.5) * (1 - Math.abs(y - i)) * (1 - Math.abs(x - j));
+      if (votes[own] > votes[best]) best = own;
+    }
+    colour.set(palette[best]);
+    colour[3] = 45 + 0.65 * votes[best];
+    return colour;
+  });
+}
+
+function planeChart({ places, classes, colours, middle }) {
+  const [large, small, ground] = [find("#regions canvas"), find("#plane canvas"), make("canvas", {})];
+  const dots = make("canvas", { width: large.width, height: large.height });
+  const [pen, radius] = [dots.getContext("2d"), places.length > 60 ? 11 : 22];
+  const caption = middle === null ? "Regions, before this step" : `Orange: P[:, 0] > ${written(middle, 4)}`;
+  for (const figure of ["#regions", "#plane"]) find(`${figure} figcaption`).textContent = caption;
+
+  places.forEach(([x, y], n) => {
+    const corners = [24, 4, 3, 5, 6][classes[n] % 5]; // a class has a shape too, for those who can't tell colours
+    Object.assign(pen, { fillStyle: colours[classes[n] % colours.length], strokeStyle: "#111", lineWidth: radius / 6 });
     pen.beginPath();
     for (let c = 0; c < corners; c++) {
       const angle = (2 * Math.PI * c) / corners;
-      pen.lineTo(x * canvas.width + radius * Math.sin(angle), y * canvas.height - radius * Math.cos(angle));
+      pen.lineTo(x * dots.width + radius * Math.sin(angle), y * dots.height - radius * Math.cos(angle));
     }
     pen.closePath();
     pen.fill();
     pen.stroke();
-  }
+  });
 
   return ({ drawn }) => {
-    const cell = canvas.width / drawn.length;
-    pen.clearRect(0, 0, canvas.width, canvas.height);
-    drawn.forEach((row, i) => [...row].forEach((k, j) => {
-      pen.fillStyle = `${colours[k]}55`;
-      pen.fillRect(j * cell, i * cell, cell, cell);
-    }));
-    places.forEach((place, n) => drawPoint(place, classes[n]));
+    paintRegions(ground, drawn, colours);
+    for (const canvas of [large, small]) {
+      const { width, height } = canvas;
+      canvas.getContext("2d").clearRect(0, 0, width, height);
+      for (const layer of [ground, dots]) canvas.getContext("2d").drawImage(layer, 0, 0, width, height);
+    }
   };
 }
