@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from playwright.sync_api import sync_playwright
 
 import funcnet as fn
-from funcnet.demos.backprop import SHIPPED, read_problem
+from funcnet.demos.spiral import make_page
 
 FOLDER = Path(__file__).with_name("pictures")
 
@@ -35,13 +35,13 @@ def curve():
 
 
 def page():
-    x, arms, weights = read_problem(SHIPPED)
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
         tab = browser.new_page(viewport={"width": 1280, "height": 720})
-        tab.set_content(fn.explain(weights, x, arms).html)
-        tab.locator(".result td").nth(6).hover()
+        tab.set_content(make_page(0, *fn.spiral(300)).html)
+        tab.press("#slider", "End")
+        tab.locator("#slider").blur()
         tab.screenshot(path=FOLDER / "explain.png")
 
 

@@ -156,13 +156,14 @@ def draw_descent(error: Any, ax: Any) -> None:
     across, up = np.linspace(-0.2, 1.1, 50), np.linspace(-0.4, 0.6, 40)
     heights = [[by_two_weights((a, b)) for a in across] for b in up]
     levels = 0.001 * 2.0 ** np.arange(9)
-    ax.contour(across, up, heights, levels, colors="0.6").clabel(fmt="%g")
+    contours = ax.contour(across, up, heights, levels, colors="0.6")
+    contours.clabel(levels[3:], fmt="%g", fontsize=8, colors="0.3")
     path = list(take(300, iterate(step, HIDDEN_WEIGHTS[:2])))
     ax.plot(*np.transpose(path), ".-", label="a dot for each step")
     ax.plot(*path[0], "ko", label="the bad weights")
     ax.plot(*AVERAGE_WEIGHTS[:2], "*C3", ms=14, label="the average")
     ax.set(xlabel="first weight", ylabel="second weight", aspect="equal")
-    ax.set_title("Descent, with the other two weights held at 0.25")
+    ax.set_title("Descent on the error's contours (other weights at 0.25)")
     ax.legend()
 
 

@@ -40,6 +40,19 @@ def examine(net: Any, weights: Any, points: Any, arms: Any) -> fn.Fit:
     return result
 
 
+def make_page(seed: int, points: Any, arms: Any) -> Any:
+    """Return the page of a narrower network, whose every line can be seen."""
+    return fn.explain(
+        fn.random_weights([2, 8, 8, 3], seed=seed),
+        points,
+        arms,
+        title="A small network learns the spiral",
+        activations=(fn.tanh, fn.tanh, fn.softmax),
+        learning_rate=0.15,
+        steps=1500,
+    )
+
+
 def run(talk: Talk) -> None:
     words = """A network is layers of neurons composed like any functions, with
         an activation such as tanh after each, so that it can draw curves."""
@@ -53,9 +66,7 @@ def run(talk: Talk) -> None:
     result = talk.step(words, examine, *problem)
     talk.plot("spiral-losses.png", fn.plot_losses, result)
     talk.plot("spiral-regions.png", fn.plot_regions, result, *problem[2:])
-    layers = fn.tanh, fn.tanh, fn.softmax
-    page = partial(fn.explain, *problem[1:], activations=layers, steps=500)
-    talk.page("spiral.html", page)
+    talk.page("spiral.html", partial(make_page, talk.seed, *problem[2:]))
 
 
 if __name__ == "__main__":

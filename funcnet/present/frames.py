@@ -107,8 +107,7 @@ def recorded(problem: Setup, weights: Weights, first: Step, steps: int) -> dict[
     frames, losses, rises = [_frame(problem, plan, 1, weights, first, True)], [first.loss], []
     each = len(json.dumps(frames)) + _VERDICT_BYTES
     room = max(2, (_BYTES - _LAYER_BYTES * len(weights)) // each)
-    for_rises = 0 if room >= steps else room // 3
-    spaced = _spread(range(1, steps + 1), room - for_rises)
+    spaced, for_rises = _spread(range(1, steps + 1), room), room // 3
     checked = _spread(spaced, plan.most_checks)
     for count, (before, step) in enumerate(islice(_steps(problem, weights, first), steps), 1):
         losses.append(step.new_loss)
@@ -117,9 +116,11 @@ def recorded(problem: Setup, weights: Weights, first: Step, steps: int) -> dict[
         is_shown = count in spaced or has_blown_up(step) or (rose and len(rises) <= for_rises)
         if is_shown and count > 1:
             frames.append(_frame(problem, plan, count, before, step, count in checked))
+    spare = [frame["step"] for frame in frames[1:-1] if frame["step"] not in rises[:for_rises]]
+    dropped = _spread(spare, max(0, len(frames) - room))  # to make room for the rises
     return plan.picture.data | {
         "layouts": {name: part._asdict() for name, part in plan.parts.items()},
-        "frames": frames,
+        "frames": [frame for frame in frames if frame["step"] not in dropped],
         "curve": {"losses": packed(losses), "rounding": packed([rounding_in(first, weights)])},
         "rises": rises,
     }

@@ -5,11 +5,12 @@ import sys
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import funcnet as fn
 from funcnet.__main__ import main
-from funcnet.demos import average, backprop, lisp, names
+from funcnet.demos import average, backprop, lisp, names, spiral
 from funcnet.demos.backprop import SHIPPED, read_problem
 from funcnet.native.compiled import instructions
 from tests.data import SHARED
@@ -166,6 +167,27 @@ def test_pause_waits_before_each_step_and_the_seed_varies_the_data(demo, monkeyp
 def test_out_writes_plots(demo, tmp_path):
     demo("digits", "--out", tmp_path / "new")
     assert {x.name for x in (tmp_path / "new").iterdir()} == {"digits-losses.png"}
+
+
+def test_the_secants_close_in_on_the_tangent_and_the_descent_on_the_average():
+    x, y = fn.rectangles(100)
+    left, right = Figure().subplots(1, 2)
+    average.draw_secants(lambda w: np.mean((x @ w - y) ** 2), left)
+    slopes = [float(label.split()[-1]) for label in left.get_legend_handles_labels()[1][1:]]
+    exact = 2 * np.mean((x @ average.HIDDEN_WEIGHTS - y) * x[:, 0])
+    assert slopes == sorted(slopes, reverse=True) and slopes[-1] == round(exact, 2)
+    average.draw_descent(lambda w: np.mean((x @ w - y) ** 2), right)
+    path = right.lines[0].get_xydata()
+    assert_allclose(path[[0, -1]], [average.HIDDEN_WEIGHTS[:2], [0.25, 0.25]], atol=0.02)
+
+
+def test_the_spiral_page_ends_with_the_spiral_learnt(monkeypatch):
+    monkeypatch.setattr(fn, "explain", lambda *problem, **asked: (problem, asked))
+    (weights, points, arms), asked = spiral.make_page(0, *fn.spiral(300))
+    options = {"optimizer": fn.sgd(asked["learning_rate"]), "epochs": asked["steps"]}
+    net = fn.network(*asked["activations"])
+    result = fn.fit(net, weights, points, arms, loss=fn.cross_entropy, batch_size=300, **options)
+    assert fn.accuracy(result.predict(points), arms) > 0.98
 
 
 def test_without_matplotlib_out_still_writes_the_pages(demo, tmp_path, monkeypatch):

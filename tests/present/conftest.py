@@ -7,26 +7,36 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 
 @pytest.fixture(scope="module")
-def browser():
+def tab():
+    """One tab for all of a module's tests, since a new one is slow to open."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield browser.new_page(has_touch=True)
 
 
 @pytest.fixture
-def opened(browser, tmp_path):
+def opened(tab, tmp_path):
     """Opens a page's file. Any error in it, or any request that it makes, fails the test."""
-    tab, faults = browser.new_page(viewport={"width": 1280, "height": 720}, has_touch=True), []
-    tab.on("pageerror", lambda error: faults.append(error))
-    tab.on("request", lambda x: x.url.endswith("page.html") or faults.append(x.url))
+    faults = []
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "request": lambda x: x.url.endswith("page.html") or faults.append(x.url),
+    }
+    for event, listener in listeners.items():
+        tab.on(event, listener)
 
-    def open_page(page):
+    def open_page(page, width=1280, height=720):
         page.save(tmp_path / "page.html")
         assert (tmp_path / "page.html").stat().st_size < 2_000_000
+        tab.set_viewport_size({"width": width, "height": height})
+        tab.mouse.move(0, 0)
         tab.goto((tmp_path / "page.html").as_uri())
         return tab
 
     yield open_page
-    tab.close()
+    tab.emulate_media(forced_colors="none")
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert not faults

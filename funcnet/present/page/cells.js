@@ -119,7 +119,7 @@ function makeSheets(layouts, formulas) {
     for (const [name, own] of cells) {
       values.set(name, sheets[name] && unpack(sheets[name]));
       const { power, texts, heats } = tabulate(values.get(name) ?? []);
-      for (const scale of scales.get(name)) scale.textContent = power ? `× 1e${power}` : "";
+      for (const scale of scales.get(name)) scale.textContent = power ? `×10${raised(power)}` : "";
       for (const { td, index } of own) {
         const [text, heat] = [texts[index] ?? "–", heats[index] ?? "e"];
         if (td.textContent !== text) td.textContent = text;

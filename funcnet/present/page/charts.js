@@ -44,6 +44,9 @@ function lossChart(losses, rounding, rises) {
   return (frame) => marker.setAttribute("transform", `translate(${spots[frame.step - 1]})`);
 }
 
+// Returns the side on which a whole curve is off the chart, if it is.
+const sideOf = (downs) => (downs.every((y) => y < 0) ? "above ↑" : downs.every((y) => y > 1) ? "below ↓" : "");
+
 function scatterChart({ places, corners, ends }, first) {
   const svg = find("#scatter svg");
   const [across, up] = ends.map(([low, high]) => toldApart(low, high, 4));
@@ -53,26 +56,29 @@ function scatterChart({ places, corners, ends }, first) {
     .flatMap((y, k) => (Number.isNaN(y) ? [] : [spot([k / (downs.length - 1), clamp(y, -99, 99)])]))
     .join(" ");
   draw(clipped, "polyline", { class: "start", points: points(unpack(first.drawn)) });
+  find("#start-away").hidden = !sideOf(unpack(first.drawn));
   const r = places.length > 30 ? 2.5 : 5;
   for (const [cx, cy] of places.map(spot)) draw(clipped, "circle", { class: "point", cx, cy, r });
   const line = draw(clipped, "polyline", { class: "line" });
-  const away = draw(svg, "text", { class: "away", x: box.x + box.width, "text-anchor": "end" });
+  const away = draw(svg, "text", { class: "away", x: box.x + box.width / 2, "text-anchor": "middle" });
   return (frame) => {
     const downs = unpack(frame.drawn);
-    const [above, below] = [downs.every((y) => y < 0), downs.every((y) => y > 1)];
     line.setAttribute("points", points(downs));
-    away.textContent = above ? "P is above ↑" : below ? "P is below ↓" : "";
-    away.setAttribute("y", above ? box.y + 6 : box.y + box.height);
+    away.textContent = sideOf(downs) && `P is ${sideOf(downs)}`;
+    away.setAttribute("y", downs[0] < 0 ? box.y + 6 : box.y + box.height);
   };
 }
 
-// Fills a square canvas with the colour that `colourAt` gives each pixel, as [red, green, blue, opacity].
-function paint(canvas, side, colourAt) {
+// Paints a square canvas. `fill` is given a function that sets the kth pixel to a colour and an opacity.
+function paint(canvas, side, fill) {
   const image = new ImageData(side, side);
-  for (let k = 0; k < side * side; k++) image.data.set(colourAt(k), 4 * k);
-  canvas.width = canvas.height = side;
+  const { data } = image;
+  fill((k, colour, opacity) => {
+    for (let c = 0; c < 3; c++) data[4 * k + c] = colour[c];
+    data[4 * k + 3] = opacity;
+  });
+  if (canvas.width !== side) canvas.width = canvas.height = side;
   canvas.getContext("2d").putImageData(image, 0, 0);
-  return canvas;
 }
 
 const channels = (colour) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at + 2), 16));
@@ -80,13 +86,12 @@ const channels = (colour) => [1, 3, 5].map((at) => parseInt(colour.slice(at, at 
 // Each pixel takes the class that the four grid points round it favour, so that borders are smooth.
 function paintRegions(canvas, drawn, colours) {
   const [classes, leads] = [drawn.classes, drawn.leads].map((text) => unpack(text, Int8Array));
-  const [grid, side, palette] = [Math.sqrt(classes.length), 384, colours.map(channels)];
-  const [votes, colour] = [new Float64Array(colours.length), new Uint8ClampedArray(4)];
-  const onGrid = (pixel) => clamp(((pixel + 0.5) / side) * grid - 0.5, 0, grid - 1.001);
-  return paint(canvas, side, (k) => {
-    const [x, y] = [onGrid(k % side), onGrid(Math.floor(k / side))];
+  const [grid, side, palette] = [Math.round(Math.sqrt(classes.length)), 240, colours.map(channels)];
+  const onGrid = Array.from({ length: side }, (_, k) => clamp(((k + 0.5) / side) * grid - 0.5, 0, grid - 1.001));
+  const votes = new Float64Array(colours.length);
+  paint(canvas, side, (set) => onGrid.forEach((y, row) => onGrid.forEach((x, column) => {
     let best = 0;
-    votes.fill(0);
+    for (let k = 0; k < votes.length; k++) votes[k] = 0;
     for (let corner = 0; corner < 4; corner++) {
       const i = Math.floor(y) + (corner >> 1);
       const j = Math.floor(x) + (corner & 1);
@@ -94,10 +99,8 @@ function paintRegions(canvas, drawn, colours) {
       votes[own] += (leads[i * grid + j] + 0.5) * (1 - Math.abs(y - i)) * (1 - Math.abs(x - j));
       if (votes[own] > votes[best]) best = own;
     }
-    colour.set(palette[best]);
-    colour[3] = 45 + 0.65 * votes[best];
-    return colour;
-  });
+    set(row * side + column, palette[best], 40 + 0.55 * votes[best]);
+  })));
 }
 
 function planeChart({ places, classes, colours, middle }) {

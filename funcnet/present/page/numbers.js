@@ -4,7 +4,8 @@ const largestOf = (values) => Math.max(0, ...values.filter(Number.isFinite).map(
 
 function unpack(text, Kind = Float64Array) {
   const letters = atob(text);
-  return [...new Kind(new Uint8Array(letters.length).map((_, k) => letters.charCodeAt(k)).buffer)];
+  const bytes = new Uint8Array(letters.length).map((_, k) => letters.charCodeAt(k));
+  return Array.from(new Kind(bytes.buffer));
 }
 
 // Returns a number with at most `digits` significant digits.
@@ -14,6 +15,8 @@ function written(x, digits) {
   const isPlain = x === 0 || (Math.abs(rounded) >= 1e-4 && Math.abs(rounded) < 1e6);
   return isPlain ? `${rounded}` : rounded.toExponential().replace("+", "");
 }
+
+const raised = (power) => `${power}`.replace(/./g, (sign) => "⁰¹²³⁴⁵⁶⁷⁸⁹"[sign] ?? "⁻");
 
 // Returns two numbers, with more digits if they would look alike.
 function toldApart(a, b, digits) {
