@@ -12,7 +12,7 @@ import numpy as np
 
 from funcnet import Step
 from funcnet.present.sheets import Setup, Weights, packed, part_of
-from funcnet.present.terminal import COLOURS, Window, window_round
+from funcnet.present.terminal import COLOURS, Window, classes_of, window_round
 from funcnet.symbolic.expression.nodes import Array
 
 _GRID, _MOST_POINTS = 48, 600
@@ -40,11 +40,12 @@ def picture_of(problem: Setup, first: Step) -> Picture:
     if x.shape[1] != 2:
         return Picture({}, lambda weights: None)
     window, most = window_round(x), min(_MOST_IN_LAYER, _MOST_NEURONS // len(first.scores))
-    is_one_hot = y.shape == outputs.shape and np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all()
-    middle = None if is_one_hot and y.shape[1] > 1 else float(y[:, 0].min() / 2 + y[:, 0].max() / 2)
+    # Several outputs are classes if the targets are labels, or rows of probabilities.
+    are_classes = outputs.shape[1] > 1 and (y.shape[1] == 1 or np.allclose(y.clip(0).sum(1), 1))
+    middle = None if are_classes else float(y[:, 0].min() / 2 + y[:, 0].max() / 2)
     plane = {
         "places": _places(window, x[some]),
-        "classes": _votes(y[some], middle).argmax(axis=1).tolist(),
+        "classes": classes_of(_votes(y[some], middle)).clip(0).tolist(),
         "colours": COLOURS,
         "middle": middle,
         "widths": [2, *(scores.shape[1] for scores in first.scores)],

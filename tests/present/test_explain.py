@@ -106,8 +106,8 @@ def test_a_step_that_overshoots_is_called_out_with_its_vanished_probability(open
 
 def test_training_that_blows_up_ends_the_page_and_leaves_the_top_of_the_curve(opened):
     options = {"activations": [fn.relu] * 4 + [fn.identity], "loss": fn.mean_squared_error}
-    weights = [abs(w) for w in fn.random_weights([1, 3, 3, 3, 3, 1])]
-    tab = opened(fn.explain(weights, ALONG, -100 * ALONG, learning_rate=1, **options))
+    weights, x = fn.random_weights([1, 8, 8, 8, 8, 1]), np.linspace(-1, 1, 20)
+    tab = opened(fn.explain(weights, 10 * x, 20 * x + 10, learning_rate=1, steps=9, **options))
     tab.focus("#slider")
     tab.keyboard.press("End")
     assert "training ends" in tab.inner_text("#warning")
