@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.guards import Function, real_number
+from funcnet.checks.guards import Function, function, guard, real_number
 from funcnet.checks.learning import flat_slopes
 from funcnet.learn.secants import Secant, best_secant
-from funcnet.learn.slopes import approx_derivative, secant_slope, section
+from funcnet.learn.slopes import approx_derivative, secant_slope, section, slopes_given
 from funcnet.pickles import stored_by_fields
-from funcnet.symbolic.errors import with_short_traceback
 from funcnet.symbolic.numbers import flatten
 from funcnet.symbolic.trees import Tree, leaves, paths, structure_of
 
@@ -73,7 +72,7 @@ def _places(v: Tree) -> list[Any]:
     return [place[0] if len(place) == 1 else place for place in places]
 
 
-@with_short_traceback
+@guard(f=function, claimed=slopes_given)
 def check_gradient(
     f: Function, v: Tree, claimed: Tree, *, dx: float | None = None, tolerance: float = 1e-6
 ) -> GradientCheck:

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from toolz import iterate
 
-from funcnet.checks.guards import Function, guard
+from funcnet.checks.guards import Function, function, guard
 from funcnet.checks.learning import DESCENDING, STEPPING, float64_copy, same_shapes
 from funcnet.learn.convergence import DivergenceError, ran_out
-from funcnet.learn.slopes import approx_gradient
+from funcnet.learn.slopes import approx_gradient, slopes_given
 from funcnet.symbolic.numbers import as_number, flatten, tree_map
 from funcnet.symbolic.trees import Nest, Tree
 
@@ -29,7 +29,7 @@ def vector_length(v: Tree) -> float:
     return length
 
 
-@guard(same_shapes)
+@guard(same_shapes, grad=slopes_given)
 def update_parameters(v: Any, grad: Tree, learning_rate: float = 0.1) -> Any:
     """One step downhill from `v`: `learning_rate` times as long as `grad`, and against it.
 
@@ -41,7 +41,7 @@ def update_parameters(v: Any, grad: Tree, learning_rate: float = 0.1) -> Any:
     return tree_map(lambda w, g: w - learning_rate * g, v, grad)
 
 
-@guard(start=float64_copy, **DESCENDING)
+@guard(f=function, start=float64_copy, **DESCENDING)
 def gradient_descent(
     f: Function,
     start: Nest,
@@ -92,7 +92,7 @@ def trampoline(result: Any) -> Any:
     return result
 
 
-@guard(start=float64_copy, **STEPPING)
+@guard(f=function, start=float64_copy, **STEPPING)
 def descent(
     f: Function,
     start: Nest,

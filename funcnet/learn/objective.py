@@ -40,11 +40,21 @@ def objective(
     >>> error([1, 1]), error([1, 0])
     (0.0, 10.0)
     """
+    _check_not_targets(loss)
     check_has_targets(targets, loss is not mean_squared_error)
     data = dataset(inputs, targets)
     x, y = frozen_copy(data.inputs), frozen_copy(data.targets)
     error = on_all_rows(partial(error_of, model, loss), model, Dataset(x, y, data.columns))
     return NamedClosure(error, error, "objective", (model, x, y, loss))
+
+
+def _check_not_targets(loss: Any) -> None:
+    """A call in the trainers' order, with weights second, puts the targets in the loss's place."""
+    if not callable(loss) and not isinstance(loss, str) and hasattr(loss, "__len__"):
+        raise TypeError(
+            "Expected loss to be a function, but got data. objective takes no weights: "
+            "write objective(model, inputs, targets)(weights)."
+        )
 
 
 def error_of(

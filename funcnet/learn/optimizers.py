@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
-from funcnet.checks.guards import Formula, guard, positive, real_number
+from funcnet.checks.guards import Formula, guard, guard_keywords, positive, real_number
 from funcnet.pickles import stored_by_fields, stored_call
+from funcnet.symbolic.errors import with_short_traceback
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.numbers import as_floats, precision_of
 from funcnet.symbolic.tracing.trace import current
@@ -62,8 +63,11 @@ def _rate(name: str, value: Rate) -> Rate:
 
 
 _share = partial(real_number, below=1)
+_known_options = guard_keywords({"lr": "learning_rate={}", "rate": "learning_rate={}"})
 
 
+@with_short_traceback
+@_known_options
 @guard(learning_rate=_rate, momentum=_share)
 @_built_in
 def sgd(learning_rate: Rate = 0.1, *, momentum: float = 0.0) -> Optimizer:
@@ -86,6 +90,8 @@ def sgd(learning_rate: Rate = 0.1, *, momentum: float = 0.0) -> Optimizer:
     return Optimizer(lambda w: {"velocity": np.zeros_like(w)} if momentum else {}, update)
 
 
+@with_short_traceback
+@_known_options
 @guard(learning_rate=_rate, beta1=_share, beta2=_share, epsilon=positive, weight_decay=real_number)
 @_built_in
 def adam(

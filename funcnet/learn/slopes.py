@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from funcnet.checks.guards import Function, guard, or_none, positive
+from funcnet.checks.guards import Function, function, guard, or_none, positive
 from funcnet.checks.learning import apart, of_one_number, one_number
 from funcnet.learn.secants import best_secant
 from funcnet.symbolic.expression.nodes import Array
@@ -25,7 +25,7 @@ def secant_slope(f: Callable[[float], float], xmin: float, xmax: float) -> float
     return (f(xmax) - f(xmin)) / (xmax - xmin)
 
 
-@guard(x=one_number, dx=or_none(positive))
+@guard(f=function, x=one_number, dx=or_none(positive))
 def approx_derivative(f: Function, x: float, dx: float | None = None) -> float:
     """The secant slope of `f` from `x - dx` to `x + dx`. Without `dx`, a good one is searched for.
 
@@ -39,6 +39,7 @@ def approx_derivative(f: Function, x: float, dx: float | None = None) -> float:
     return secant_slope(f, x - dx, x + dx)
 
 
+@guard(f=function)
 def approx_gradient(f: Function, v: Nest, dx: float | None = None) -> Nest:
     """`approx_derivative` of `f`, with this `dx`, along every coordinate of `v`.
 
@@ -52,6 +53,16 @@ def approx_gradient(f: Function, v: Nest, dx: float | None = None) -> Nest:
         approx_derivative(section(f, rebuild, point, i), x, dx) for i, x in enumerate(point)
     ]
     return rebuild(slopes)
+
+
+def slopes_given(name: str, slopes: Nest) -> Nest:
+    """Refuse a gradient function where its value at a point is wanted."""
+    if callable(slopes):
+        raise TypeError(
+            f"Expected {name} to be the slopes at a point, but got a function. "
+            "Call it at that point first, as in gradient(f)(v)."
+        )
+    return slopes
 
 
 def section(f: Function, rebuild: Function, point: Array, i: int) -> Function:
