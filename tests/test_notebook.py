@@ -94,7 +94,8 @@ def test_a_notebook_shows_two_plots_apart_and_the_page(outputs):
 @pytest.mark.parametrize("source", MISTAKES)
 def test_a_notebook_shows_a_mistake_as_the_users_lines_and_the_message(outputs, source):
     (error,), (functions, message) = outputs[source], MISTAKES[source]
-    text = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))
+    colour = r"(\x1b|\^\[)\[[\d;]*m"  # IPython 9.19 spells some of its own escapes as ^[
+    text = re.sub(colour, "", "\n".join(error.traceback))
     assert f"----> 1 {source}" in text
     assert text.count("Cell In[") == 1 + len(functions)
     assert ".py:" not in text

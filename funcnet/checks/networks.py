@@ -12,7 +12,7 @@ from funcnet.checks.guards import Function, function, whole_number
 from funcnet.symbolic.closures import NamedClosure
 from funcnet.symbolic.expression.nodes import DOUBLE, INT, SINGLE, Array, DType, Shape, apply
 from funcnet.symbolic.mapcar import mapcar
-from funcnet.symbolic.numbers import as_floats
+from funcnet.symbolic.numbers import as_floats, listed
 from funcnet.symbolic.tracing.draws import hashed
 from funcnet.symbolic.tracing.trace import lift
 from funcnet.symbolic.tracing.tracer import as_array, is_traced, traced
@@ -67,7 +67,7 @@ def check_model(model: Function, weights: Any) -> None:
 
 
 def floats(name: str, value: ArrayLike) -> Array:
-    return as_floats(value)
+    return as_floats(listed(value))
 
 
 def several_scores(z: Array) -> None:
@@ -79,6 +79,10 @@ def own_weights(name: str, given: Any) -> Any:
     """Return a copy of a neuron's `weights` or `bias`, or of a layer's `matrix`, as floats."""
     if name == "bias" and type(given) in (int, float):
         return given  # a plain number leaves float32 weights in float32
+    if name == "bias" and callable(given):
+        raise TypeError(
+            "Expected the bias second, but got a function. Name it: make_neuron(w, activation=f)."
+        )
     array, (ndim, expected) = as_floats(given), _WEIGHTS[name]
     if array.ndim != ndim and (ndim or array.size != 1):
         raise ValueError(
@@ -104,8 +108,13 @@ def on_examples(f: Function, weights: Array, *_: Any) -> Function:
     """Guard the closure of a neuron or a layer. Rows of examples go to it one at a time."""
     count = len(weights) - (weights.ndim == 2)
 
-    def closure(inputs: ArrayLike) -> Any:
-        inputs = as_floats(inputs, weights.dtype)
+    def closure(inputs: ArrayLike, *more: Any) -> Any:
+        if more:
+            raise TypeError(
+                f"Expected the inputs as one list, as in neuron([0, 1]), but got {1 + len(more)} "
+                "arguments. Put brackets round them."
+            )
+        inputs = as_floats(listed(inputs), weights.dtype)
         inputs = inputs.reshape(1) if count == 1 and not inputs.ndim else inputs
         if inputs.shape[-1:] != (count,):
             raise ValueError(
@@ -120,6 +129,11 @@ def on_examples(f: Function, weights: Array, *_: Any) -> Function:
 
 def on_matrices(model: Function, *activations: Function) -> Function:
     """Guard a network's model, which needs one matrix for each activation."""
+    if not all(map(callable, activations)):
+        raise TypeError(
+            f"Expected each layer's activation as an argument, as in network(tanh, sigmoid), but "
+            f"got {reprlib.repr(activations)[1:-1].rstrip(',')}. The sizes go to random_weights."
+        )
 
     def checked(matrices: Sequence[ArrayLike]) -> Any:
         check_layers(matrices, activations)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from funcnet.symbolic.errors import CheckError
 from funcnet.symbolic.expression.lookup import position, position_value
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.numbers import as_floats
+from funcnet.symbolic.numbers import as_floats, listed
 from funcnet.symbolic.tracing.rows import check_aligned
 from funcnet.symbolic.tracing.trace import current, lift
 from funcnet.symbolic.tracing.tracer import Tracer, example_of, is_traced
@@ -24,9 +24,14 @@ def as_vector(rows: Array) -> Array:
     return rows.reshape(len(rows)) if rows.shape[1:] == (1,) else rows
 
 
+def _aligned(predicted: ArrayLike, expected: ArrayLike) -> tuple[ArrayLike, ArrayLike]:
+    check_aligned({"predicted": predicted, "expected": expected})
+    return listed(predicted), listed(expected)
+
+
 def alike(predicted: ArrayLike, expected: ArrayLike) -> tuple[Array, Array]:
     """Return both as floats of one shape."""
-    check_aligned({"predicted": predicted, "expected": expected})
+    predicted, expected = _aligned(predicted, expected)
     predicted = as_vector(as_floats(predicted))
     expected = as_vector(as_floats(expected, predicted.dtype))
     if predicted.size == expected.size == 1:
@@ -88,7 +93,7 @@ def check_probabilities(predicted: Array, expected: Array) -> None:
 
 def class_rows(predicted: ArrayLike, expected: ArrayLike) -> tuple[Array, Array]:
     """Rows of class probabilities; and for each, a row of the same length or a label."""
-    check_aligned({"predicted": predicted, "expected": expected})
+    predicted, expected = _aligned(predicted, expected)
     predicted, expected = as_floats(predicted), as_floats(expected)
     if predicted.shape[-1:] <= (1,) or not predicted.size:
         raise ValueError(
@@ -114,7 +119,7 @@ def checked_labels(labels: ArrayLike, classes: int) -> tuple[Array, int]:
 
 def as_labels(predicted: ArrayLike, expected: ArrayLike) -> tuple[Array, Array]:
     """Return both as labels. A prediction with a NaN in it becomes -1, which is always wrong."""
-    check_aligned({"predicted": predicted, "expected": expected})
+    predicted, expected = _aligned(predicted, expected)
     predicted, expected = as_vector(as_floats(predicted)), as_floats(expected)
     if _are_labels(predicted, expected):
         return _from_labels(predicted, as_vector(expected))

@@ -122,6 +122,11 @@ def _bad_cell(name: str, given: Any, place: tuple[Any, ...], cell: Any, dtype: D
 def _ragged(name: str, rows: Any) -> Exception:
     shapes = [np.asarray(row, object).shape for row in rows]
     odd = next((i for i, shape in enumerate(shapes) if shape != shapes[0]), 0)
+    if not odd:
+        return ValueError(
+            f"Expected each row of {name} to be an array, but their parts differ in shape, as in "
+            f"{reprlib.repr(next(iter(rows)))}. Pad the parts, or pass them apart in a dict."
+        )
     return ValueError(
         f"Expected rows of one length in {name}, but row {odd} has shape {shapes[odd]} and row 0 "
         f"has {shapes[0]}. Pad or trim the ragged rows."

@@ -57,7 +57,7 @@ def approx_gradient(f: Function, v: Nest, dx: float | None = None) -> Nest:
 
 def slopes_given(name: str, slopes: Nest) -> Nest:
     """Refuse a gradient function where its value at a point is wanted."""
-    if callable(slopes):
+    if callable(slopes) and not isinstance(slopes, tuple):
         raise TypeError(
             f"Expected {name} to be the slopes at a point, but got a function. "
             "Call it at that point first, as in gradient(f)(v)."

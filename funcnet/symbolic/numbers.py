@@ -37,17 +37,22 @@ def as_floats(value: Any, dtype: DType | None = None) -> Array:
     """An array of floats, traced or plain. It is `value` itself if that is one already."""
     if type(value) is np.ndarray and value.dtype is dtype:
         return value
-    array = as_array(list(value) if hasattr(type(value), "__next__") else value)
+    array = as_array(value)
     boxed = array.dtype == object and all(isinstance(x, (int, float)) for x in array.flat)
     if array.dtype.kind not in "biuf" and not boxed:
-        raise TypeError(
-            f"Expected real numbers, but got {reprlib.repr(value)}. "
-            "Pass a number, an array, or a list of them."
-        )
+        advice = "Pass a number, an array, or a list of them."
+        advice = "Call it, and pass what it gives." if callable(value) else advice
+        advice = "For its predictions, call .predict(x)." if hasattr(value, "predict") else advice
+        raise TypeError(f"Expected real numbers, but got {reprlib.repr(value)}. {advice}")
     if dtype is None and array.dtype.kind != "f" and is_traced(array):
         dtype = current().precision
     dtype = dtype or (SINGLE if array.dtype == SINGLE else DOUBLE)
     return array if array.dtype == dtype else array.astype(dtype)
+
+
+def listed(value: Any) -> Any:
+    """Return an iterator, such as `map` gives, as a list; and anything else as it is."""
+    return list(value) if hasattr(type(value), "__next__") else value
 
 
 def check_arguments(arguments: Tree) -> None:
@@ -155,6 +160,10 @@ def tree_map(f: Callable[..., Any], *nests: Any) -> Any:
             )
         return as_array(other)
 
+    if not callable(f):
+        raise TypeError(
+            f"Expected the function first, as in tree_map(abs, v), but got {reprlib.repr(f)}."
+        )
     if not nests:
         raise TypeError("Expected one or more nests after the function, as in tree_map(abs, v).")
     return map_leaves(lambda first, *others: f(first, *(like(first, x) for x in others)), *nests)

@@ -198,7 +198,7 @@ class _Own:
         return result
 
     def __eq__(self, other: object) -> bool:
-        return (
+        return other is self or (
             type(other) is type(self)
             and self.slopes == other.slopes
             and same_function((self.f, self.pullback), (other.f, other.pullback))

@@ -84,6 +84,8 @@ def describe(structure: Structure, leaf: str = "a number or array") -> str:
         return leaf
     if structure.kind is dict:
         return f"a dict with keys {list(structure.keys)}"
+    if structure.kind is type(None):
+        return "None"
     return f"a {structure.kind.__name__} of {len(structure.keys)}"
 
 

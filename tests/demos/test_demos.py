@@ -36,7 +36,7 @@ def array(name, text):
 
 
 def test_the_output_is_plain_and_fits_80_columns(everything):
-    assert max(map(len, everything.splitlines())) <= 80
+    assert [line for line in everything.splitlines() if len(line) > 80] == []
     assert everything.isascii()
     assert everything.replace("\n", "").isprintable()
 

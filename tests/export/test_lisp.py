@@ -122,7 +122,7 @@ def assert_same(calls, found, rtol=1e-11):
 
 def test_every_operator_is_in_the_prelude():
     missing = {name for name in OPERATORS if f"%{name}" not in lisp._prelude()}
-    assert missing == {"list", "elt", "noise", *map(word, SPECIAL)}  # Lisp's own, or lowered
+    assert missing == {"noise", *map(word, SPECIAL)}  # which are lowered
 
 
 def test_generated_programs_agree(results):

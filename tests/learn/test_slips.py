@@ -1,5 +1,7 @@
 """The slips that a student makes in the workshop are answered with what to write."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -41,3 +43,20 @@ def test_an_option_by_another_name(optimizer):
 def test_weights_given_to_objective():
     with pytest.raises(TypeError, match="objective takes no weights"):
         fn.objective(fn.make_neuron, [0.0, 0.0], [[0, 1], [1, 0]], [1, 1])
+
+
+@pytest.mark.parametrize(
+    ("slip", "advice"),
+    [
+        (lambda: fn.make_neuron([1, 1])(0, 1), "Put brackets"),
+        (lambda: fn.make_neuron([1, 1], fn.sigmoid), "activation=f"),
+        (lambda: fn.network([fn.tanh, fn.sigmoid]), r"network\(tanh, sigmoid\)"),
+        (lambda: fn.network(2, 4, 1), "sizes go to random_weights"),
+        (lambda: fn.accuracy(fn.make_neuron([1]), [1]), "Call it"),
+        (lambda: fn.tree_map([1, 2], abs), "function first"),
+        (lambda: fn.flatten(itertools.count()), "Expected real numbers"),
+    ],
+)
+def test_arguments_in_the_wrong_place_or_form(slip, advice):
+    with pytest.raises(TypeError, match=advice):
+        slip()

@@ -247,3 +247,8 @@ def test_times_stays_where_a_zero_can_meet_an_infinity(run):
     assert run(fn.gradient(lambda x: np.exp(-np.exp(x))), 800.0) == 0
     assert run(fn.gradient(lambda w: np.exp(w * np.array([-np.inf, 0])).sum()), 1.0) == 0
     assert run(fn.gradient(lambda x: x * ((x + 1e17) - 1e17)), 1.0) == 1
+
+
+def test_long_chains_of_choices_take_no_stack():
+    assert fn.unquote(f"(cond {'((< 2 1) 0) ' * 3000} (7))") == 7
+    assert fn.unquote(f"(or {'t ' * 3000})") is True

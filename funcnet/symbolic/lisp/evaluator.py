@@ -12,7 +12,15 @@ from funcnet.symbolic.lisp.library import connective
 from funcnet.symbolic.lisp.printer import Form
 from funcnet.symbolic.lisp.reader import FormError, List, Symbol
 from funcnet.symbolic.lisp.scopes import Code, Environment, Scope, datum, misuse, parameters_of
-from funcnet.symbolic.lisp.values import Procedure, TailCall, Value, choose, finished
+from funcnet.symbolic.lisp.values import (
+    Procedure,
+    TailCall,
+    Value,
+    choose,
+    finished,
+    is_nil,
+    is_undecided,
+)
 
 
 def analyze(form: Form, scope: Scope) -> Code:
@@ -35,16 +43,13 @@ def _analyze(form: Form, scope: Scope) -> Code:
         case ["lambda", List() as names, *body] | ["function", ["lambda", List() as names, *body]]:
             return procedure(names, body, scope)
         case ["if", test, yes, *no] if len(no) <= 1:
-            return choice(test, [yes], no, scope)
+            return choice([[test, yes], [True, *(no or [False])]], scope)
         case ["when", test, *body]:
-            return choice(test, body, [], scope)
+            return choice([[test, False, *body]], scope)
         case ["unless", test, *body]:
-            return choice(test, [], body, scope)
-        case ["cond", [test, *body], *others]:
-            rest = ["cond", *others]
-            return choice(test, body, [rest], scope) if body else analyze(["or", test, rest], scope)
-        case ["cond"]:
-            return constant(False)
+            return choice([[test, False], [True, False, *body]], scope)
+        case ["cond", *clauses] if all(isinstance(x, list) and x for x in clauses):
+            return choice(clauses, scope)
         case ["and" | "or" as name, *operands]:
             return connective(name, operands, [analyze(x, scope) for x in operands], scope.calls)
         case ["progn", *body]:
@@ -78,14 +83,22 @@ def call(operator: Code, arguments: Sequence[Form], scope: Scope, form: Form) ->
     return lambda env: TailCall(operator(env), [finished(x(env)) for x in operands], form)
 
 
-def choice(test: Form, yes: Sequence[Form], no: Sequence[Form], scope: Scope) -> Code:
-    condition, then, otherwise = analyze(test, scope), sequence(yes, scope), sequence(no, scope)
+def choice(clauses: Sequence[Form], scope: Scope) -> Code:
+    """Run the body of the first clause whose test is true. With no body, give the test's value."""
+    steps = [
+        (test, analyze(test, scope), body and sequence(body, scope)) for test, *body in clauses
+    ]
 
-    def run(env: Environment) -> Value:
-        try:
-            return choose(finished(condition(env)), partial(then, env), partial(otherwise, env))
-        except FormError as error:
-            raise error.at(test) from None
+    def run(env: Environment, first: int = 0) -> Value:
+        for i in range(first, len(steps)):
+            test, condition, body = steps[i]
+            try:
+                if not is_nil(value := finished(condition(env))):
+                    then = body or constant(is_undecided(value) or value)
+                    return choose(value, partial(then, env), partial(run, env, i + 1))
+            except FormError as error:
+                raise error.at(test) from None
+        return False
 
     return run
 
@@ -137,12 +150,13 @@ def local_functions(
 def procedure(names: List, body: Sequence[Form], scope: Scope) -> Code:
     """A closure is its code and the environment in which it was made."""
     inner, parameters, steps = scope.inner(in_function=True), parameters_of(names), []
+    first = next(scope.globals.slots)
     for name, default in parameters.variables:
         steps.append((analyze(default, inner), inner.bind(name)))
-    rest = sequence(body, inner)
+    rest, free = sequence(body, inner), scope.free_in(inner, first)
 
     def run(outer: Environment, arguments: list[Value]) -> Value:
-        env = outer.copy()
+        env = {slot: outer[slot] for slot in free}
         for (default, assign), given in zip(steps, parameters.match(arguments), strict=True):
             assign(env, finished(default(env)) if given is ... else given)
         return rest(env)

@@ -87,7 +87,7 @@ def connective(
     A later operand that is only a formula is looked at even after the answer is known, since it
     may be such an array. One that `calls` a function might never end.
     """
-    are_formulas = [not calls(form) for form in forms]
+    formulas_from = max((i + 1 for i, form in enumerate(forms) if calls(form)), default=0)
 
     def run(env: Any, start: int = 0) -> Value:
         for i in range(start, len(operands) - 1):
@@ -97,8 +97,9 @@ def connective(
             is_open = is_undecided(value)
             if not is_open and is_true(value) == (name == "and"):
                 continue
-            if is_truth(value) and all(are_formulas[i + 1 :]) and (others := _array_from(rest)):
-                return on_arrays(name, value, *others)
+            later = operands[i + 1 :] if is_truth(value) and i + 1 >= formulas_from else []
+            if arrays := [x for code in later for x in _array_from(partial(code, env))]:
+                return on_arrays(name, value, *([finished(rest())] if is_open else arrays))
             if not is_open:
                 return value
             branches = (rest, lambda: False) if name == "and" else (lambda: True, rest)
@@ -108,13 +109,13 @@ def connective(
     return run
 
 
-def _array_from(rest: Callable[[], Value]) -> list[Value]:
-    """Return `[rest()]` if that is an array of truth values. Otherwise it leaves no mark."""
+def _array_from(operand: Callable[[], Value]) -> list[Value]:
+    """Return `[operand()]` if that is an array of truth values. Otherwise it leaves no mark."""
     trace, token = active.get(), refusals.set([])
     checks = len(trace.checks) if trace else 0
     try:
         with suppress(*FAULTS):
-            if are_truths(value := finished(rest())) and value.ndim:
+            if are_truths(value := finished(operand())) and value.ndim:
                 return [value]
     finally:
         refusals.reset(token)

@@ -148,11 +148,18 @@ class Scope:
     variables: ChainMap[str, int]
     functions: ChainMap[str, int]
     in_function: bool = False
+    used: set[int] = field(default_factory=set)  # the slots that its function reads
     rebound: list[str] = field(default_factory=list)  # the special variables that it binds
 
     def inner(self, *, in_function: bool = False) -> "Scope":
         names = self.variables.new_child(), self.functions.new_child()
-        return Scope(self.globals, *names, self.in_function or in_function)
+        used = set() if in_function else self.used
+        return Scope(self.globals, *names, self.in_function or in_function, used)
+
+    def free_in(self, function: "Scope", first: int) -> set[int]:
+        """Return the slots before its `first` that an inner function reads. This one must too."""
+        self.used.update(free := {slot for slot in function.used if slot < first})
+        return free
 
     def top_level(self) -> "Scope":
         return Scope(self.globals, ChainMap(), ChainMap())
@@ -166,11 +173,15 @@ class Scope:
     def variable(self, name: str) -> Code:
         if (slot := self.variables.get(name)) is None:
             return _cell_reader(self.globals.variables[name], name)
+        return self._reader(slot)
+
+    def _reader(self, slot: int) -> Code:
+        self.used.add(slot)
         return lambda env: env[slot]
 
     def function(self, name: Symbol) -> Code:
         if (slot := self.functions.get(name)) is not None:
-            return lambda env: env[slot]
+            return self._reader(slot)
         if name in self.globals.functions:
             return _cell_reader(self.globals.functions[name], name)
         if (known := LIBRARY.get(name)) is None:
