@@ -46,7 +46,8 @@ def read(result: fn.Fit, images: Any, labels: Any) -> None:
 
 def caption(chances: Any, label: int) -> list[str]:
     verdict = "right" if chances.argmax() == label else f"WRONG: a {label}"
-    return [f"  guess {chances.argmax()}, {chances.max():.0%}", f"  {verdict}"]
+    guess = f"  guess {chances.argmax()}, {chances.max():.0%}"
+    return [guess, f"  {verdict}"]
 
 
 def run(talk: Talk) -> None:

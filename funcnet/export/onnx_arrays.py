@@ -12,7 +12,7 @@ from funcnet.native.passes.compounds import log_softmax, softmax
 from funcnet.symbolic.expression.checks import require
 from funcnet.symbolic.expression.elementwise import is_nan, sqrt, where
 from funcnet.symbolic.expression.linalg import part, transposed
-from funcnet.symbolic.expression.lookup import arange, scatter
+from funcnet.symbolic.expression.lookup import arange, put_as_choice, scatter
 from funcnet.symbolic.expression.loop import Carried, Loop, last, make_loop
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, Node, apply, cast, make, variable
 from funcnet.symbolic.expression.reductions import label_groups, label_sizes, over, reduce, widened
@@ -236,6 +236,7 @@ LOWERINGS: dict[str, Callable[[Node], Node | None]] = {
     "contract": _contraction,
     "assemble": _assembly,
     "sum": _sum,
+    "put": put_as_choice,
     "scatter": widened,
     "max": _extreme,
     "min": _extreme,

@@ -68,6 +68,13 @@ def assemble(shape, dtype, *pieces):
         result[place] += piece
     return result
 ''',
+    "put": '''
+def put(table, positions, rows):
+    """A copy of the table, with these rows at these positions."""
+    table = table.copy()
+    table[positions] = rows
+    return table
+''',
     "scatter": '''
 def scatter(shape, dtype, values, positions):
     """A table of zeros, with the values added at these positions."""
@@ -225,7 +232,7 @@ def _call(function: str) -> Entry:
 TABLE: dict[str, Entry] = {
     **{op: _infix(sign) for op, sign in OPERATORS.items()},
     **{op: _call(f"np.{op}") for op in _UFUNCS.split()},
-    **{op: _call(op) for op in ("relu", "sigmoid", "times", "eigh")},
+    **{op: _call(op) for op in ("relu", "sigmoid", "times", "eigh", "put")},
     "hash": _call("hashed"),
     **{op: _call(f"np.linalg.{op}") for op in ("solve", "det", "cholesky")},
     **dict.fromkeys(SPECIAL, lambda node, x: f"{special_name(node)}({x})"),

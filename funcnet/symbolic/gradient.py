@@ -27,6 +27,7 @@ from funcnet.symbolic.expression.nodes import (
 from funcnet.symbolic.expression.rules import discarding_early
 from funcnet.symbolic.expression.simplify import simplify
 from funcnet.symbolic.expression.singular import mask_curvature, mask_slopes
+from funcnet.symbolic.expression.tapes import for_backward
 from funcnet.symbolic.expression.textbook import gathered
 from funcnet.symbolic.expression.views import reshape, transpose
 from funcnet.symbolic.numbers import as_floats, check_arguments, check_function, precision_of
@@ -167,7 +168,7 @@ def _check_one_number(returned: Returned) -> None:
 @lru_cache(maxsize=64)
 def _derived(output: Node, variables: Nodes) -> Nodes:
     since = variables[0].newest if variables else 0
-    (value,) = _prepared((reshape(output, ()),), since)
+    (value,) = for_backward(_prepared((reshape(output, ()),), since), since)
     slopes = pull_back([(value, literal(1, value.dtype))], variables)
     return _finished((value, *slopes), (value,), since)
 
@@ -203,7 +204,9 @@ def _jacobian(output: Node, variables: Nodes, or_backward: bool) -> list[Node]:
     if sum(x.size for x in variables) * 4 < output.size:
         with suppress(*[TraceError] * or_backward):
             blocks = tuple(map(forward, variables))
-    blocks = blocks or for_each_entry(output, lambda seed: pull_back([(output, seed)], variables))
+    if not blocks and variables:
+        (y,) = for_backward((output,), variables[0].newest)
+        blocks = for_each_entry(y, lambda seed: pull_back([(y, seed)], variables))
     return [reshape(b, output.shape + x.shape) for b, x in zip(blocks, variables, strict=True)]
 
 

@@ -211,6 +211,14 @@
   (let ((row (rest (shape-of table))))
     (gather table (append (shape-of positions) row) (row-offsets positions row))))
 
+(defun %put (table positions rows &key distinct)
+  (declare (ignore distinct))
+  (let* ((shape (shape-of table))
+         (places (row-offsets positions (rest shape)))
+         (new (tabulate shape (lambda (i) (at table i)))))
+    (dotimes (i (length places) new)
+      (setf (row-major-aref new (svref places i)) (at rows i)))))
+
 (defun %scatter (rows positions shape)
   (add-up shape (list rows) (list (row-offsets positions (rest shape)))))
 

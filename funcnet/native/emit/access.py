@@ -1,6 +1,7 @@
 """This emits a function's vector loads, stores and checks, for any strides and any length."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from funcnet.native.emit.functions import convert
@@ -139,8 +140,16 @@ class TableField(NamedTuple):
     axis: int | None
 
 
+@dataclass(frozen=True)
+class Number:
+    """A whole number in a slot of its own, so that code doesn't depend on what else equals it."""
+
+    value: int
+    place: int
+
+
 # A node stands for its number among the checks, and None for the address of the control block.
-Slot: TypeAlias = View | TableField | Node | int | None
+Slot: TypeAlias = View | TableField | Number | Node | int | None
 
 
 class EmittedFunction:
@@ -159,6 +168,9 @@ class EmittedFunction:
 
     def slot(self, slot: Slot, kind: str = "ptr") -> Value:
         return self.code.load(self.word(slot), kind)
+
+    def number(self, value: int) -> Value:
+        return self.slot(Number(value, len(self.slots)), "i64")
 
 
 class Lanes(NamedTuple):

@@ -135,6 +135,11 @@ class Code:
         """Return `value` pinned to the present block, so that its users aren't hoisted out."""
         return Value(self, value.name, value.kind, value.lanes, len(self.blocks) - 1)
 
+    def anew(self, pointer: Value) -> Value:
+        """Return the same address, through which nothing has been loaded, as after a write."""
+        self.do(f"{(name := f'%{next(self.fresh)}')} = getelementptr i8, {pointer}, i64 0")
+        return self.here(Value(self, name, "ptr"))
+
     def do(self, text: str) -> None:
         self.blocks[-1].lines.append(text)
 

@@ -1,5 +1,6 @@
 """This emits primitives on small arrays, each held in one vector. A view only renumbers lanes."""
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import NamedTuple
@@ -46,6 +47,11 @@ class Stored(NamedTuple):
     def row(self, i: Value) -> "Stored":
         pointer = i.code.offset(self.pointer, memory_kind(self.dtype), i * self.strides[0])
         return Stored(pointer, self.dtype, self.shape[1:], self.strides[1:])
+
+    def reshaped(self, shape: Shape) -> "Stored":
+        """The same numbers, which lie row after row, to be read afresh."""
+        strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+        return Stored(self.pointer.code.anew(self.pointer), self.dtype, shape, strides)
 
     def offsets(self) -> Array:
         steps = (n * np.indices(self.shape)[axis] for axis, n in enumerate(self.strides))
@@ -135,6 +141,14 @@ def taken(node: Node, table: Packed | Stored, positions: Packed) -> Packed:
     for i, row in enumerate(others, 1):
         found = wanted.equals(i).choose(row, found)
     return pack(found, node.shape)
+
+
+def written(node: Node, table: Stored, positions: Packed, rows: Packed) -> Stored:
+    for place, lanes in zip(positions.lanes.tolist(), rows.lanes, strict=True):
+        row, new = table.row(positions.vector.lane(place)), rows.at(lanes)
+        row.store(new + row.load().flat(row.shape) if node.op == "put_add" else new)
+        table = table.reshaped(table.shape)
+    return table
 
 
 def scattered(node: Node, values: Packed, positions: Packed) -> Packed:

@@ -12,12 +12,13 @@ import numpy as np
 
 from funcnet.native.emit.access import EmittedFunction, Lanes, llvm_type
 from funcnet.native.emit.ir import FLOATS, Value
-from funcnet.native.emit.packed import Packed, Stored, pack
+from funcnet.native.emit.packed import Packed, Stored, pack, written
 from funcnet.native.plan.forms import FORMS, native_form
 from funcnet.native.plan.layout import view_of
 from funcnet.symbolic.expression.loop import Loop
 from funcnet.symbolic.expression.nodes import Node, Nodes, walk
 from funcnet.symbolic.expression.views import VIEWS, is_uniform, unbroadcast
+from funcnet.symbolic.expression.writes import WRITES
 
 _MOST_NUMBERS = 64  # in one array
 _MOST_NODES = 2000
@@ -25,24 +26,43 @@ _KEEP_NAN = VIEWS | {"add", "subtract", "multiply", "times", "divide", "negative
 _KEEP_NAN |= {"sum", "assemble", "contract", "scatter", "take", "cast"}
 
 
-def _tables(loop: Loop, node: Node) -> Nodes:
-    """The operands that stay in memory, where rows are taken from them."""
-    return node.args[:1] if native_form(node).gather and node.args[0] in loop.fixed else ()
+def _in_memory(loop: Loop) -> set[Node]:
+    """The states that are written in place, and their later versions."""
+    found = {state.variable for state in loop.states if state.start.op == "claim"}
+    for node in walk(loop.updates):
+        if (node.op == "reshape" or native_form(node).in_place) and node.args[0] in found:
+            found.add(node)
+    return found
+
+
+def _operands(node: Node, loop: Loop, memory: set[Node]) -> tuple[Nodes, Nodes]:
+    """The operands that stay in memory, and those that are needed in registers."""
+    table = node.args[0]
+    stays = node in memory or (
+        native_form(node).gather and (table in loop.fixed or table in memory)
+    )
+    return node.args[:stays], () if node.op == "claim" else node.args[stays:]
 
 
 def fits_registers(loop: Loop) -> bool:
-    nodes = [node for node in walk(loop.updates) if node.args]
-    operands = [x for node in nodes for x in node.args[len(_tables(loop, node)) :]]
+    nodes, memory = [node for node in walk(loop.updates) if node.args], _in_memory(loop)
+    operands = [x for node in nodes for x in _operands(node, loop, memory)[1]]
+    held = [x.update for x in loop.states if not {x.variable, x.update} <= memory]
     return (
         len(nodes) <= _MOST_NODES
-        and all(native_form(node).vector or native_form(node).packed for node in nodes)
-        and all(0 < x.size <= _MOST_NUMBERS for x in (*loop.updates, *operands))
+        and all(x in memory or native_form(x).vector or native_form(x).packed for x in nodes)
+        and all(0 < x.size <= _MOST_NUMBERS and x not in memory for x in (*held, *operands))
     )
 
 
 def cycles_per_turn(loop: Loop, lanes: int) -> float:
-    nodes = (x for x in walk(loop.updates) if x.args)
-    return 1 + sum(native_form(x).cycles * math.ceil(x.size / lanes) for x in nodes)
+    memory = _in_memory(loop)
+    sizes = (
+        (x, x.args[-1].size if x.op in WRITES else x.size * (x not in memory))
+        for x in walk(loop.updates)
+        if x.args
+    )
+    return 1 + sum(native_form(x).cycles * math.ceil(size / lanes) for x, size in sizes)
 
 
 def emit_loop(function: EmittedFunction, loop: Loop, buffers: Nodes, lanes: int, most: int) -> None:
@@ -51,13 +71,14 @@ def emit_loop(function: EmittedFunction, loop: Loop, buffers: Nodes, lanes: int,
     `buffers` has, for each state, its tape or the place for its last value.
     """
     code, stored, counter = function.code, partial(_stored, function, lanes), function.word(0)
+    turns, limit = function.number(loop.turns), function.number(most)  # so lengths share code
+    held = [(x, at) for x, at in zip(loop.states, buffers, strict=True) if x.start.op != "claim"]
 
     def places(turn: Value) -> list[Stored]:
-        pairs = zip(loop.states, map(stored, buffers), strict=True)
-        return [place.row(turn) if state.taped else place for state, place in pairs]
+        return [stored(at).row(turn) if state.taped else stored(at) for state, at in held]
 
     def keep(turn: Value, states: Sequence[Value], *, only_tapes: bool = False) -> None:
-        for state, place, value in zip(loop.states, places(turn), states, strict=True):
+        for (state, _), place, value in zip(held, places(turn), states, strict=True):
             if state.taped or not only_tapes:
                 place.store(value)
 
@@ -67,17 +88,17 @@ def emit_loop(function: EmittedFunction, loop: Loop, buffers: Nodes, lanes: int,
         return [turn + 1, *following]
 
     def run() -> Value:
-        stop = (first + most).call("smin", loop.turns)
+        stop = (first + limit).call("smin", turns)
         turn, *states = code.loop(first, stop, one_turn, [first, *starts], stops=loop.stops)
         keep(turn, states)
-        more = turn < loop.turns
+        more = turn < turns
         more = more & (states[-1].lane(0) ^ 1) if loop.stops else more
         code.store(counter, more.choose(turn, 0))
         jump: Value = more.choose(code.number(-1), 0)
         return jump
 
     first, starts = code.load(counter, "i64"), []
-    for state, place in zip(loop.states, places(first), strict=True):
+    for (state, _), place in zip(held, places(first), strict=True):
         start, saved = _loaded(function, stored, state.start), place.load()
         starts.append(first.equals(0).choose(start.flat(place.shape), saved.flat(place.shape)))
     keep(first, starts)
@@ -111,7 +132,12 @@ def _next_states(
     If that gives a NaN, which 0 might have absorbed, the turn is taken again with care.
     """
     code, order = function.code, [x for x in walk(loop.updates, is_uniform) if x.args]
-    own = {x.variable: pack(y, x.start.shape) for x, y in zip(loop.states, states, strict=True)}
+    memory = _in_memory(loop)
+    held = [state for state in loop.states if state.variable not in memory]
+    own = {x.variable: pack(y, x.start.shape) for x, y in zip(held, states, strict=True)}
+    arrays = {
+        x.variable: stored(x.start).reshaped(x.start.shape) for x in loop.states if x not in held
+    }
 
     @cache
     def leaf(x: Node) -> Packed:
@@ -125,14 +151,19 @@ def _next_states(
 
         values = dict[Node, Packed]()
         for node in order:
-            tables = [stored(loop.fixed[x]) for x in _tables(loop, node)]
-            operands = list(map(value_of, node.args[len(tables) :]))
+            staying, needed = _operands(node, loop, memory)
+            tables = [arrays.get(x) or stored(loop.fixed[x]) for x in staying]
+            operands = list(map(value_of, needed))
+            if node in memory:
+                table = written(node, *tables, *operands) if operands else tables[0]
+                arrays[node] = table.reshaped(node.shape)
+                continue
             if node in again:  # so that none of this is done before it is known to be needed
                 operands = [x._replace(vector=code.here(x.vector)) for x in operands]
             values[node] = _computed(function, node, [*tables, *operands], plain=node in plain)
-        return [value_of(x).flat(x.shape) for x in loop.updates]
+        return [value_of(x.update).flat(x.update.shape) for x in held]
 
-    quick = attempt(plain := _plain_products(order))
+    quick = attempt(plain := set() if memory else _plain_products(order))  # a write can't be undone
     if not plain:
         return quick
     failed = reduce(operator.or_, (code.any(x.differs(x)) for x in quick if x.kind in FLOATS))

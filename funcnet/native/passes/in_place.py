@@ -1,166 +1,195 @@
-"""This pass makes a loop write only the rows of a large state that a turn changes.
+"""These passes make a write to a large array cost what is written, by making it in place.
 
-    before: a = (where (= (arange n) i) v a)
-    after:  a = (rows-set v i a)
+    before: (+ a (scatter v i))           after: (put-add a i v)
+    before: (put a i v)                   after: (put (claim a readers...) i v)
 
-Each row that is read or written is worked out from the state as the turn found it.
+A `claim` is the buffer of `a`, handed over once all that reads `a` has run. Where something must
+still read `a` after the write, a copy is claimed instead.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial, reduce
+from graphlib import TopologicalSorter
 
 import numpy as np
 
-from funcnet.symbolic.expression.elementwise import where
-from funcnet.symbolic.expression.lookup import take
-from funcnet.symbolic.expression.loop import Carried, Loop, last, loop_of, make_loop
+from funcnet.native.plan.layout import DENSE, buffer_of
+from funcnet.symbolic.expression.lookup import arange, scatter, take
+from funcnet.symbolic.expression.loop import Carried, last, loop_of, make_loop, with_body
 from funcnet.symbolic.expression.nodes import (
-    Array,
+    INT,
     Node,
     Nodes,
-    Shape,
-    apply,
-    literal,
     make,
     rewrite,
+    transform,
     walk,
     with_args,
 )
-from funcnet.symbolic.expression.reductions import reduce
-from funcnet.symbolic.expression.views import broadcast, concatenate, reshape, unbroadcast
-
-_MANY_ROWS, _MOST_TESTS = 128, 8
-_MOST_STEPS = 64  # that update one state in a turn. Each row that is read goes through them all.
+from funcnet.symbolic.expression.reductions import sum_type
+from funcnet.symbolic.expression.views import VIEWS, cut, reshape, transpose
+from funcnet.symbolic.expression.writes import WRITES, history, is_small_part, is_written, unshaped
 
 
-class _Updated(NamedTuple):
-    """An array that is the state, or else all zeros, but for the rows at some positions."""
-
-    copies: Array  # 1 for the state, 0 for zeros; with an axis for each `if` on which that depends
-    positions: Nodes = ()
+def add_scatter(x: Node, few: Node) -> Node:
+    return x + reshape(few, x.shape)
 
 
-_ZEROS = _Updated(np.array(0))
+def _add_in_place(x: Node, few: Node) -> Node:
+    values, positions = few.args
+    rows = reshape(values, (positions.size, *few.shape[1:]))
+    args = reshape(x, few.shape), reshape(positions, (positions.size,)), rows
+    return reshape(make("put_add", args, (), few.shape, few.dtype), x.shape)
 
 
-def update_rows_in_place(outputs: Nodes) -> Nodes:
+def with_sparse_sums(outputs: Nodes, add: Callable[[Node, Node], Node] = add_scatter) -> Nodes:
+    """Where an array that is 0 but for a few numbers is added, `add` a scatter for each part."""
+    sparse: dict[Node, list[Node]] = {}
+
     def rule(node: Node) -> Node:
-        if node.op == "last":  # its state may have taken another shape
-            return reshape(last(node.args[0], node.params[0]), node.shape)
-        if node.op != "loop":
-            return node
-        loop = given = loop_of(node)
-        for i, state in enumerate(given.states):
-            if state.variable.size >= _MANY_ROWS and not state.taped:
-                loop = _in_place(loop, i)
-        return node if loop is given else make_loop(loop)
+        if parts := _scatters(node, sparse):
+            sparse[node] = parts
+        elif node.op == "add" and node.args[0].shape == node.args[1].shape:
+            dense, other = sorted(node.args, key=sparse.__contains__)
+            return reduce(add, sparse[other], dense) if other in sparse else node
+        return node
 
     return rewrite(outputs, rule)
 
 
-def _in_place(loop: Loop, i: int) -> Loop:
-    """Make state `i` a table that `rows_set` updates, if a turn changes only a few of its rows."""
-    old, start, update, _ = loop.states[i]
-    tables = (x.shape for x in walk([update]) if x.size == old.size and _position_in(x, loop))
-    if (table := next(tables, (0,)))[0] < _MANY_ROWS:
-        return loop
-    updated = _updated(loop, old, table)
-    copies, positions = updated.get(update, _ZEROS)
-    if not (copies.all() and positions) or len(updated) > _MOST_STEPS:
-        return loop
-    state = loop.fresh()(reshape(old, table))
-    new = {old: reshape(state, old.shape)}
-    row_of = _row_reader(loop, state, updated, new)
+def _scatters(x: Node, sparse: dict[Node, list[Node]]) -> list[Node]:
+    """Return small scatters that add up to `x` when they are reshaped; or none."""
+    known = [sparse.get(arg, []) for arg in x.args]
 
-    def within(at: Node) -> Node:
-        return apply("minimum", apply("maximum", reshape(new[at], (1,)), 0), table[0] - 1)
+    def moved(parts: list[Node], places: Node) -> list[Node]:
+        return [
+            scatter(y.args[0], take(reshape(places, y.shape), y.args[1]), x.size) for y in parts
+        ]
 
-    for node in walk(loop.updates, new.__contains__):
-        new[node] = with_args(node, tuple([new[arg] for arg in node.args]))
-        if node.args and (x := node.args[0]) in updated and x.shape == table:
-            is_one_row = not updated[x].copies.any() and len(updated[x].positions) == 1
-            if node.op == "take" and node.args[1].size == 1:
-                new[node] = reshape(row_of(x, reshape(new[node.args[1]], (1,))), node.shape)
-            elif node.op == "sum" and 0 in node.params and is_one_row:
-                new[node] = reduce("sum", row_of(x, within(*updated[x].positions)), node.params)
-    places = list(map(within, positions))
-    rows = concatenate([row_of(update, at) for at in places], 0)
-    written = make("rows_set", (rows, concatenate(places, 0), state), (), table, state.dtype)
-    states = list(loop.with_updates(new[x] for x in loop.updates).states)
-    states[i] = Carried(state, reshape(start, table), written)
-    return loop._replace(states=tuple(states))
+    match x.op:
+        case "scatter" if is_small_part(x.args[0].size, x) and sum_type(x) == x.dtype:
+            return [x] if x.args[0].size else []
+        case "reshape" | "add" if all(known) and all(y.size == x.size for y in x.args):
+            return [y for parts in known for y in parts]
+        case "transpose" if known[0]:
+            return moved(known[0], transpose(arange(x.shape), np.argsort(x.params).tolist()))
+        case "assemble" if is_small_part(sum(y.size for y in x.args if y not in sparse), x):
+            places = (cut(arange(x.shape), region) for region in x.params)
+            each = zip(x.args, known, places, strict=True)
+            return [
+                z
+                for y, parts, at in each
+                if y.size
+                for z in moved(parts, at) or [scatter(y, at, x.size)]
+            ]
+    return []
 
 
-def _position_in(node: Node, loop: Loop) -> Node | None:
-    """Return the row that a `scatter` or a `where` writes, if it writes only one."""
-    if node.op == "scatter":
-        at = node.args[1]
-    elif node.op == "where" and node.ndim and node.args[0].op == "equal":
-        rows, at = node.args[0].args
-        column = node.shape[0], *(1,) * (node.ndim - 1)
-        if rows.shape != column or loop.fixed.get(rows, rows).op != "arange":
-            return None
-    else:
-        return None
-    return at if at.size == 1 else None
+def with_flat_states(outputs: Nodes) -> Nodes:
+    """Keep each state that is written in place as one vector, of which any reshape is a view."""
+
+    def rule(node: Node) -> Node:
+        if node.op == "last":  # its state may have taken another shape
+            return reshape(last(node.args[0], node.params[0]), node.shape)
+        if node.op != "loop":
+            return reshape(node.args[0], node.shape) if node.op == "reshape" else node
+        loop = loop_of(node)
+        loop = loop.with_updates(with_sparse_sums(with_flat_states(loop.updates), _add_in_place))
+        fresh, written = loop.fresh(), [x.variable for x in loop.states if _is_in_place(x)]
+        flat = {x: fresh(_flat(x)) for x in written}
+        if flat:
+            loop = loop.replacing({x: reshape(vector, x.shape) for x, vector in flat.items()})
+            loop = loop.with_updates(_read_by_position(loop.updates, set(flat.values())))
+        states = (
+            Carried(flat[x.variable], _flat(x.start), _flat(x.update)) if x.variable in flat else x
+            for x in loop.states
+        )
+        return make_loop(loop._replace(states=tuple(states)))
+
+    return rewrite(outputs, rule)
 
 
-def _updated(loop: Loop, state: Node, table: Shape) -> dict[Node, _Updated]:
-    """Find the nodes of the body that are the state, or zeros, but for a few rows."""
-    found, tests = {state: _Updated(np.array(1))}, dict[Node, int]()
-
-    def of(x: Node) -> _Updated | None:
-        return _ZEROS if unbroadcast(x) is literal(0, x.dtype) else found.get(x)
-
-    def operands(node: Node) -> Sequence[_Updated | None]:
-        if node.shape == table and (at := _position_in(node, loop)):
-            rest = _ZEROS if node.op == "scatter" else of(node.args[2])
-            return rest, _ZEROS._replace(positions=(at,))
-        if node.op in ("add", "subtract") or _is_choice(node):
-            return list(map(of, node.args[-2:]))
-        return found.get(node.args[0]) if node.op == "reshape" else None, _ZEROS
-
-    for node in (node for node in walk(loop.updates) if node.size == state.size):
-        a, b = operands(node)
-        if not (a and b) or len(tests) > _MOST_TESTS:
-            continue
-        if _is_choice(node):
-            axis = tests.setdefault(node.args[0], len(tests))
-            copies = np.where(np.arange(2).reshape(2, *(1,) * axis), a.copies, b.copies)
-        else:
-            copies = a.copies + (2 if node.op == "subtract" else 1) * b.copies
-        if (copies <= 1).all():
-            found[node] = _Updated(copies, tuple(dict.fromkeys(a.positions + b.positions)))
-    return found
+def _is_in_place(state: Carried) -> bool:
+    return is_written(state) and not state.taped
 
 
-def _is_choice(node: Node) -> bool:
-    """Return whether a `where` chooses between whole arrays, as for the paths of an `if`."""
-    return node.op == "where" and node.args[0].size == 1
+def _flat(x: Node) -> Node:
+    return reshape(x, (x.size,))
 
 
-def _row_reader(
-    loop: Loop, state: Node, updated: dict[Node, _Updated], new: dict[Node, Node]
-) -> Callable[[Node, Node], Node]:
-    """A closure from an operand of an update, and a position, to that row. It reads `new` nodes."""
-    row = 1, *state.shape[1:]
+def _read_by_position(updates: Nodes, states: set[Node]) -> Nodes:
+    """Make each small part that is read from the `states` a `take`, which copies it alone."""
+    tables = {x for update in updates if history(update)[-1] in states for x in history(update)}
+    places: dict[Node, Node] = {}  # of the numbers of each view, in the table beneath it
+    new: dict[Node, Node] = {}
 
-    @cache
-    def row_of(x: Node, at: Node) -> Node:
-        if x not in updated and x.size < state.size and (x.ndim < state.ndim or x.shape[0] == 1):
-            return broadcast(new[x], row)
-        if x not in updated or not x.args:
-            whole = new[x] if x.size == state.size else broadcast(new[x], state.shape)
-            return take(reshape(whole, state.shape), at)
-        if x.op == "reshape":
-            return row_of(x.args[0], at)
-        if x.shape == state.shape and (own := _position_in(x, loop)):
-            here = reshape(apply("equal", at, reshape(new[own], (1,))), ())
-            if x.op == "scatter":
-                return where(here, reshape(new[x.args[0]], row), 0)
-            return where(here, *(row_of(arg, at) for arg in x.args[1:]))
-        tests = [reshape(new[x.args[0]], ())] if x.op == "where" else []
-        return apply(x.op, *tests, *(row_of(unbroadcast(arg), at) for arg in x.args[-2:]))
+    def rule(old: Node, node: Node) -> Node:
+        if old.op == "reshape":
+            node = reshape(node.args[0], node.shape)
+        if old in tables:
+            places[old], new[old] = arange(old.shape), node
+        elif old.op in (*VIEWS, "take") and old.args[0] in places:
+            table, own = buffer_of(old.args[0]), (places[old.args[0]], *node.args[1:])
+            at = make(old.op, own, old.params, old.shape, INT)
+            is_direct = old.op == "take" and unshaped(old.args[0]) is table
+            if is_small_part(old.size, table) and old.size and not is_direct:
+                return take(_flat(new[table]), at)
+            places.update({old: at} if old.op != "take" else {})
+        return node
 
-    return row_of
+    return transform(updates, rule)
+
+
+def with_claims(outputs: Nodes, states: frozenset[Node] = frozenset()) -> Nodes:
+    """Give each write its buffer. `states` are the variables whose buffers may be written."""
+    order = walk(outputs)
+    if all(node.op != "loop" and node.op not in WRITES for node in order):
+        return outputs
+    readers: dict[Node, list[Node]] = {}
+    for node in (node for node in order if buffer_of(node) is node):
+        for arg in node.args:
+            readers.setdefault(buffer_of(arg), []).append(node)
+    before, results = {node: list(node.args) for node in order}, set(map(buffer_of, outputs))
+    claims: dict[tuple[Node, int], list[Node]] = {}
+    for node, i in [(x, i) for x in order for i in _written_operands(x)]:
+        x = unshaped(node.args[i])
+        is_own = x.op in WRITES or (x.op == "last" and x.params[0] in _written_operands(x.args[0]))
+        if (is_own or x in states) and x not in results:
+            (others := list(readers[x])).remove(node)
+            if not _needs(others, node, before, x):
+                claims[node, i] = others
+                before[node] += others
+    new: dict[Node, Node] = {}
+    for node in TopologicalSorter(before).static_order():
+        args = [new[x] for x in node.args]
+        for i in _written_operands(node):
+            first = [new[x] for x in claims.get((node, i), ())]
+            if (node, i) not in claims:  # waiting for the other operands keeps it inside a loop
+                source = _claim(args[i], args[:i] + args[i + 1 :])
+                args[i] = make("copy", (source,), (DENSE, (node, i)), source.shape, source.dtype)
+            args[i] = _claim(args[i], first)
+        new[node] = with_args(node, tuple(args))
+        if node.op == "loop":
+            own = frozenset(loop_of(node).variables[i] for i in _written_operands(node))
+            new[node] = with_body(new[node], partial(with_claims, states=own))
+    return tuple(new[x] for x in outputs)
+
+
+def _written_operands(node: Node) -> list[int]:
+    if node.op == "loop":
+        return [i for i, state in enumerate(loop_of(node).states) if _is_in_place(state)]
+    return [0] if node.op in WRITES else []
+
+
+def _needs(nodes: list[Node], wanted: Node, before: dict[Node, list[Node]], beneath: Node) -> bool:
+    """Whether one of `nodes` must wait for `wanted`, which itself waits for `beneath`."""
+    seen, waiting = {beneath}, list(nodes)
+    while waiting and wanted not in seen:
+        if (x := waiting.pop()) not in seen:
+            seen.add(x)
+            waiting += before[x]
+    return wanted in seen
+
+
+def _claim(x: Node, first: list[Node]) -> Node:
+    return make("claim", (x, *first), (), x.shape, x.dtype)

@@ -10,7 +10,7 @@ from itertools import count
 import numpy as np
 
 from funcnet.native.passes.checkpoints import checkpoint_loops
-from funcnet.native.passes.in_place import update_rows_in_place
+from funcnet.native.passes.in_place import with_sparse_sums
 from funcnet.native.passes.sums import sink_sums
 from funcnet.native.plan.forms import native_form
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
@@ -35,14 +35,16 @@ _LEAST = 64  # rows, below which another factorisation costs less than the produ
 
 
 def optimize_loops(outputs: Nodes) -> Nodes:
-    """Run the passes on loops, from the outermost in."""
+    """Run the passes on loops. An inner loop's sums are moved first, and may then move again."""
+
+    def inner(node: Node) -> Node:
+        if node.op != "loop":
+            return node
+        return with_body(node, lambda updates: with_sparse_sums(optimize_loops(updates)))
+
     if not any(node.op == "loop" for node in walk(outputs)):
         return outputs
-    outputs = pruned(sink_sums(checkpoint_loops(pruned(outputs))))
-    inner = rewrite(
-        outputs, lambda node: with_body(node, optimize_loops) if node.op == "loop" else node
-    )
-    return update_rows_in_place(inner)
+    return pruned(sink_sums(rewrite(pruned(checkpoint_loops(pruned(outputs))), inner)))
 
 
 def expand(outputs: Nodes) -> Nodes:

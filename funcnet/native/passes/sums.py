@@ -28,7 +28,8 @@ from funcnet.symbolic.expression.nodes import (
 )
 from funcnet.symbolic.expression.reductions import contract, sum_to
 from funcnet.symbolic.expression.simplify import steady_result
-from funcnet.symbolic.expression.views import is_uniform, unbroadcast
+from funcnet.symbolic.expression.views import is_uniform, reshape, unbroadcast
+from funcnet.symbolic.expression.writes import unshaped
 
 _FEW = 8  # numbers, which fill too little of a vector to be worth a slow function's instructions
 _SLOW = 8  # cycles
@@ -115,6 +116,8 @@ def _operands(term: Node, needed: set[Node]) -> Nodes:
     It is for a weight's gradient, whose operands are the smaller thing to write in each turn; and
     for slow functions of a few numbers, which then fill whole vectors.
     """
+    if unshaped(term).op == "scatter":
+        term = unshaped(term)
     if term.op in ("contract", "scatter"):
         return term.args if term.size > max(_SMALL, *(x.size for x in term.args)) else ()
     own = walk([term], lambda x: x in needed or not x.args or not native_form(x).vector)
@@ -124,8 +127,8 @@ def _operands(term: Node, needed: set[Node]) -> Nodes:
 
 
 def _over_turns(term: Node, stacks: dict[Node, Node], loop: Loop) -> Node:
-    if term.op == "scatter":
-        return scatter(stacks[term.args[0]], stacks[term.args[1]], term.shape[0])
+    if (x := unshaped(term)).op == "scatter":
+        return reshape(scatter(stacks[x.args[0]], stacks[x.args[1]], x.shape[0]), term.shape)
     if term.op == "contract":
         (a, b), (left, right, out) = term.args, term.params
         return contract(stacks[a], (-1, *left), stacks[b], (-1, *right), out)

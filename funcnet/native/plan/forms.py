@@ -33,6 +33,7 @@ class NativeForm(NamedTuple):
     writes: Callable[[Node], list[Write]] | None = None  # it fills its buffer by these
     tiled: bool = False
     packed: Callable[..., Packed] | None = None  # (node, *operands), on arrays held in registers
+    in_place: bool = False  # it lies in the buffer of its first operand
     cycles: float = 0.5  # for each vector
     axis: Callable[[Node], int | None] = lambda node: None  # its fast axis, if it has been told
 
@@ -88,10 +89,12 @@ FORMS: dict[str, NativeForm] = {
     "contract": NativeForm(compounds.contraction, packed=packed.contracted),  # see `product`
     "take": NativeForm(gather=True, packed=packed.taken, cycles=8),
     "scatter": NativeForm(compounds.scatter, writes=strides.scattering, packed=packed.scattered),
+    "put": NativeForm(writes=partial(strides.putting, "set"), in_place=True, cycles=8),
     # The compiler's own nodes, and those that it tells where to lie.
     "product": NativeForm(tiled=True, axis=_axis_param(4)),
     "copy": _elementwise(lambda x: x, 8)._replace(axis=_axis_param(0)),
-    "rows_set": NativeForm(writes=strides.setting_rows),
+    "put_add": NativeForm(writes=partial(strides.putting, "add"), in_place=True, cycles=8),
+    "claim": NativeForm(in_place=True),
     "strided": NativeForm(view=strides.strided),
     "windows": NativeForm(view=compounds.windowed),
     "constant": NativeForm(axis=_axis_param(1)),

@@ -12,7 +12,15 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from funcnet.native.plan.forms import NativeForm, native_form
-from funcnet.native.plan.layout import DENSE, buffer_of, fast_axis, natural_axis, squeezed, stored
+from funcnet.native.plan.layout import (
+    DENSE,
+    buffer_of,
+    fast_axis,
+    natural_axis,
+    squeezed,
+    stored,
+    view_of,
+)
 from funcnet.native.plan.strides import Write, is_constant, is_filled_once, setting
 from funcnet.symbolic.expression.nodes import Node, Nodes, Shape, walk
 from funcnet.symbolic.expression.views import is_tiled
@@ -60,7 +68,7 @@ def fuse(outputs: Nodes, lanes: int, outside: Container[Node] = ()) -> list[Kern
     def add_writes(node: Node, writes: list[Write]) -> None:
         for write in reversed(writes):
             kernels.append(writing(write, lanes))
-            read(len(kernels) - 1, write.value, write.combine != "set")
+            read(len(kernels) - 1, write.value, True)
             if write.how == "scatter":
                 read(len(kernels) - 1, node.args[1], False)
 
@@ -97,7 +105,7 @@ def _in_order(outputs: Nodes, outside: Container[Node]) -> list[Node]:
     """
     order = [x for x in walk(outputs, outside.__contains__) if x.args and not native_form(x).view]
     used = {buffer_of(arg) for node in order for arg in node.args}
-    return sorted(order, key=lambda node: (node not in used, node.op == "rows_set"))
+    return sorted(order, key=lambda node: node not in used)
 
 
 def _is_natural(node: Node, lanes: int) -> bool:
@@ -121,18 +129,23 @@ def reuse_buffers(
     kernels: Sequence[Kernel], updates: Mapping[Node, Node], outputs: Nodes, lanes: int
 ) -> tuple[dict[Node, Node], list[Kernel]]:
     """Return the new values that can be stored over the old, and kernels that copy the others."""
-    last_read = {buffer: i for i, kernel in enumerate(kernels) for buffer in kernel.reads}
+    last_read: dict[Node, float] = {}  # a read at other positions counts as half a kernel later
+    for i, kernel in enumerate(kernels):
+        for x, in_step in kernel.reads.items():
+            root = view_of(x, lanes).buffer
+            last_read[root] = max(last_read.get(root, 0), i if in_step and root is x else i + 0.5)
     written = {node: i for i, kernel in enumerate(kernels) for node in kernel.kept}
     filled = {x.write.target: i for i, x in reversed(list(enumerate(kernels))) if x.write}
     homes, copies = {}, []
     for old, new in updates.items():
-        at = written.get(new, -1)
-        free = at >= last_read.get(old, 0) and kernels[at].reads.get(old, True)
+        if native_form(buffer_of(new)).in_place:  # in the buffer of `old`
+            continue
+        free = written.get(new, -1) >= last_read.get(old, 0)
         if new in filled and not _is_partly_filled_once(new):
             free = filled[new] > last_read.get(old, -1)
         unclaimed = new not in homes and new not in outputs
         is_alike = stored(old, lanes) == stored(new, lanes)
-        if new.op == "rows_set" or (free and unclaimed and is_alike):
+        if free and unclaimed and is_alike:
             homes[new] = old
         else:
             copies.append((old, new))

@@ -71,8 +71,8 @@ def view_of(node: Node, lanes: int) -> View:
 
 def view_if_any(node: Node, lanes: int) -> View | None:
     chain = []
-    while change := native_form(node).view:
-        chain.append((change, node))
+    while (form := native_form(node)).view or form.in_place:
+        chain += [(form.view, node)] if form.view else []
         node = node.args[0]
     view: View | None = View(node, 0, stored(node, lanes)[0])
     for change, step in reversed(chain):
@@ -81,6 +81,7 @@ def view_if_any(node: Node, lanes: int) -> View | None:
 
 
 def buffer_of(x: Node) -> Node:
+    """Return the node that `x` is a view of. It may itself be written in another's place."""
     while native_form(x).view:
         x = x.args[0]
     return x

@@ -210,7 +210,9 @@ def _opened(loop: Loop, lanes: int, numbers: Iterator[int]) -> Loop:
     states = tuple(
         state._replace(
             variable=new[state.variable],
-            update=in_own_buffer(update, lanes, new[state.variable], is_outside(update)),
+            update=update
+            if state.start.op == "claim" and view_of(update, lanes).buffer is new[state.variable]
+            else in_own_buffer(update, lanes, new[state.variable], is_outside(update)),
         )
         for state, update in zip(loop.states, updates, strict=True)
     )
@@ -222,7 +224,8 @@ def in_own_buffer(node: Node, lanes: int, owner: Node | None = None, outside: bo
 
     The `owner` keeps a copy that is made in a loop apart from any like it elsewhere.
     """
-    if node.args and not native_form(node).view and not outside:
+    form = native_form(node)
+    if node.args and not (form.view or form.in_place or outside):
         return node
     return make("copy", (node,), (natural_axis(node.shape, lanes), owner), node.shape, node.dtype)
 
@@ -249,6 +252,8 @@ def state_buffer(loop: Node, i: int, lanes: int) -> Node:
     (placed,) = loop.params
     state = placed.states[i]
     x = state.variable
+    if state.start.op == "claim":
+        return make("claim", (state.start, loop), (), x.shape, x.dtype)
     shape = (placed.turns + 1, *x.shape) if state.taped else x.shape
     if placed.in_registers:
         axis = DENSE if x.size >= 4 else natural_axis(shape, lanes)

@@ -84,6 +84,8 @@ def _kernel_jobs(body: KernelBody, processor: Processor) -> Iterator[Job]:
 
 def _whole_jobs(node: Node, processor: Processor) -> list[Job]:
     lanes = processor.lanes
+    if node.op == "claim":
+        return []
     if node.op != "placed":
         return [Job(node, tuple(view_of(x, lanes) for x in (node, *node.args)))]
     loop = node.params[0].loop
@@ -92,7 +94,7 @@ def _whole_jobs(node: Node, processor: Processor) -> list[Job]:
         return _loop_jobs(loop, buffers, processor)
     each, function = cycles_per_turn(loop, lanes), EmittedFunction({})
     most = math.ceil(STRETCH / 8 / each)  # a turn may well wait for the one before it
-    emit_loop(function, loop, buffers, lanes, most)
+    emit_loop(function, loop, buffers, lanes, min(most, loop.turns))
     turns = min(loop.turns, most)
     times = likely_turns(loop) / turns / 8
     return [Job(function.code, tuple(function.slots), 8 * each * turns, times=times)]
@@ -108,12 +110,20 @@ def _loop_jobs(loop: Loop, buffers: Nodes, processor: Processor) -> list[Job]:
     updates = {}
     for state, buffer in zip(loop.states, buffers, strict=True):
         x = following = state.variable
-        places[x] = _first_row(view_of(buffer, lanes)) if state.taped else _Moving(buffer, 0, 0)
+        places[x] = (
+            _first_row(view_of(buffer, lanes))
+            if state.taped
+            else _Moving(view_of(buffer, lanes).buffer, 0, 0)
+        )
         if state.taped:
             following = make("following", (), x.params, x.shape, x.dtype)
             places[following] = places[x]._replace(offset=places[x].step)
         updates[following] = state.update
-    starts = [writing(setting(state.variable, state.start), lanes) for state in loop.states]
+    starts = [
+        writing(setting(state.variable, state.start), lanes)
+        for state in loop.states
+        if state.start.op != "claim"
+    ]
     before = [_placed(job, places) for job in _jobs(starts, {}, processor)]
     body = schedule((), updates, processor, tuple(loop.fixed))
     slots = [slot for job in body for slot in job.slots]

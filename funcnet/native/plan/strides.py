@@ -83,9 +83,9 @@ def scattering(node: Node) -> list[Write]:
     return [setting(node, literal(0, node.dtype)), Write("scatter", node, node.args[0])]
 
 
-def setting_rows(node: Node) -> list[Write]:
-    """Return the write of a `rows_set`, whose buffer is the state's and holds the other rows."""
-    return [Write("scatter", node, node.args[0], combine="set")]
+def putting(combine: str, node: Node) -> list[Write]:
+    """Return the write of a `put`, whose buffer holds the other rows already."""
+    return [Write("scatter", node, node.args[2], combine=combine)]
 
 
 def assembling(node: Node) -> list[Write]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from funcnet.native.passes.in_place import with_claims, with_flat_states
 from funcnet.native.passes.lower import expand, hoist, optimize_loops
 from funcnet.native.plan.fuse import LINE, size_of
 from funcnet.native.plan.layout import stored
@@ -131,10 +132,9 @@ def lowered(outputs: Nodes, inputs: Nodes, updates: Pairs, tables: tuple[_Table,
         given = (make("input", (), (-1,), rows.shape[:1], INT),)
         table = make("table", (), (number, strides), (0, *rows.shape[1:]), dtype)
         changing[rows] = make("take", (table, *given), (), rows.shape, rows.dtype)
-    roots, constants = hoist(
-        expand(optimize_loops((*outputs, *(new for _, new in updates)))), changing
-    )
-    return Lowered(roots, constants, carried, given)
+    roots = with_flat_states(optimize_loops((*outputs, *(new for _, new in updates))))
+    roots, constants = hoist(expand(roots), changing)
+    return Lowered(with_claims(roots), constants, carried, given)
 
 
 def _readable(table: Array) -> Array:

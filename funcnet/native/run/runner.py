@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from funcnet.native.emit.access import Slot, TableField
+from funcnet.native.emit.access import Number, Slot, TableField
 from funcnet.native.plan.schedule import Job, Program
 from funcnet.native.plan.strides import View
 from funcnet.native.run.machine import Build, Machine, Options, aligned, in_bytes, machine_for
@@ -76,7 +76,7 @@ class Runner:
             return start + slot.offset * slot.buffer.dtype.itemsize
         if isinstance(slot, Node):
             return 1 + self.checks.index(slot)
-        return self.address if slot is None else slot
+        return self.address if slot is None else slot.value if isinstance(slot, Number) else slot
 
     def _table(self, jobs: Sequence[Job], starts: list[int]) -> Array:
         """Return the runtime's table of jobs. One with no function returns to Python."""

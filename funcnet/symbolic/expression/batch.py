@@ -10,7 +10,6 @@ from functools import lru_cache
 import numpy as np
 
 from funcnet.symbolic.expression.branches import guarded
-from funcnet.symbolic.expression.elementwise import where
 from funcnet.symbolic.expression.evaluate import evaluate
 from funcnet.symbolic.expression.loop import Carried, Loop, last, loop_of, make_loop, stopping, tape
 from funcnet.symbolic.expression.nodes import (
@@ -29,6 +28,7 @@ from funcnet.symbolic.expression.nodes import (
 from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.expression.reductions import reduce
 from funcnet.symbolic.expression.views import broadcast, reshape, row_count, swap_rows
+from funcnet.symbolic.expression.writes import either
 
 
 def batch(outputs: Nodes, rows: Mapping[Node, Node]) -> Nodes:
@@ -74,11 +74,15 @@ def _loop_batch(node: Node, *args: Node) -> Node:
     if uneven:  # a row that is done stands still while the others go on
         going = apply("not", loop.states[-1].variable)
         updates = guarded(loop.updates, going, varying.__contains__)
-        pairs = zip(updates, loop.variables, strict=False)
-        loop = loop.with_updates(where(going, new, old) for new, old in pairs)
+        loop = loop.with_updates(
+            either(going, updates, loop.variables[: len(updates)], len(updates))
+        )
         varying = spread(loop, varying)
     stacks = {x: variable(x.newest, (count, *x.shape), x.dtype) for x in varying}
-    batched = batch(loop.updates, stacks)
+    tapes = {x: swap_rows(given[x]) for x in loop.fixed if x in varying and _is_tape(given[x])}
+    given |= tapes
+    stacks |= {x: variable(x.newest, kept.shape, x.dtype) for x, kept in tapes.items()}
+    batched = batch(loop.updates, stacks | {x: swap_rows(stacks[x]) for x in tapes})
     states = tuple(
         Carried(stacks[x], broadcast(given[x], stacks[x].shape), update, taped)
         if x in varying
@@ -92,6 +96,11 @@ def _loop_batch(node: Node, *args: Node) -> Node:
     if uneven:
         loop = stopping(loop, _all(states[-1].start), _all(states[-1].update), loop.fresh())
     return make_loop(loop)
+
+
+def _is_tape(x: Node) -> bool:
+    """A batched tape lies turn by turn. It is read so, or a copy would touch turns never taken."""
+    return x.op == "transpose" and x.args[0].op == "tape"
 
 
 def spread(loop: Loop, varying: set[Node]) -> set[Node]:

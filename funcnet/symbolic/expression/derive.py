@@ -35,6 +35,7 @@ from funcnet.symbolic.expression.nodes import (
     literal,
     make,
     older_than,
+    replaced,
     substitute,
     variable,
     walk,
@@ -42,6 +43,7 @@ from funcnet.symbolic.expression.nodes import (
 )
 from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.expression.reductions import LONG_SUM, flip
+from funcnet.symbolic.expression.tapes import READS
 from funcnet.symbolic.expression.views import VIEWS, assemble, full, unbroadcast
 
 _SUMS = VIEWS | {"add", "subtract", "negative", "sum", "cumsum", "assemble", "cast", "where"}
@@ -102,8 +104,8 @@ def _result_pullback(node: Node, gradient: Node, i: int) -> Node:
     return make("gradients", (gradient,), ((node.op, node.params[0]),), (), DOUBLE)
 
 
-def _loop_pullback(node: Node, gradients: Node, i: int) -> Node:
-    return _pulled_back(node, gradients)[i]
+def _loop_pullback(node: Node, gradients: Node, i: int) -> Node | None:
+    return _pulled_back(node, gradients).get(i)
 
 
 @lru_cache(maxsize=32)
@@ -113,7 +115,8 @@ def _pulled_back(node: Node, gradients: Node) -> dict[int, Node]:
     for result, gradient in zip(gradients.params, gradients.args, strict=True):
         given[result] = given[result] + gradient if result in given else gradient
     fresh, count = loop.fresh(), len(loop.states)
-    real = {i: x for i, x in enumerate(loop.variables) if x.dtype.kind == "f"}
+    used = set(walk(loop.updates)) | {loop.variables[i] for _, i in given}
+    real = {i: x for i, x in enumerate(loop.variables) if x.dtype.kind == "f" and x in used}
     sums = {i: fresh(_wide(x, loop.turns) if x in loop.fixed else x) for i, x in real.items()}
     tapes = (entries(tape(with_tapes(node), i), slice(-1)) for i in range(count))
     tables = {**dict(zip(loop.variables, tapes, strict=False)), **loop.rows}
@@ -123,7 +126,12 @@ def _pulled_back(node: Node, gradients: Node) -> dict[int, Node]:
         at_start[i], tables[row] = _first_and_rest(given["tape", i])
         seeds[i] += row
     pairs = [(loop.states[i].update, seed) for i, seed in seeds.items()]
-    slopes = dict(zip(real, pull_back(pairs, tuple(real.values())), strict=True))
+    kept = {x.update: i for i, x in enumerate(loop.states) if _is_kept_read(x, used)}
+    reads = dict(zip(kept, map(fresh, kept), strict=True))
+    tables |= {
+        reads[x]: entries(tape(with_tapes(node), i), slice(1, None)) for x, i in kept.items()
+    }
+    slopes = dict(zip(real, replaced(pull_back(pairs, tuple(real.values())), reads), strict=True))
 
     def carried(i: int) -> Carried:
         x = sums[i]
@@ -140,6 +148,11 @@ def _pulled_back(node: Node, gradients: Node) -> dict[int, Node]:
         return total + at_start[i] if i in at_start else total
 
     return {i: found(place, i) for place, i in enumerate(real)}
+
+
+def _is_kept_read(state: Carried, used: set[Node]) -> bool:
+    """Whether the state only holds something that the turn read, as `for_backward` arranges."""
+    return state.variable not in used and state.update.op in READS
 
 
 def _wide(x: Node, turns: int) -> Node:
@@ -163,9 +176,12 @@ def _reversed(
     if not loop.stops:
         return Loop(loop.turns, states, {x: flip(t, 0) for x, t in tables.items()}, loop.fixed)
     taken = last(node, len(loop.states) - 2)
-    left, whole = fresh(taken), {fresh(table): table for table in tables.values()}
-    turn = apply("maximum", left - 1, 0)
-    rows = {x: take(table, turn) for x, table in zip(tables, whole, strict=True)}
+    turn, rows, whole = apply("maximum", (left := fresh(taken)) - 1, 0), {}, {}
+    for x, table in tables.items():
+        is_part = table.op == "slice" and table.args[0].op == "tape"  # which must not be copied
+        table, first = (table.args[0], table.params[0].start) if is_part else (table, 0)
+        whole[inside := fresh(table)] = table
+        rows[x] = take(inside, turn + first)
     back = Loop(loop.turns, (*states, Carried(left, taken, turn)), {}, {**loop.fixed, **whole})
     return stopping(back.replacing(rows), taken <= 0, left <= 1, fresh)
 

@@ -27,7 +27,7 @@ from funcnet.symbolic.expression.views import VIEWS, overlaps
 
 _KEEP_WHOLE = VIEWS | {"add", "subtract", "multiply", "negative", "power", "absolute", "contract"}
 _KEEP_WHOLE |= {"sum", "cumsum", "max", "min", "maximum", "minimum", "assemble", "take", "where"}
-_KEEP_WHOLE |= {"fmod", "cast", "rint", "floor"}
+_KEEP_WHOLE |= {"fmod", "cast", "rint", "floor", "put"}
 
 
 class Interval(NamedTuple):
@@ -92,6 +92,8 @@ def _of_arithmetic(node: Node, args: list[Interval], known: Known) -> Interval |
             return Interval(max(args[1].low, INT64.low), min(args[1].high, INT64.high))
         case "where":
             return hull(*args[1:])
+        case "put":
+            return hull(args[0], args[2])
         case "assemble":
             most = len(args) if overlaps(node.shape, node.params) else 1
             return hull(*args).times(Interval(0, most))

@@ -1,13 +1,34 @@
-"""These primitives pick the rows of a table by position, and find positions by sorting."""
+"""These primitives read and write the rows of a table by position, and sort to find positions."""
 
 import math
 
 import numpy as np
 
 from funcnet.symbolic.errors import CheckError
-from funcnet.symbolic.expression.nodes import INT, Array, Node, Primitive, Shape, make, no_gradient
-from funcnet.symbolic.expression.reductions import sum_type
-from funcnet.symbolic.expression.views import reshape, with_rank, with_rows
+from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.nodes import (
+    INT,
+    Array,
+    Node,
+    Primitive,
+    Shape,
+    apply,
+    cast,
+    make,
+    no_gradient,
+)
+from funcnet.symbolic.expression.reductions import reduce, sum_type
+from funcnet.symbolic.expression.views import (
+    concatenate,
+    cut,
+    full,
+    reshape,
+    swap_rows,
+    with_rank,
+    with_rows,
+)
+
+_FEW = 32
 
 
 def arange(shape: Shape) -> Node:
@@ -58,6 +79,51 @@ def scatter_value(node: Node, values: Array, positions: Array) -> Array:
     return table.astype(node.dtype, copy=False)
 
 
+def put(table: Node, positions: Node, rows: Node, *, distinct: bool) -> Node:
+    """`table` with `rows` at a vector of positions. Unless they are `distinct`, the last stays."""
+    return make("put", (table, positions, rows), (distinct,), table.shape, table.dtype)
+
+
+def put_value(table: Array, positions: Array, rows: Array) -> Array:
+    table = table.copy()
+    table[positions] = rows
+    return table
+
+
+def put_pullback(node: Node, g: Node, i: int) -> Node:
+    (_, positions, rows), (distinct,) = node.args, node.params
+    if i == 0:
+        return put(g, positions, full(0, rows.shape, g.dtype), distinct=distinct)
+    found = take(g, positions)
+    return found if distinct else where(with_rank(_is_last(positions), g.ndim - 1), found, 0)
+
+
+def _is_last(positions: Node) -> Node:
+    """Whether each position has no equal after it. A few are compared pair by pair."""
+    if (n := positions.size) <= _FEW:
+        again = apply("equal", reshape(positions, (n, 1)), positions) & (
+            arange((n, 1)) < arange((n,))
+        )
+        return reshape(reduce("sum", cast(again, INT), [1]), (n,)) < 1
+    rising = take(positions, order := argsort(positions))
+    following = concatenate([cut(rising, (range(1, n),)), full(-1, (1,), INT)], 0)
+    return scatter(cast(apply("not_equal", rising, following), INT), order, n) > 0
+
+
+def put_as_choice(node: Node) -> Node:
+    """Lower a `put` to a choice of each row of the table. That suits a small table."""
+    (table, positions, rows), count = node.args, node.shape[0]
+    if positions.size == 1:
+        column = arange((count, *(1,) * (table.ndim - 1)))
+        return where(apply("equal", column, reshape(positions, ())), rows, table)
+    numbers = arange(positions.shape) + 1
+    last = scatter(
+        numbers if node.params[0] else where(_is_last(positions), numbers, 0), positions, count
+    )
+    sources = where(last > 0, last + (count - 1), arange((count,)))
+    return take(concatenate([table, rows], 0), sources)
+
+
 def _in_stacked_tables(positions: Node, count: int) -> Node:
     """Each row's positions, in one table that holds every row's table in turn."""
     return positions + with_rank(arange(positions.shape[:1]), positions.ndim - 1) * count
@@ -67,6 +133,10 @@ def take_batch(node: Node, table: Node, positions: Node) -> Node:
     if table is node.args[0]:
         return take(table, positions)
     table, positions = with_rows(node, (table, positions))
+    if table.op == "transpose" and table.params[:2] == (1, 0):  # as a tape is; it needs no copy
+        table, rows = swap_rows(table), table.shape[0]
+        stacked = reshape(table, (math.prod(table.shape[:2]), *table.shape[2:]))
+        return take(stacked, positions * rows + with_rank(arange((rows,)), positions.ndim - 1))
     stacked = reshape(table, (math.prod(table.shape[:2]), *table.shape[2:]))
     return take(stacked, _in_stacked_tables(positions, table.shape[1]))
 
@@ -76,6 +146,14 @@ def scatter_batch(node: Node, values: Node, positions: Node) -> Node:
     rows, count = values.shape[0], node.shape[0]
     stacked = scatter(values, _in_stacked_tables(positions, count), rows * count)
     return reshape(stacked, (rows, *node.shape))
+
+
+def put_batch(node: Node, *args: Node) -> Node:
+    table, positions, rows = with_rows(node, args)
+    positions = _in_stacked_tables(positions, node.shape[0])
+    stacked, rows = (reshape(x, (math.prod(x.shape[:2]), *x.shape[2:])) for x in (table, rows))
+    changed = put(stacked, reshape(positions, (positions.size,)), rows, distinct=node.params[0])
+    return reshape(changed, table.shape)
 
 
 def argsort(x: Node) -> Node:

@@ -203,6 +203,7 @@ PRIMITIVES: dict[str, Primitive] = {
         lambda node, g, i: lookup.scatter(g, node.args[1], node.args[0].shape[0]),
         lookup.take_batch,
     ),
+    "put": Primitive(_always(lookup.put_value), lookup.put_pullback, lookup.put_batch),
     "scatter": Primitive(
         lambda node: partial(lookup.scatter_value, node),
         lambda node, g, i: lookup.take(g, node.args[1]),

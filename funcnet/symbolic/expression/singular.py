@@ -194,7 +194,7 @@ def _nan_mask(roots: Set[str]) -> NanMask:
 
 def _passed_on(x: Node, args: Nodes) -> Node:
     """Zeros pass through sums, products and choices, and nothing cancels. The rest is never 0."""
-    if x.op in _SUMS or x.op in ("where", "take", "scatter", "contract"):
+    if x.op in _SUMS or x.op in ("where", "take", "put", "scatter", "contract"):
         return with_args(x, args)
     if x.op in ("times", "multiply"):
         return apply("minimum", *args)

@@ -157,6 +157,15 @@ def take(table: Value, positions: Value) -> Node:
     return lookup.take(rows, _positions(positions, rows.shape[0]))
 
 
+def put(table: Value, positions: Value, rows: Value, *, distinct: Value = False) -> Node:
+    whole_table, new = promote(node_of(table), node_of(rows))
+    if not whole_table.ndim or node_of(positions).ndim != 1:
+        raise ValueError("Expected a table, and a vector of positions in it.")
+    places = _positions(positions, whole_table.shape[0])
+    new = FUNCTIONS[np.broadcast_to](new, (places.size, *whole_table.shape[1:]))
+    return lookup.put(whole_table, places, new, distinct=bool(distinct))
+
+
 def scatter(values: Value, positions: Value, shape: Value) -> Node:
     count, *row = shape_of(shape)
     places = _positions(positions, count)

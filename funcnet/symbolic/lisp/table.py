@@ -175,6 +175,7 @@ NOTATIONS: dict[str, Notation] = {
         ),
     ),
     "take": _plain("take", meanings.take),
+    "put": _plain("put", meanings.put, lambda node: (":distinct", "t") * node.params[0]),
     "scatter": _plain("scatter", meanings.scatter, _shaped),
     "argsort": _plain("argsort", meanings.argsort),
     "searchsorted": _plain(

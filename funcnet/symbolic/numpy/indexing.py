@@ -8,18 +8,25 @@ import numpy as np
 
 from funcnet.symbolic.errors import STACK_ADVICE, refusal
 from funcnet.symbolic.expression.elementwise import where
-from funcnet.symbolic.expression.lookup import arange, position, position_value, scatter, take
-from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, Array, DType, Node, Shape, apply
+from funcnet.symbolic.expression.lookup import (
+    arange,
+    position,
+    position_value,
+    put,
+    put_as_choice,
+    scatter,
+    take,
+)
+from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, Array, DType, Node, Shape
 from funcnet.symbolic.expression.views import (
     Region,
     broadcast,
     concatenate,
     cut,
-    full,
     reshape,
     transpose,
 )
-from funcnet.symbolic.numpy.sorting import order_of
+from funcnet.symbolic.expression.writes import SMALL, unshaped
 from funcnet.symbolic.tracing.foreign import plain_array
 from funcnet.symbolic.tracing.overlay import overlaid
 from funcnet.symbolic.tracing.trace import Traced, current, holds_tracer, lift, promote
@@ -50,7 +57,19 @@ def index(x: Node, key: Any) -> Node:
     if not selection.lookups:
         return x
     table = as_lookup(x, selection)
-    return transpose(take(table.rows, table.positions), table.order)
+    return transpose(take(*_in_state(table.rows, table.positions)), table.order)
+
+
+def _in_state(rows: Node, positions: Node) -> tuple[Node, Node]:
+    """If `rows` are one row of a loop's state, as in `a[i][j]`, return their place in the state."""
+    row = unshaped(rows)
+    if row.op != "take" or row.args[1].size > 1 or row.size <= SMALL:
+        return rows, positions
+    state, count = row.args[0], rows.shape[0]
+    if not current().is_state(state):
+        return rows, positions
+    shape = state.shape[0] * count, *rows.shape[1:]
+    return reshape(state, shape), reshape(row.args[1], ()) * count + positions
 
 
 def parts_of_key(key: Any) -> tuple[Any, ...]:
@@ -190,7 +209,48 @@ def fitted(value: Node, shape: Shape) -> Node:
 def assigned(x: Node, key: Any, value: Node) -> Node:
     if masked := _by_traced_mask(x, key, value):
         return masked
-    return _changed(x, select(x, key), value, _with_rows_set)
+    selection = select(x, key)
+    if selection.lookups and x.size > SMALL and _is_sparse(x, selection):
+        return _put_at(x, selection, value)
+    return _changed(x, selection, value, _with_rows_set)
+
+
+def _is_sparse(x: Node, selection: Selection) -> bool:
+    """Whether a write is worth a `put`: its positions are traced, or it is made in each turn."""
+    return any(at.newest >= 0 for at in selection.lookups.values()) or current().is_state(x)
+
+
+def _put_at(x: Node, selection: Selection, value: Node) -> Node:
+    """Write whole rows if the leading axes are looked up, and otherwise single numbers."""
+    table, positions, axes, order = _looked_up(x, selection)
+    rows, distinct = _as_rows(value, table, positions, order), positions.size == 1
+    if unshaped(table) is not unshaped(x) or axes != sorted(axes):
+        places = _looked_up(arange(x.shape), selection).rows
+        table, positions = reshape(x, (x.size,)), take(places, positions)
+    elif (inner := unshaped(rows)).op == "put" and _is_row(inner.args[0], x, positions):
+        (table, positions), (distinct,) = _in_state(*inner.args[:2]), inner.params  # a[i][j] = v
+        rows = inner.args[2]
+    rows = reshape(rows, (positions.size, *table.shape[1:]))
+    new = put(table, reshape(positions, rows.shape[:1]), rows, distinct=distinct)
+    return reshape(new, x.shape) if rows.size else x
+
+
+def _is_row(row: Node, x: Node, position: Node) -> bool:
+    found = unshaped(row)
+    is_there = found.op == "take" and (unshaped(found.args[0]), found.args[1]) == (
+        unshaped(x),
+        position,
+    )
+    return is_there and _in_state(row, position)[0] is not row
+
+
+def _looked_up(x: Node, selection: Selection) -> Table:
+    return as_lookup(reshape(cut(x, selection.region), selection.shape), selection)
+
+
+def _as_rows(value: Node, table: Node, positions: Node, order: list[int]) -> Node:
+    found = positions.shape + table.shape[1:]
+    return transpose(fitted(value, tuple(found[i] for i in order)), np.argsort(order).tolist())
 
 
 def added_at(x: Node, key: Any, value: Node) -> Node:
@@ -205,11 +265,10 @@ def _changed(x: Node, selection: Selection, value: Node, change: Any) -> Node:
     """Write `value` at a selection, by undoing the steps of indexing. `change` sets the rows."""
     old = cut(x, selection.region)
     if not selection.lookups:
-        return overlaid(x, [selection.region], [reshape(fitted(value, selection.shape), old.shape)])
-    table, positions, axes, order = as_lookup(reshape(old, selection.shape), selection)
-    found = positions.shape + table.shape[1:]
-    rows = transpose(fitted(value, tuple(found[i] for i in order)), np.argsort(order).tolist())
-    if not rows.size:
+        piece = reshape(fitted(value, selection.shape), old.shape)
+        return overlaid(x, [selection.region], [piece], current().is_state(x))
+    table, positions, axes, order = _looked_up(x, selection)
+    if not (rows := _as_rows(value, table, positions, order)).size:
         return x
     count = positions.size
     table = change(table, reshape(positions, (count,)), reshape(rows, (count, *table.shape[1:])))
@@ -221,20 +280,11 @@ def _changed(x: Node, selection: Selection, value: Node, change: Any) -> Node:
 
 def _with_rows_set(table: Node, positions: Node, rows: Node) -> Node:
     """Return the table with these rows set. Where a position is repeated, its last row stays."""
-    count, column = table.shape[0], (table.shape[0], *(1,) * (table.ndim - 1))
-    if positions.size == 1:
-        return where(apply("equal", arange(column), reshape(positions, ())), rows, table)
-    if positions.newest < 0:  # no variable is beneath them, so they are known now
-        sources = np.arange(count)
-        sources[current().peek(positions)] = count + np.arange(positions.size)
-        return take(concatenate([table, rows], 0), lift(sources))
-    order = order_of(positions)
-    rising = take(positions, order)
-    following = concatenate([cut(rising, (range(1, rising.size),)), full(-1, (1,), INT)], 0)
-    last = scatter(where(apply("not_equal", rising, following), order + 1, 0), rising, count)
-    return take(
-        concatenate([table, rows], 0), where(last > 0, last + (count - 1), arange((count,)))
-    )
+    if positions.size == 1 or positions.newest >= 0:
+        return put_as_choice(put(table, positions, rows, distinct=False))
+    sources = np.arange(count := table.shape[0])  # no variable is beneath them, so they are known
+    sources[current().peek(positions)] = count + np.arange(positions.size)
+    return take(concatenate([table, rows], 0), lift(sources))
 
 
 def _by_traced_mask(x: Node, key: Any, value: Node) -> Node | None:

@@ -1,6 +1,7 @@
 """This finds the macro for a call that NumPy hands to a tracer. A macro builds primitives."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from funcnet.symbolic.errors import TraceError, no_out, no_rule, refusal
 from funcnet.symbolic.expression.elementwise import is_nan, where
 from funcnet.symbolic.expression.intervals import is_exact
 from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, DType, Node, apply, cast
+from funcnet.symbolic.expression.writes import either
 from funcnet.symbolic.numpy import einsum
 from funcnet.symbolic.numpy.calculus import CALCULUS_FUNCTIONS, convolve, correlate
-from funcnet.symbolic.numpy.indexing import added_at, converted, fitted
+from funcnet.symbolic.numpy.indexing import added_at, converted, fitted, gives_view, index
 from funcnet.symbolic.numpy.reducing import REDUCING_FUNCTIONS
 from funcnet.symbolic.numpy.scientific import scientific
 from funcnet.symbolic.numpy.shaping import COPYING, REARRANGING, SHARING, picking, shape_only
@@ -89,7 +91,12 @@ def _astype(x: Any, dtype: Any, *, copy: bool = True) -> Node:
 def _where(condition: Any, *branches: Any) -> Node:
     if len(branches) != 2:
         raise no_rule("np.where without two branches")
-    return apply("where", cast(lift(condition), BOOL), *promote(*branches))
+    test, (a, b) = cast(lift(condition), BOOL), promote(*branches)
+    return (
+        either(test, (a,), (b,), 1)[0]
+        if not test.ndim and a.shape == b.shape and a is not b
+        else where(test, a, b)
+    )
 
 
 def _select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0) -> Node:
@@ -215,6 +222,8 @@ def call_at(ufunc: np.ufunc, array: Any, key: Any, value: Any = None) -> None:
     x, amounts = promote(array, value)
     if x.dtype.kind != array.node.dtype.kind:
         raise no_rule(f"np.{ufunc.__name__}.at of floats into whole numbers")
+    if gives_view(key):  # no position can come twice
+        return write(array, key, exactly(partial(apply, ufunc.__name__), index(x, key), amounts))
     write(
         array, ..., exactly(lambda a, b: added_at(a, key, b if ufunc is np.add else -b), x, amounts)
     )

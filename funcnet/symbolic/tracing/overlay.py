@@ -4,8 +4,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from funcnet.symbolic.expression.elementwise import where
+from funcnet.symbolic.expression.lookup import arange, put
 from funcnet.symbolic.expression.nodes import BOOL, Node, literal
-from funcnet.symbolic.expression.views import Region, assemble, cut, full, unbroadcast, whole
+from funcnet.symbolic.expression.views import (
+    Region,
+    assemble,
+    concatenate,
+    cut,
+    full,
+    reshape,
+    unbroadcast,
+    whole,
+)
+from funcnet.symbolic.expression.writes import is_small_part
 
 
 class Cells(NamedTuple):
@@ -17,7 +28,7 @@ class Cells(NamedTuple):
     axes: tuple[int, ...]
     pieces: dict[tuple[int, ...], Node]  # each keeps those axes, at length 1
 
-    def laid_over(self, x: Node) -> Node:
+    def laid_over(self, x: Node, is_state: bool) -> Node:
         def region(place: tuple[int, ...]) -> Region:
             at = dict(zip(self.axes, place, strict=True))
             return tuple(
@@ -25,14 +36,23 @@ class Cells(NamedTuple):
                 for axis, n in enumerate(x.shape)
             )
 
-        return overlaid(x, list(map(region, self.pieces)), list(self.pieces.values()))
+        return overlaid(x, list(map(region, self.pieces)), list(self.pieces.values()), is_state)
 
 
-def overlaid(x: Node, regions: Sequence[Region], pieces: Sequence[Node]) -> Node:
-    """`x`, with each piece in place of its region. The regions don't overlap."""
+def overlaid(
+    x: Node, regions: Sequence[Region], pieces: Sequence[Node], is_state: bool = False
+) -> Node:
+    """`x`, with each piece in place of its region. The regions don't overlap.
+
+    A loop's state can be written in place, if the pieces are a small part of it.
+    """
     covered = sum(piece.size for piece in pieces)
     if not covered:
         return x
+    if is_state and is_small_part(covered, x):
+        places = [cut(arange(x.shape), region) for region in regions]
+        at, new = (concatenate([reshape(y, (y.size,)) for y in ys], 0) for ys in (places, pieces))
+        return reshape(put(reshape(x, (x.size,)), at, new, distinct=True), x.shape)
     if covered == x.size or unbroadcast(x) is literal(0, x.dtype):
         return assemble(x.shape, regions, pieces)
     if len(regions) == 1 and all(abs(r.step) == 1 or len(r) == 1 for r in regions[0]):

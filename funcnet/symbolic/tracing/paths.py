@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from funcnet.symbolic.errors import TraceError, refusal
 from funcnet.symbolic.expression.branches import on_paths
-from funcnet.symbolic.expression.elementwise import where
 from funcnet.symbolic.expression.nodes import BOOL, SINGLE, Node, Nodes, cast
 from funcnet.symbolic.expression.views import reshape
+from funcnet.symbolic.expression.writes import either
 from funcnet.symbolic.tracing.trace import WEAK, RunawayError, Trace, current, joint_kind, promote
 from funcnet.symbolic.trees import Structure, assemble_tree, leaves_like
 
@@ -119,12 +119,9 @@ def _merged(condition: Node, yes: Returned, no: Returned) -> Returned:
         )
     others, kinds = [no.outputs[i] for i in places], [no.kinds[i] for i in places]
     pairs, count = list(map(of_one_type, yes.outputs, others, yes.kinds, kinds)), len(others)
-    sides = ((*(pair[i] for pair in pairs), *x.checks) for i, x in enumerate((yes, no)))
-    a, b = on_paths(condition, next(sides), next(sides), current().repeated_from)
-    outputs = tuple(
-        x if x is y else where(condition, x, y) for x, y in zip(a, b[:count], strict=False)
-    )
-    checks = tuple(dict.fromkeys(a[count:] + b[count:]))
+    a, b = ((*(pair[i] for pair in pairs), *x.checks) for i, x in enumerate((yes, no)))
+    merged = either(condition, *on_paths(condition, a, b, current().repeated_from), count)
+    outputs, checks = merged[:count], tuple(dict.fromkeys(merged[count:]))
     return Returned(yes.structure, outputs, tuple(map(joint_kind, yes.kinds, kinds)), checks)
 
 

@@ -30,6 +30,7 @@ from funcnet.symbolic.expression.nodes import (
     walk,
 )
 from funcnet.symbolic.expression.views import concatenate, reshape
+from funcnet.symbolic.expression.writes import history
 from funcnet.symbolic.tracing.foreign import has_own_arithmetic, own_arithmetic_message, plain_array
 from funcnet.symbolic.tracing.overlay import Cells
 
@@ -65,6 +66,7 @@ class Trace:
     intervals: Known = field(default_factory=dict)  # of whole numbers
     # The captured arrays, by their shape, their type and a few of their numbers.
     captured: dict[tuple[Any, ...], list[Node]] = field(default_factory=dict)
+    states: set[Node] = field(default_factory=set)  # the variables for the states of loops
     checks: list[Node] = field(default_factory=list)  # what can raise, in the innermost call
     numbered: int = 0
     operations: int = 0
@@ -105,6 +107,10 @@ class Trace:
             )
         finally:
             self.repeated_from, self.repeated_after, self.stream = around
+
+    def is_state(self, x: Node) -> bool:
+        """Whether `x` is a loop's state, but for some writes."""
+        return history(x)[-1] in self.states
 
     def note_write(self, made: int) -> None:
         """Note an update in place of an array that was `made` after so many operations."""
@@ -280,7 +286,8 @@ def lift(value: Any) -> Node:
     if isinstance(value, Traced):
         refresh(value)
         if value.cells is not None:
-            value.node, value.cells = value.cells.laid_over(value.node), None
+            is_state = value.trace.is_state(value.node)
+            value.node, value.cells = value.cells.laid_over(value.node, is_state), None
             refresh(value)
         return value.node
     if isinstance(value, Node):

@@ -194,6 +194,7 @@ def _one_turn(
     trace.intervals |= {
         x: part.interval for x, part in zip(variables, parts, strict=True) if part.interval
     }
+    trace.states.update(variables)
     trace.intervals[counter] = Interval(0, turns - 1)
     row, tables = _row_of(rows, counter, fresh)
     stream, draws = trace.stream, trace.draws
