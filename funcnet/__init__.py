@@ -13,6 +13,7 @@ from funcnet.learn.objective import objective
 from funcnet.learn.optimizers import Optimizer, adam, sgd
 from funcnet.learn.search import random_search
 from funcnet.learn.slopes import approx_derivative, approx_gradient, secant_slope
+from funcnet.learn.solvers import find_root, levenberg_marquardt
 from funcnet.learn.state import State
 from funcnet.learn.step import make_step
 from funcnet.nets.activations import (
@@ -124,6 +125,7 @@ __all__ = [
     "dropout",
     "explain",
     "export",
+    "find_root",
     "fit",
     "flatten",
     "fold",
@@ -137,6 +139,7 @@ __all__ = [
     "jacobian",
     "leaky_relu",
     "least_squares",
+    "levenberg_marquardt",
     "load",
     "logsumexp",
     "make_layer",

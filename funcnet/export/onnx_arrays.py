@@ -11,6 +11,7 @@ from funcnet.export.exportable import is_product, joining_axis, reason_for
 from funcnet.native.passes.compounds import log_softmax, softmax
 from funcnet.symbolic.expression.checks import require
 from funcnet.symbolic.expression.elementwise import is_nan, sqrt, where
+from funcnet.symbolic.expression.elimination import lowered_primitive
 from funcnet.symbolic.expression.linalg import part, transposed
 from funcnet.symbolic.expression.lookup import arange, put_as_choice, scatter
 from funcnet.symbolic.expression.loop import Carried, Loop, last, make_loop
@@ -232,7 +233,7 @@ LOWERINGS: dict[str, Callable[[Node], Node | None]] = {
     "slogdet": _slogdet,
     "cholesky": _cholesky,
     **dict.fromkeys(SPECIAL, approximated),
-    "stop_gradient": lambda node: node.args[0],
+    **dict.fromkeys(("stop_gradient", "slope_only"), lowered_primitive),
     "contract": _contraction,
     "assemble": _assembly,
     "sum": _sum,

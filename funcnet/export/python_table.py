@@ -238,6 +238,7 @@ TABLE: dict[str, Entry] = {
     **dict.fromkeys(SPECIAL, lambda node, x: f"{special_name(node)}({x})"),
     "slogdet": lambda node, a: f"np.stack(np.linalg.slogdet({a}), -1)",
     "stop_gradient": lambda node, x: x,
+    "slope_only": _call("np.zeros_like"),
     "negative": lambda node, x: f"-{x}",
     "not": lambda node, x: f"~{x}",
     "literal": lambda node: f"{type_of(node.dtype)}({number(node.params[0])})",

@@ -40,6 +40,12 @@ FAILURES: dict[str, tuple[type[Exception], str]] = {
         "Expected a power of 0 or more for a whole number. Use a float, as in 2.0 ** k.",
     ),
     "fraction": (ValueError, "Expected whole numbers as a key, but one is a fraction."),
+    "unsolved": (
+        ValueError,
+        "Expected the search to settle on a solution within max_steps, but it didn't. Start "
+        "nearer, or raise max_steps; check that there is a solution, and that it determines every "
+        "number of the start. To get a value in place of this error, pass otherwise=np.nan.",
+    ),
     "checks": (AssertionError, "The checks beneath this one raise their own errors."),
 }
 

@@ -51,6 +51,8 @@ def lowered_primitive(node: Node) -> Node:
         return approximated(node)
     if node.op in ELIMINATIONS:
         return ELIMINATIONS[node.op](node)
+    if node.op == "slope_only":
+        return full(0, node.shape, node.dtype)
     return node.args[0] if node.op == "stop_gradient" else node
 
 
@@ -157,4 +159,4 @@ ELIMINATIONS: dict[str, Callable[[Node], Node]] = {
 }
 
 
-LOWERED = frozenset({*SPECIAL, *ELIMINATIONS, "stop_gradient"})
+LOWERED = frozenset({*SPECIAL, *ELIMINATIONS, "stop_gradient", "slope_only"})

@@ -137,6 +137,8 @@ PRIMITIVES: dict[str, Primitive] = {
     ),
     # Its argument, with no slope. It has no params.
     "stop_gradient": Primitive(_always(lambda x: x), no_gradient, _each_row),
+    # Zeros, with the slopes of its argument.
+    "slope_only": Primitive(_always(np.zeros_like), lambda node, g, i: g, _each_row),
     "literal": Primitive(
         lambda node: _always(node.dtype.type(node.params[0])), no_gradient, _each_row
     ),

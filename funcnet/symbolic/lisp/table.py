@@ -70,6 +70,10 @@ def _numpy(f: Callable[..., object], *values: Value) -> Value:
     return FUNCTIONS[f](*values)
 
 
+def _of_slopes(op: str) -> Notation:
+    return _plain(op, lambda x: apply(op, node_of(x)))
+
+
 def _shaped(node: Node) -> Form:
     return (quoted(node.shape),)
 
@@ -191,7 +195,7 @@ NOTATIONS: dict[str, Notation] = {
     **{op: _special(op) for op in ("erf", "erfc", "erfinv")},
     "gammaln": _with_order("gammaln", special.gammaln, 100),
     "log_ndtr": _with_order("log_ndtr", special.log_ndtr, 2),
-    "stop_gradient": _plain("stop_gradient", lambda x: apply("stop_gradient", node_of(x))),
+    **{op: _of_slopes(op) for op in ("stop_gradient", "slope_only")},
     # A user's primitive is shown by name. It has no meaning here, for that would run Python.
     "call": Notation(spellings.call, {}),
     # A loop's body has names of its own, so `forms` writes these.
