@@ -16,13 +16,13 @@ from funcnet.pickles import stored_call
 from funcnet.symbolic.errors import scoped, shorten_traceback, warn_user, with_short_traceback
 from funcnet.symbolic.expression.evaluate import as_result, evaluate
 from funcnet.symbolic.expression.loop import everywhere
-from funcnet.symbolic.expression.nodes import Array, Nodes
+from funcnet.symbolic.expression.nodes import DOUBLE, Array, DType, Nodes, Shape
 from funcnet.symbolic.expression.reductions import label_sizes
 from funcnet.symbolic.expression.views import VIEWS
 from funcnet.symbolic.quote import Expression, quote
 from funcnet.symbolic.tracing.trace import active
 from funcnet.symbolic.tracing.tracer import is_traced
-from funcnet.symbolic.trees import Tree, assemble_tree, leaves
+from funcnet.symbolic.trees import Tree, assemble_tree, leaves, leaves_matcher
 
 MOST_NODES = 50_000  # beyond this, compiling takes longer than most programs would run
 
@@ -155,27 +155,30 @@ def caller(expression: Expression, runner: Runner) -> Caller:
     """Return a closure that copies its arguments into the arena, runs, and reads the results."""
     places, outputs = runner.machine.inputs, runner.machine.outputs
     run, result = runner.__call__, expression.result
-    single = expression.arguments.children == (None,)
-    usual = (places[0].shape, places[0].dtype) if single else None
+    usual, matching = [(x.shape, x.dtype) for x in places], leaves_matcher(expression.arguments)
 
     @lru_cache(maxsize=4)
     def for_whole_numbers(exact: Nodes) -> Callable[..., Any]:
         return fastest(replace(expression, outputs=exact, in_training=None), math.inf)
 
     def call(args: tuple[Tree, ...]) -> Tree:
-        # One array of just the right kind needs no other checks.
-        if len(args) == 1 and type(x := args[0]) is np.ndarray and (x.shape, x.dtype) == usual:
-            places[0][...] = x
-        else:
-            arrays, exact = expression.checked(args)
+        given = matching(args)  # arrays and floats of just the right kinds need no other checks
+        if given is None or list(map(_kind, given)) != usual:
+            given, exact = expression.checked(args)
             if exact != expression.outputs:
-                return for_whole_numbers(exact)(*assemble_tree(expression.arguments, arrays))  # type: ignore[misc,no-any-return]
-            for place, value in zip(places, arrays, strict=True):
-                place[...] = value
+                return for_whole_numbers(exact)(*assemble_tree(expression.arguments, given))  # type: ignore[misc,no-any-return]
+        for place, value in zip(places, given, strict=False):
+            place[...] = value
         run()
         return assemble_tree(result, map(as_result, outputs)) if result else as_result(outputs[0])
 
     return call
+
+
+def _kind(x: Any) -> tuple[Shape, DType] | None:
+    return (
+        (x.shape, x.dtype) if type(x) is np.ndarray else ((), DOUBLE) if type(x) is float else None
+    )
 
 
 def instructions(closure: Callable[..., Any]) -> list[str]:

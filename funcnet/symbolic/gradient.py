@@ -4,6 +4,7 @@ import typing
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from numpy.typing import ArrayLike
 from funcnet.symbolic.closures import closure_maker
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.batch import batch
-from funcnet.symbolic.expression.derive import pull_back, push_forward
+from funcnet.symbolic.expression.derive import is_flat, pull_back, push_forward
 from funcnet.symbolic.expression.lookup import arange
+from funcnet.symbolic.expression.loop import entry, everywhere, loop_of
 from funcnet.symbolic.expression.nodes import (
     Array,
     Node,
@@ -23,13 +25,14 @@ from funcnet.symbolic.expression.nodes import (
     literal,
     make,
     variable,
+    walk,
 )
 from funcnet.symbolic.expression.rules import discarding_early
 from funcnet.symbolic.expression.simplify import simplify
-from funcnet.symbolic.expression.singular import mask_curvature, mask_slopes
+from funcnet.symbolic.expression.singular import is_steep, mask_curvature, mask_slopes
 from funcnet.symbolic.expression.tapes import for_backward
 from funcnet.symbolic.expression.textbook import gathered
-from funcnet.symbolic.expression.views import reshape, transpose
+from funcnet.symbolic.expression.views import cut, full, reshape, transpose
 from funcnet.symbolic.numbers import as_floats, check_arguments, check_function, precision_of
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
 from funcnet.symbolic.tracing.paths import Returned
@@ -47,6 +50,8 @@ from funcnet.symbolic.trees import (
 )
 
 Function = Callable[..., Any]
+
+_FEW_INPUTS = 4
 
 
 @closure_maker()
@@ -168,9 +173,47 @@ def _check_one_number(returned: Returned) -> None:
 @lru_cache(maxsize=64)
 def _derived(output: Node, variables: Nodes) -> Nodes:
     since = variables[0].newest if variables else 0
-    (value,) = for_backward(_prepared((reshape(output, ()),), since), since)
-    slopes = pull_back([(value, literal(1, value.dtype))], variables)
+    (value,) = _prepared((reshape(output, ()),), since)
+    if _is_quicker_forward(value, variables):
+        value, *slopes = _forward(value, variables)
+    else:
+        (value,) = for_backward((value,), since)
+        slopes = list(pull_back([(value, literal(1, value.dtype))], variables))
     return _finished((value, *slopes), (value,), since)
+
+
+def _is_quicker_forward(value: Node, variables: Nodes) -> bool:
+    """Whether a loop's few tangents fit in one vector, which is quicker than a tape.
+
+    Only the speed may differ. A user's pullback, or an infinite slope, could change the answer.
+    """
+    if not 0 < sum(x.size for x in variables) <= _FEW_INPUTS:
+        return False
+    order = walk([value], lambda x: x.newest < variables[0].newest or is_flat(x))
+    loops = tuple(x for x in order if x.op == "loop")
+    is_small = all(x.variable.size <= _FEW_INPUTS for loop in loops for x in loop_of(loop).states)
+    inside = (x for x, _ in everywhere((value,)))
+    return bool(loops) and is_small and not any(x.op == "call" or is_steep(x) for x in inside)
+
+
+def _forward(value: Node, variables: Nodes) -> Nodes:
+    """Return the value and its slopes, from one pass with a tangent for each number."""
+    count, dtype = sum(x.size for x in variables), variables[0].dtype
+    if count == len(variables) == 1:
+        (x,) = variables
+        (value,), (slope,) = push_forward((value,), {x: full(1, x.shape, dtype)})
+        return value, reshape(cast(slope, dtype), x.shape)
+    seed = variable(1 + max(x.newest for x in (value, *variables)), (count,), dtype)
+    ends = list(accumulate((x.size for x in variables), initial=0))
+
+    def parts(vector: Node) -> list[Node]:
+        spans = zip(variables, ends, ends[1:], strict=False)
+        return [reshape(cut(vector, (range(i, j),)), x.shape) for x, i, j in spans]
+
+    basis = cast(apply("equal", arange((count, 1)), arange((count,))), dtype)
+    (value,), (tangent,) = push_forward((value,), dict(zip(variables, parts(seed), strict=True)))
+    values, slopes = batch((value, tangent), {seed: basis})
+    return entry(values, 0), *parts(cast(slopes, dtype))
 
 
 @lru_cache(maxsize=64)

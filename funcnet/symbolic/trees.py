@@ -71,6 +71,28 @@ def leaves_like(structure: Structure, tree: Any) -> list[Any]:
     return [leaf for key, child in pairs for leaf in leaves_like(child, tree[key])]
 
 
+def leaves_matcher(branch: Branch) -> Callable[[Any], Sequence[Any] | None]:
+    """Return a quick `leaves_like`, which gives None unless a tree has just these containers."""
+    kind, keys, count = branch.kind, branch.keys, len(branch.keys)
+    inner = [(i, leaves_matcher(x)) for i, x in enumerate(branch.children) if x][::-1]
+
+    def matching(tree: Any) -> Sequence[Any] | None:
+        if (
+            type(tree) is not kind
+            or len(tree or ()) != count
+            or (kind is dict and tuple(tree) != keys)
+        ):
+            return None
+        found = [*_parts(tree)]
+        for i, of_child in inner:
+            if (more := of_child(found[i])) is None:
+                return None
+            found[i : i + 1] = more
+        return found
+
+    return matching
+
+
 def _fits(branch: Branch, tree: Any) -> bool:
     if branch.kind is dict or isinstance(tree, dict):
         return branch.kind is dict and isinstance(tree, dict) and tree.keys() == set(branch.keys)

@@ -1,6 +1,15 @@
 """Every row, in its group."""
 
-from tests.benchmarks import calls, curves, exports, fit_options, loops, real_work, workloads
+from tests.benchmarks import (
+    calls,
+    curves,
+    exports,
+    fit_options,
+    loops,
+    program_rows,
+    real_work,
+    workloads,
+)
 from tests.benchmarks.loop_rows import loop_row
 from tests.benchmarks.training import training_row
 
@@ -11,6 +20,7 @@ def groups(seed=0, small=False):
         "training": [training_row(w) for w in workloads.FIXED],
         "drawn": [training_row(w) for w in workloads.drawn(seed)],
         **{group: [loop_row(w) for w in members] for group, members in looping},
+        "programs": program_rows.rows(small),
         "steps": fit_options.FOLDS,
         "curves": curves.rows(small),
         "calls": [*calls.ROWS, real_work.STORAGE],

@@ -158,11 +158,11 @@ def groups(seed=0, small=False):
     cell = pick(["GRU", "LSTM"]), pick([3, 13]), pick([13, 20, 64, 100]), few(16)
     return {
         "loops": [
-            garch("garch", few(5000), 1),
-            garch("garch-long", few(1_000_000), 1),
-            lotka_volterra("lotka-volterra", few(2000), 25),
-            hidden_markov("hmm", few(2000), 5, 8),
-            kalman("kalman", few(1000), 20, 4, 2),
+            garch("garch", few(5000), 2),
+            garch("garch-long", few(1_000_000), 2),
+            lotka_volterra("lotka-volterra", few(2000), 2),
+            hidden_markov("hmm", few(2000), 2, 8),
+            kalman("kalman", few(1000), 2, 4, 2),
         ],
         "loop-training": [
             recurrent("gru", few(100), 3, "GRU", 8, 48, few(16)),

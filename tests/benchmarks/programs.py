@@ -9,6 +9,8 @@ import numpy as np
 
 import funcnet as fn
 
+ROOM = 300
+
 
 def rng():
     return np.random.default_rng(0)
@@ -256,9 +258,9 @@ def ising(n, side=64):
     return own, plain, [rng().random((n, 3))]
 
 
-def knapsacks(n, room=300, problems=16):
+def knapsacks(n, problems=16):
     """Several knapsacks under mapcar, each of which fills a table column by column."""
-    sizes = np.arange(room)
+    sizes = np.arange(ROOM)
 
     def one(weights, values):
         def add(best, k, weight, value):
@@ -268,14 +270,14 @@ def knapsacks(n, room=300, problems=16):
             )
             return best
 
-        return fn.fold(add, np.zeros((room, n + 1)), range(n), weights, values)[-1, -1]
+        return fn.fold(add, np.zeros((ROOM, n + 1)), range(n), weights, values)[-1, -1]
 
     def plain(weights, values):
         found = np.zeros(problems)
         for p in range(problems):
-            best = np.zeros((room, n + 1))
+            best = np.zeros((ROOM, n + 1))
             for k in range(n):
-                for size in range(room):
+                for size in range(ROOM):
                     left = size - int(weights[p, k])
                     best[size, k + 1] = max(
                         best[size, k], best[left, k] + values[p, k] if left >= 0 else 0

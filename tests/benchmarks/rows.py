@@ -79,7 +79,7 @@ def from_cold(f):
     def run():
         for name, module in list(sys.modules.items()):
             for value in vars(module).values() if name.startswith("funcnet.") else ():
-                if hasattr(value, "cache_clear"):
+                if hasattr(type(value), "cache_clear"):
                     value.cache_clear()
         return f()
 

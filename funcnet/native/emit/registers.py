@@ -9,14 +9,15 @@ from collections.abc import Callable, Container, Sequence
 from functools import cache, partial, reduce
 
 import numpy as np
+from toolz import groupby
 
 from funcnet.native.emit.access import EmittedFunction, Lanes, llvm_type
-from funcnet.native.emit.ir import FLOATS, Value
+from funcnet.native.emit.ir import Value, joined_count
 from funcnet.native.emit.packed import Packed, Stored, pack, written
 from funcnet.native.plan.forms import FORMS, native_form
 from funcnet.native.plan.layout import view_of
 from funcnet.symbolic.expression.loop import Loop
-from funcnet.symbolic.expression.nodes import Node, Nodes, walk
+from funcnet.symbolic.expression.nodes import Node, Nodes, depending_on, walk
 from funcnet.symbolic.expression.views import VIEWS, is_uniform, unbroadcast
 from funcnet.symbolic.expression.writes import WRITES
 
@@ -166,9 +167,22 @@ def _next_states(
     quick = attempt(plain := set() if memory else _plain_products(order))  # a write can't be undone
     if not plain:
         return quick
-    failed = reduce(operator.or_, (code.any(x.differs(x)) for x in quick if x.kind in FLOATS))
+    reached = depending_on(plain, loop.updates)
+    failed = _any_nan([x for x, state in zip(quick, held, strict=True) if state.update in reached])
     careful: list[Value] = code.branch(failed, lambda: attempt((), plain), lambda: quick)
     return careful
+
+
+def _any_nan(vectors: list[Value]) -> Value:
+    """Vectors are made up to a power of two and tested together, which takes few instructions."""
+    code = vectors[0].code
+    whole = [
+        code.shuffle(x, x, [i % x.lanes for i in range(joined_count(x.lanes))]) for x in vectors
+    ]
+    alike = groupby(lambda x: x.type, whole).values()
+    return reduce(
+        operator.or_, (code.any(reduce(operator.or_, (x.differs(x) for x in xs))) for xs in alike)
+    )
 
 
 def _plain_products(order: list[Node]) -> set[Node]:

@@ -79,6 +79,23 @@ def power(node: Node) -> Node:
     return forms.get(exponent.params[0], node)
 
 
+def divide(node: Node) -> Node:
+    """Multiplying is quicker, and by a power of two it gives the same bits."""
+    x, by = node.args
+    number = by.params[0] if by.op == "literal" and node.dtype.kind == "f" else 0
+    is_exact = math.frexp(number)[0] == 0.5 and 2**-60 < number < 2**60
+    return x * (1 / number) if is_exact else node
+
+
+def times(node: Node) -> Node:
+    """The slopes of `y = a / b` are `1 / b` and `-y / b`. The second can use the first."""
+    g, slope = node.args
+    y, b = slope.args if slope.op == "divide" else (slope, slope)
+    if y.op != "divide" or y.args[1] is not b:
+        return node
+    return apply("times", g, apply("times", y, 1 / b))
+
+
 def reduction(node: Node) -> Node:
     """Lower a reduction. A huge one gets two stages, so threads can share it and Ctrl-C stop it."""
     (x,) = node.args

@@ -67,7 +67,10 @@ _ELEMENTWISE = {op: _elementwise(f, _CYCLES.get(op, 0.5)) for op, f in VECTOR_FU
 
 FORMS: dict[str, NativeForm] = {
     **_ELEMENTWISE,
-    "power": _ELEMENTWISE["power"]._replace(expand=compounds.power),
+    **{
+        f.__name__: _ELEMENTWISE[f.__name__]._replace(expand=f)
+        for f in (compounds.power, compounds.divide, compounds.times)
+    },
     "cast": NativeForm(vector=lambda lanes, node, x: convert(x, llvm_type(node.dtype))),
     "position": NativeForm(vector=access.checked_position),
     "require": NativeForm(vector=access.checked_truth),

@@ -173,6 +173,11 @@ def _is_root(x: Node, roots: Set[str]) -> bool:
     return x.op in roots and (x.op == "eigh" or not _is_offset(x.args[0]))
 
 
+def is_steep(x: Node) -> bool:
+    """Whether its slope can be infinite, or undefined, where its value is finite."""
+    return _is_root(x, _ROOTS | {"eigh"})
+
+
 def _nan_mask(roots: Set[str]) -> NanMask:
     """A closure for where a gradient is 0, but for no reason apart from one of `roots`."""
     live: dict[Node, Node] = {}  # for what depends on a root: 0 where another factor makes it 0

@@ -60,16 +60,21 @@ def index(x: Node, key: Any) -> Node:
     return transpose(take(*_in_state(table.rows, table.positions)), table.order)
 
 
+def _is_row_of_state(x: Node) -> bool:
+    """Whether `x` is `a[i]`, for a large `a` that is a loop's state."""
+    row = unshaped(x)
+    is_row = row.op == "take" and row.args[1].size == 1 and row.args[0].size > SMALL
+    return is_row and current().is_state(row.args[0])
+
+
 def _in_state(rows: Node, positions: Node) -> tuple[Node, Node]:
-    """If `rows` are one row of a loop's state, as in `a[i][j]`, return their place in the state."""
-    row = unshaped(rows)
-    if row.op != "take" or row.args[1].size > 1 or row.size <= SMALL:
+    """Turn the table and the positions of `a[i][j]` into those of `a[i, j]`, if `a` is a state."""
+    if not _is_row_of_state(rows):
         return rows, positions
-    state, count = row.args[0], rows.shape[0]
-    if not current().is_state(state):
-        return rows, positions
-    shape = state.shape[0] * count, *rows.shape[1:]
-    return reshape(state, shape), reshape(row.args[1], ()) * count + positions
+    (state, row), count = unshaped(rows).args, rows.shape[0]
+    return reshape(state, (state.shape[0] * count, *rows.shape[1:])), reshape(
+        row, ()
+    ) * count + positions
 
 
 def parts_of_key(key: Any) -> tuple[Any, ...]:
@@ -210,14 +215,15 @@ def assigned(x: Node, key: Any, value: Node) -> Node:
     if masked := _by_traced_mask(x, key, value):
         return masked
     selection = select(x, key)
-    if selection.lookups and x.size > SMALL and _is_sparse(x, selection):
+    if selection.lookups and _is_sparse(x, selection):
         return _put_at(x, selection, value)
     return _changed(x, selection, value, _with_rows_set)
 
 
 def _is_sparse(x: Node, selection: Selection) -> bool:
     """Whether a write is worth a `put`: its positions are traced, or it is made in each turn."""
-    return any(at.newest >= 0 for at in selection.lookups.values()) or current().is_state(x)
+    is_traced = any(at.newest >= 0 for at in selection.lookups.values())
+    return _is_row_of_state(x) or (x.size > SMALL and (is_traced or current().is_state(x)))
 
 
 def _put_at(x: Node, selection: Selection, value: Node) -> Node:
@@ -236,12 +242,10 @@ def _put_at(x: Node, selection: Selection, value: Node) -> Node:
 
 
 def _is_row(row: Node, x: Node, position: Node) -> bool:
-    found = unshaped(row)
-    is_there = found.op == "take" and (unshaped(found.args[0]), found.args[1]) == (
-        unshaped(x),
-        position,
-    )
-    return is_there and _in_state(row, position)[0] is not row
+    if not _is_row_of_state(row):
+        return False
+    state, at = unshaped(row).args
+    return unshaped(state) is unshaped(x) and at is position
 
 
 def _looked_up(x: Node, selection: Selection) -> Table:
