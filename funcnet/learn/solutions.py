@@ -54,7 +54,7 @@ def judged(f: Function, start: Array, v: Array, otherwise: Any, loss: Any = None
     step, reach = inverse @ value, abs(v) + _NEAR * (abs(start) + np.max(abs(v)))
     if loss is not None:  # a weight that is 0 has no digits, and is judged by its uncertainty
         spread = np.sqrt(loss * np.diag(inverse))  # NaN at a peak or a saddle
-        reach = reach + np.minimum(spread, np.where(start == 0, 1, abs(start)))
+        reach = reach + 30 * np.minimum(spread, np.where(start == 0, 1, abs(start)))
         is_solved = np.all(abs(step) <= _NEAR * reach) & (sign > 0)
     else:  # a steep edge, as that of sqrt(x) + 1 is, has a tiny step too
         is_solved = np.all(abs(step) <= _NEAR * reach)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from funcnet.learn.solutions import balanced, judged, on_vectors
 from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.gradient import gradient, jacobian, stop_gradient
 from funcnet.symbolic.loops import until
-from funcnet.symbolic.numbers import tree_map
 from funcnet.symbolic.trees import Nest
 
 
@@ -58,25 +57,33 @@ def search(r: Function, start: Array, max_steps: int) -> tuple[Array, Array]:
     A step is taken if it beats the recent losses, and so it may cut across a curved valley.
     """
 
-    def point_at(v: Array) -> tuple[Array, ...]:
-        errors, slopes = r(v), jacobian(r)(v)
-        return v, errors @ errors, errors @ slopes, slopes.T @ slopes
+    def products_at(v: Array) -> Array:
+        both = stop_gradient(np.concatenate([jacobian(r)(v).T, r(v)[None]]))
+        return cast(Array, both @ both.T)
 
     def step(state: Any) -> Any:
-        point, recent, scale, damping, count, _ = state
-        v, loss, slope, curvature = point
+        v, products, recent, scale, damping, count, _ = state
+        curvature, slope, loss = products[:-1, :-1], products[-1, :-1], products[-1, -1]
         scale = np.maximum(scale / 2, np.diag(curvature))
         change = np.linalg.solve(curvature + np.diag(damping * scale + 1e-300), slope)
-        trial = point_at(v - change)
-        is_taken = trial[1] < recent
-        point = tree_map(partial(np.where, is_taken), trial, point)
+        trial = products_at(v - change)
+        is_flat = (slope @ change <= 1e-12 * loss) & (trial[-1, -1] <= 2 * loss)
+        is_tiny = np.all(~(abs(change) > 1e-15 * abs(v) + 1e-30 * abs(start)))
+        is_taken = trial[-1, -1] < recent
+        v, products = np.where(is_taken, v - change, v), np.where(is_taken, trial, products)
         damping = np.maximum(damping * np.where(is_taken, 1 / 3, 4), 1e-15)
-        is_seen = np.any(abs(change) > 1e-15 * abs(v) + 1e-30 * abs(start))
-        is_flat = (slope @ change <= 1e-14 * loss) & (trial[1] <= 2 * loss)
-        is_done = ~is_seen | is_flat | (count >= max_steps)
-        return point, (3 * recent + point[1]) / 4, scale, damping, count + 1, is_done
+        recent = (3 * recent + products[-1, -1]) / 4
+        return (
+            v,
+            products,
+            recent,
+            scale,
+            damping,
+            count + 1,
+            is_flat | is_tiny | (count >= max_steps),
+        )
 
-    first = point_at(start)
-    state = first, first[1], np.zeros_like(start), 0.01, 1, max_steps == 0
-    (v, loss, *_), *_ = until(itemgetter(-1), step, state, max_steps=max_steps)
-    return stop_gradient((v, loss))
+    first = products_at(start)
+    state = start, first, first[-1, -1], np.zeros_like(start), 0.01, 1, max_steps == 0
+    v, products, *_ = until(itemgetter(-1), step, state, max_steps=max_steps)
+    return stop_gradient((v, products[-1, -1]))

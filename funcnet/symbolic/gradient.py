@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from funcnet.symbolic.closures import closure_maker
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.batch import batch
-from funcnet.symbolic.expression.derive import is_flat, pull_back, push_forward
+from funcnet.symbolic.expression.derive import moving_with, pull_back, push_forward
 from funcnet.symbolic.expression.lookup import arange
-from funcnet.symbolic.expression.loop import entry, everywhere, loop_of
+from funcnet.symbolic.expression.loop import entry
 from funcnet.symbolic.expression.nodes import (
     Array,
     Node,
@@ -25,7 +25,6 @@ from funcnet.symbolic.expression.nodes import (
     literal,
     make,
     variable,
-    walk,
 )
 from funcnet.symbolic.expression.rules import discarding_early
 from funcnet.symbolic.expression.simplify import simplify
@@ -33,6 +32,7 @@ from funcnet.symbolic.expression.singular import is_steep, mask_curvature, mask_
 from funcnet.symbolic.expression.tapes import for_backward
 from funcnet.symbolic.expression.textbook import gathered
 from funcnet.symbolic.expression.views import cut, full, reshape, transpose
+from funcnet.symbolic.expression.writes import SMALL
 from funcnet.symbolic.numbers import as_floats, check_arguments, check_function, precision_of
 from funcnet.symbolic.tracing.calls import Scope, call, tracers
 from funcnet.symbolic.tracing.paths import Returned
@@ -183,17 +183,16 @@ def _derived(output: Node, variables: Nodes) -> Nodes:
 
 
 def _is_quicker_forward(value: Node, variables: Nodes) -> bool:
-    """Whether a loop's few tangents fit in one vector, which is quicker than a tape.
+    """Whether a few tangents are carried through a loop, which is quicker than taping it.
 
     Only the speed may differ. A user's pullback, or an infinite slope, could change the answer.
     """
-    if not 0 < sum(x.size for x in variables) <= _FEW_INPUTS:
+    if not 0 < (count := sum(x.size for x in variables)) <= _FEW_INPUTS:
         return False
-    order = walk([value], lambda x: x.newest < variables[0].newest or is_flat(x))
-    loops = tuple(x for x in order if x.op == "loop")
-    is_small = all(x.variable.size <= _FEW_INPUTS for loop in loops for x in loop_of(loop).states)
-    inside = (x for x, _ in everywhere((value,)))
-    return bool(loops) and is_small and not any(x.op == "call" or is_steep(x) for x in inside)
+    moving = moving_with(set(variables), (value,))
+    is_heavy = any(x.op in ("contract", "put") and x.size > SMALL for x in moving)
+    is_delicate = any(x.op == "call" or is_steep(x) for x in moving)
+    return any(x.op == "loop" for x in moving) and not is_delicate and (count == 1 or not is_heavy)
 
 
 def _forward(value: Node, variables: Nodes) -> Nodes:

@@ -1,6 +1,7 @@
 """Loops that change a few rows of a large state in each turn."""
 
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from numpy.testing import assert_allclose
 import funcnet as fn
 from funcnet.native.compiled import Native
 from funcnet.symbolic.trees import leaves
+from tests.benchmarks import programs
 from tests.generated import cases
 from tests.native.test_agreement import TARGETS, run_guarded
 
@@ -26,10 +28,25 @@ UPDATES = [
     "if v > 0: a[i] = v",
     "if v > 0.5: a[i] -= b[j]\n    else: a[j] = np.cos(a[i])",
     "total = total + np.sum(a[j] * b[i])",
+    "a[..., j[-1] % 3] = b[..., i[-1] % 3] * v",
+    "a[1] = a[i[0]] * v + a[0]",
+    "a[np.stack([i[0], j[0], i[0]])] = b[np.stack([j[0], i[0], j[0] + 1])] * v",
+    "if a.ndim > 1: a[i[0]][j[-1]] = a[j[0]][i[-1]] * v",
+    "old = a[2].copy(); a[i] = v; total = total + np.sum(old * a[2])",
+    "old = a.copy(); a[i] = v; total = total + np.sum(old[j] * a[j])",
+    "old = a.copy(); a[i] = v; a = np.where(v > 0, a, old)",
+    "a = fn.fold(partial(nudged, b, v), a, np.stack([i[0], j[0], i[0]]))",
+    "if v > 0: b = fn.fold(partial(nudged, a, v), b, range(3))",
+    "a, _ = fn.until(lambda s: s[1] > v, lambda s: (nudged(b, v, s[0], j[0]), s[1] + .5), (a, 0))",
     "total = total + np.mean(a)",
     "a, b = b, a",
     "a = a * 0.99",
 ]
+
+
+def nudged(other, v, a, k):
+    a[k] = np.sin(a[k - 1]) * other[k] + v
+    return a
 
 
 def program(seed):
@@ -39,7 +56,10 @@ def program(seed):
     axes = 2 if len(shape) == 2 and (shape[0] < 128 or rng.random() < 0.3) else 1
     updates = rng.choices(UPDATES, [3] * (len(UPDATES) - 3) + [1] * 3, k=rng.randint(1, 4))
     head = ["def turn(state, v, i, j):", "(a, b, total), i, j = state, tuple(i), tuple(j)"]
-    exec("\n    ".join([*head, *updates, "return a, b, total"]), scope := {"np": np})
+    exec(
+        "\n    ".join([*head, *updates, "return a, b, total"]),
+        scope := {"np": np, "fn": fn, "partial": partial, "nudged": nudged},
+    )
     places = numbers.integers(-2, 3, (2, 12, axes))
 
     def run(given):
@@ -48,14 +68,32 @@ def program(seed):
     return run, [*numbers.normal(size=(2, *shape)), numbers.normal(size=12)]
 
 
-@cases(25)
+@cases(30)
 def test_updates_in_place_give_what_numpy_gives_and_so_do_their_gradients(seed):
     run, given = program(seed)
-    slopes = fn.gradient(lambda given: sum(np.sum(np.sin(part)) for part in run(given)))
-    for f in (run, slopes):
-        found = run_guarded(fn.quote(f, given), [given], TARGETS[seed % len(TARGETS)])
-        for own, wanted in zip(leaves(found), leaves(f(given)), strict=True):
-            assert_allclose(own, wanted, 1e-11, 1e-11)
+
+    def total(given):
+        return sum(np.sum(np.sin(part)) for part in run(given))
+
+    slopes = fn.gradient(total)
+    rows = [np.stack([x, -x]) for x in given]
+    f, args = [(run, given), (slopes, given), (partial(fn.mapcar, lambda *x: run(x)), rows)][
+        seed % 3
+    ]
+    g = (lambda args: f(*args)) if args is rows else f
+    found = run_guarded(fn.quote(g, args), [args], TARGETS[seed // 3 % len(TARGETS)])
+    wanted = (
+        fn.tree_map(lambda *x: np.stack(x), *map(run, zip(*rows, strict=True)))
+        if args is rows
+        else f(given)
+    )
+    for own, plain in zip(leaves(found), leaves(wanted), strict=True):
+        assert_allclose(own, plain, 1e-11, 1e-11)
+    if f is slopes:
+        way = [np.random.default_rng(1).normal(size=x.shape) for x in given]
+        ends = (total(fn.tree_map(lambda x, d, h=h: x + h * d, given, way)) for h in (1e-6, -1e-6))
+        along = sum(np.sum(x * d) for x, d in zip(found, way, strict=True))
+        assert_allclose(along, (next(ends) - next(ends)) / 2e-6, 1e-4, 1e-5)
 
 
 def filled(x):
@@ -75,7 +113,26 @@ def counted(x):
     return fn.fold(turn, np.zeros_like(x).reshape(-1, 10), x)
 
 
-@pytest.mark.parametrize("f", [filled, counted])
+def nested(x):
+    n = round(len(x) ** 0.5)
+    own, _, _ = programs.warping(n)
+    return own(x[:n], x[-n:])
+
+
+def by_columns(x):
+    def turn(table, j, v):
+        table[:, j][2] = v
+        table[:, j] = table[:, j - 1] * v + table[:, j]
+        return table
+
+    return fn.fold(turn, np.zeros((4, len(x))), range(len(x)), x)
+
+
+def in_rows(x):
+    return fn.mapcar(lambda row: counted(row).ravel() + filled(row), x.reshape(4, -1))
+
+
+@pytest.mark.parametrize("f", [filled, counted, nested, by_columns, in_rows])
 @pytest.mark.parametrize("derive", [lambda f: f, fn.gradient], ids=["value", "gradient"])
 def test_ten_times_the_entries_take_ten_times_the_work_and_memory(f, derive):
     def costs(count):
@@ -83,3 +140,38 @@ def test_ten_times_the_entries_take_ten_times_the_work_and_memory(f, derive):
         return np.array([runner.cycles, len(runner.machine.arena)])
 
     assert (costs(20_000) < 11 * costs(2000)).all()
+
+
+def test_the_tape_of_an_until_has_no_room_for_turns_that_are_never_taken():
+    def halved(x):
+        return fn.until(lambda y: y < 1, lambda y: np.sqrt(y) - 0.5, x)
+
+    rows = np.linspace(2, 90, 10_000)
+    slopes = fn.compiled(lambda rows: fn.mapcar(fn.gradient(halved), rows), rows)
+    assert slopes.runner().program.plan.size < 50e6
+    assert_allclose(
+        slopes(rows)[::999], [(halved(x + 1e-6) - halved(x)) / 1e-6 for x in rows[::999]], 1e-4
+    )
+
+
+@pytest.mark.parametrize("steps", [0, 1, 44, 45, 46, 2000])
+def test_a_long_until_has_its_gradient_up_to_its_last_step(run, steps):
+    def grown(w, steps=steps):
+        start = w[0], 0
+        return fn.until(
+            lambda s: s[1] == steps, lambda s: (s[0] * w[1], s[1] + 1), start, max_steps=2000
+        )[0]
+
+    assert_allclose(run(fn.gradient(grown), np.ones(5)), [1, steps, 0, 0, 0])
+    with pytest.raises(ValueError, match="max_steps=2,000"):
+        run(fn.gradient(lambda w: grown(w, 2001)), np.ones(5))
+
+
+def test_folds_that_differ_only_in_length_share_their_code():
+    def kernels(lengths):
+        def f(x):
+            return [fn.fold(lambda s, _: np.sin(s) + x, x, range(n)) for n in lengths]
+
+        return len(fn.compiled(f, 1.0).runner().program.addresses)
+
+    assert kernels(range(10, 20)) == kernels([10])

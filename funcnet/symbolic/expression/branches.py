@@ -10,6 +10,7 @@ from funcnet.symbolic.expression.elementwise import where
 from funcnet.symbolic.expression.linalg import LINALG, identity_like
 from funcnet.symbolic.expression.loop import loop_of, make_loop
 from funcnet.symbolic.expression.nodes import Node, Nodes, apply, older_than, walk, with_args
+from funcnet.symbolic.expression.views import VIEWS
 
 Test = Callable[[Node], bool]
 
@@ -46,7 +47,7 @@ def guarded(outputs: Nodes, taken: Node, is_own: Test, skip: Test | None = None)
             args = (where(taken, args[0], identity_like(args[0])), *args[1:])
         elif node.op == "call":
             args = (args[0] & taken, *args[1:])
-        elif node.op == "contract":
+        elif node.op == "contract" and not all(map(_is_stopped, args)):
             args = tuple(
                 where(taken, x, 0) if mine else x for x, mine in zip(args, owned, strict=True)
             )
@@ -56,6 +57,10 @@ def guarded(outputs: Nodes, taken: Node, is_own: Test, skip: Test | None = None)
         if any(owned):
             own.add(node)
     return tuple(new.get(node, node) for node in outputs)
+
+
+def _is_stopped(x: Node) -> bool:
+    return _is_stopped(x.args[0]) if x.op in VIEWS else x.op == "stop_gradient"
 
 
 def _guarded_loop(node: Node, taken: Node, owned: list[bool]) -> Node:

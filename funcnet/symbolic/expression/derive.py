@@ -216,6 +216,20 @@ def push_forward(outputs: Nodes, tangents: Mapping[Node, Node]) -> tuple[Nodes, 
     return tuple(map(new.get, outputs, outputs)), tuple(map(moving.get, outputs, still))
 
 
+def moving_with(variables: set[Node], outputs: Nodes) -> list[Node]:
+    """Return the nodes through which slopes pass from the `variables`, in loops' bodies too."""
+    is_old = older_than(min(x.newest for x in variables))
+    order = walk(outputs, lambda x: is_old(x) or is_flat(x))
+    moving, inner = set(variables), list[Node]()
+    for node in (node for node in order if not moving.isdisjoint(node.args)):
+        moving.add(node)
+        if node.op == "loop":
+            loop = loop_of(node)
+            given = {x for x, arg in zip(loop.variables, node.args, strict=True) if arg in moving}
+            inner += moving_with(spread(loop, given), loop.updates)
+    return [*moving, *inner]
+
+
 def _tangent(node: Node, given: Sequence[Node | None]) -> Node:
     """Return a node's tangent, given those of its arguments, by transposing its pullback."""
     seed = variable(1 + max(x.newest for x in (node, *given) if x), node.shape, node.dtype)

@@ -26,24 +26,24 @@ def hashed(key: Any, number: Any) -> Array:
         return hash_value(np.asarray(key, INT), np.asarray(number, INT))
 
 
-def random_bits(key: Array, shape: Shape, count: int) -> Array:
-    """Whole numbers below `2**count`, which depend only on the key and on their places."""
+def random_bits(key: Array, shape: Shape, count: int, use: int = 0) -> Array:
+    """Whole numbers below `2**count`, which depend only on the key, their places and their use."""
     places = traced(arange(shape)) if is_traced(key) else np.arange(np.prod(shape)).reshape(shape)
-    bits: Array = hashed(key, places) & (2**count - 1)
+    bits: Array = hashed(key, places + (use << 56)) & (2**count - 1)
     return bits
 
 
-def uniform_from(key: Array, shape: Shape, dtype: DType) -> Array:
+def uniform_from(key: Array, shape: Shape, dtype: DType, use: int = 0) -> Array:
     """Numbers from 0 to below 1, with as many random bits as `dtype` holds."""
     count = np.finfo(dtype).nmant + 1
-    bits = random_bits(key, shape, count)
+    bits = random_bits(key, shape, count, use)
     floats = traced(cast(lift(bits), dtype)) if is_traced(bits) else bits.astype(dtype)
     return floats * 2.0**-count
 
 
 def normal_from(key: Array, shape: Shape, dtype: DType) -> Array:
     """Standard normal numbers, by Box and Muller's method."""
-    radius, angle = (uniform_from(hashed(key, i), shape, dtype) for i in (0, 1))
+    radius, angle = (uniform_from(key, shape, dtype, use) for use in (1, 2))
     normal: Array = np.sqrt(-2 * np.log(1 - radius)) * np.cos(2 * np.pi * angle)
     return normal
 
