@@ -16,6 +16,7 @@ from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.batch import batch
 from funcnet.symbolic.expression.checks import FAILURES
 from funcnet.symbolic.expression.intervals import exact_on
+from funcnet.symbolic.expression.lookup import put_as_choice
 from funcnet.symbolic.expression.loop import entries, entry, everywhere, with_body
 from funcnet.symbolic.expression.nodes import Array, Node, Nodes, literal, variable, walk, with_args
 from funcnet.symbolic.expression.reductions import contract
@@ -115,7 +116,9 @@ def over_rows(program: Exportable) -> Expression:
     if not program.takes_rows:
         return f
     stacks = {x: variable(x.newest, (ROWS, *x.shape), x.dtype) for x in f.variables}
-    return replace(f, variables=tuple(stacks.values()), outputs=batch(f.outputs, stacks))
+    # A batched `put` would be lowered by a sort of every row's positions, whose count isn't known.
+    outputs = rewritten(f.outputs, lambda x: put_as_choice(x) if x.op == "put" else None)
+    return replace(f, variables=tuple(stacks.values()), outputs=batch(outputs, stacks))
 
 
 def rewritten(outputs: Nodes, *rules: Rewrite) -> Nodes:

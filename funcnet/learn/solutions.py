@@ -1,6 +1,7 @@
 """This judges the point at which a solver stopped, and gives it the slopes of the true solution."""
 
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from funcnet.symbolic.numbers import as_floats, flatten, tree_map
 from funcnet.symbolic.tracing.trace import lift
 from funcnet.symbolic.tracing.tracer import is_traced, traced
 from funcnet.symbolic.tracing.whole import checked
+from funcnet.symbolic.trees import Nest
 
 _NEAR = 1e-6
 
 
-def on_vectors(f: Function, start: Any) -> tuple[Function, Array, Function]:
+def on_vectors(f: Function, start: Nest) -> tuple[Function, Array, Callable[[Array], Nest]]:
     """Return `f` from a vector to a vector, the start as a vector, and the way back to a nest."""
     v, rebuild = flatten(start)
     if not v.size:
@@ -66,7 +68,7 @@ def judged(f: Function, start: Array, v: Array, otherwise: Any, loss: Any = None
     if otherwise is not None:
         return np.where(is_solved, v, otherwise)
     if is_traced(is_solved):
-        return cast(Array, traced(checked(lift(is_solved), "unsolved", lift(v))))
+        return traced(checked(lift(is_solved), "unsolved", lift(v)))
     if not is_solved:
         raise failure("unsolved")
     return v

@@ -17,6 +17,7 @@ from funcnet.symbolic.expression.derive import moving_with, pull_back, push_forw
 from funcnet.symbolic.expression.lookup import arange
 from funcnet.symbolic.expression.loop import entry
 from funcnet.symbolic.expression.nodes import (
+    SINGLE,
     Array,
     Node,
     Nodes,
@@ -185,13 +186,14 @@ def _derived(output: Node, variables: Nodes) -> Nodes:
 def _is_quicker_forward(value: Node, variables: Nodes) -> bool:
     """Whether a few tangents are carried through a loop, which is quicker than taping it.
 
-    Only the speed may differ. A user's pullback, or an infinite slope, could change the answer.
+    Only the speed may differ. A user's pullback or an infinite slope could change the answer, and
+    so could float32, whose sums over turns are widened only on the way back.
     """
     if not 0 < (count := sum(x.size for x in variables)) <= _FEW_INPUTS:
         return False
     moving = moving_with(set(variables), (value,))
     is_heavy = any(x.op in ("contract", "put") and x.size > SMALL for x in moving)
-    is_delicate = any(x.op == "call" or is_steep(x) for x in moving)
+    is_delicate = any(x.op == "call" or is_steep(x) or x.dtype == SINGLE for x in moving)
     return any(x.op == "loop" for x in moving) and not is_delicate and (count == 1 or not is_heavy)
 
 

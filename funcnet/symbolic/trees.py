@@ -77,13 +77,10 @@ def leaves_matcher(branch: Branch) -> Callable[[Any], Sequence[Any] | None]:
     inner = [(i, leaves_matcher(x)) for i, x in enumerate(branch.children) if x][::-1]
 
     def matching(tree: Any) -> Sequence[Any] | None:
-        if (
-            type(tree) is not kind
-            or len(tree or ()) != count
-            or (kind is dict and tuple(tree) != keys)
-        ):
+        if type(tree) is not kind or len(found := [*_parts(tree)]) != count:
             return None
-        found = [*_parts(tree)]
+        if isinstance(tree, dict) and tuple(tree) != keys:
+            return None
         for i, of_child in inner:
             if (more := of_child(found[i])) is None:
                 return None

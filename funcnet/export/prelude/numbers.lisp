@@ -196,6 +196,7 @@
         key index))
 
 (defun %stop-gradient (x) x)
+
 (defun %slope-only (x) (each (constantly 0d0) x))
 
 (defun %float64 (x) (each #'double x))

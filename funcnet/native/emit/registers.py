@@ -156,7 +156,7 @@ def _next_states(
             tables = [arrays.get(x) or stored(loop.fixed[x]) for x in staying]
             operands = list(map(value_of, needed))
             if node in memory:
-                table = written(node, *tables, *operands) if operands else tables[0]
+                table = written(node, tables[0], *operands) if operands else tables[0]
                 arrays[node] = table.reshaped(node.shape)
                 continue
             if node in again:  # so that none of this is done before it is known to be needed

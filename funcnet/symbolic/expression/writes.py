@@ -31,7 +31,7 @@ def history(x: Node) -> list[Node]:
 
 
 def _state_of(result: Node) -> Carried:
-    return loop_of(result.args[0]).states[result.params[0]]
+    return loop_of(result.args[0]).states[int(result.params[0])]
 
 
 def is_written(state: Carried) -> bool:
