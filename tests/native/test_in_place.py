@@ -29,6 +29,8 @@ UPDATES = [
     "if v > 0.5: a[i] -= b[j]\n    else: a[j] = np.cos(a[i])",
     "total = total + np.sum(a[j] * b[i])",
     "a[..., j[-1] % 3] = b[..., i[-1] % 3] * v",
+    "a.T[..., 1:][..., j[0]] = v",
+    "np.subtract.at(a, np.stack([i[0], j[0], i[0]]), v * b[j[0]])",
     "a[1] = a[i[0]] * v + a[0]",
     "a[np.stack([i[0], j[0], i[0]])] = b[np.stack([j[0], i[0], j[0] + 1])] * v",
     "if a.ndim > 1: a[i[0]][j[-1]] = a[j[0]][i[-1]] * v",
@@ -122,6 +124,9 @@ def nested(x):
 def by_columns(x):
     def turn(table, j, v):
         table[:, j][2] = v
+        table.T[1:][j - 1, 0] *= v
+        if v > 0:
+            np.add.at(table, (0, np.stack([j, j - 1, j])), v)
         table[:, j] = table[:, j - 1] * v + table[:, j]
         return table
 
@@ -175,3 +180,21 @@ def test_folds_that_differ_only_in_length_share_their_code():
         return len(fn.compiled(f, 1.0).runner().program.addresses)
 
     assert kernels(range(10, 20)) == kernels([10])
+
+
+def test_an_until_within_a_fold_writes_in_place():
+    def insertion_sort(x):
+        def swap(state):
+            a, k = state
+            a[k - 1], a[k] = a[k], a[k - 1]
+            return a, k - 1
+
+        def insert(a, i):
+            return fn.until(lambda s: (s[1] == 0) | (s[0][s[1] - 1] <= s[0][s[1]]), swap, (a, i))[0]
+
+        return fn.fold(insert, x, range(len(x)))
+
+    x = np.random.default_rng(0).normal(size=2000)
+    small, large = (fn.compiled(insertion_sort, part) for part in (x[:200], x))
+    assert_allclose(large(x), np.sort(x))
+    assert large.runner().cycles < 11 * small.runner().cycles

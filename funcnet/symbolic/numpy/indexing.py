@@ -17,8 +17,20 @@ from funcnet.symbolic.expression.lookup import (
     scatter,
     take,
 )
-from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, Array, DType, Node, Shape
+from funcnet.symbolic.expression.nodes import (
+    BOOL,
+    DOUBLE,
+    INT,
+    Array,
+    DType,
+    Node,
+    Shape,
+    apply,
+    make,
+)
+from funcnet.symbolic.expression.reductions import reduce
 from funcnet.symbolic.expression.views import (
+    VIEWS,
     Region,
     broadcast,
     concatenate,
@@ -26,7 +38,7 @@ from funcnet.symbolic.expression.views import (
     reshape,
     transpose,
 )
-from funcnet.symbolic.expression.writes import SMALL, unshaped
+from funcnet.symbolic.expression.writes import SMALL, is_small_part, unshaped
 from funcnet.symbolic.tracing.foreign import plain_array
 from funcnet.symbolic.tracing.overlay import overlaid
 from funcnet.symbolic.tracing.trace import Traced, current, holds_tracer, lift, promote
@@ -60,21 +72,18 @@ def index(x: Node, key: Any) -> Node:
     return transpose(take(*_in_state(table.rows, table.positions)), table.order)
 
 
-def _is_row_of_state(x: Node) -> bool:
-    """Whether `x` is `a[i]`, for a large `a` that is a loop's state."""
-    row = unshaped(x)
-    is_row = row.op == "take" and row.args[1].size == 1 and row.args[0].size > SMALL
-    return is_row and current().is_state(row.args[0])
-
-
 def _in_state(rows: Node, positions: Node) -> tuple[Node, Node]:
-    """Turn the table and the positions of `a[i][j]` into those of `a[i, j]`, if `a` is a state."""
-    if not _is_row_of_state(rows):
+    """Turn the table and positions of `a[i][j]` into those of `a[i, j]`, for a loop's large state.
+
+    Reading one number then doesn't copy its row. The same goes for the places of a state's numbers.
+    """
+    row = unshaped(rows)
+    if row.op != "take" or row.args[1].size > 1 or (table := row.args[0]).size <= SMALL:
         return rows, positions
-    (state, row), count = unshaped(rows).args, rows.shape[0]
-    return reshape(state, (state.shape[0] * count, *rows.shape[1:])), reshape(
-        row, ()
-    ) * count + positions
+    if not (current().is_state(table) or unshaped(table).op == "arange"):
+        return rows, positions
+    merged = reshape(table, (table.shape[0] * rows.shape[0], *rows.shape[1:]))
+    return merged, reshape(row.args[1], ()) * rows.shape[0] + positions
 
 
 def parts_of_key(key: Any) -> tuple[Any, ...]:
@@ -223,7 +232,7 @@ def assigned(x: Node, key: Any, value: Node) -> Node:
 def _is_sparse(x: Node, selection: Selection) -> bool:
     """Whether a write is worth a `put`: its positions are traced, or it is made in each turn."""
     is_traced = any(at.newest >= 0 for at in selection.lookups.values())
-    return _is_row_of_state(x) or (x.size > SMALL and (is_traced or current().is_state(x)))
+    return x.size > SMALL and (is_traced or current().is_state(x))
 
 
 def _put_at(x: Node, selection: Selection, value: Node) -> Node:
@@ -233,19 +242,26 @@ def _put_at(x: Node, selection: Selection, value: Node) -> Node:
     if unshaped(table) is not unshaped(x) or axes != sorted(axes):
         places = _looked_up(arange(x.shape), selection).rows
         table, positions = reshape(x, (x.size,)), take(places, positions)
-    elif (inner := unshaped(rows)).op == "put" and _is_row(inner.args[0], x, positions):
-        (table, positions), (distinct,) = _in_state(*inner.args[:2]), inner.params  # a[i][j] = v
-        rows = inner.args[2]
     rows = reshape(rows, (positions.size, *table.shape[1:]))
     new = put(table, reshape(positions, rows.shape[:1]), rows, distinct=distinct)
     return reshape(new, x.shape) if rows.size else x
 
 
-def _is_row(row: Node, x: Node, position: Node) -> bool:
-    if not _is_row_of_state(row):
-        return False
-    state, at = unshaped(row).args
-    return unshaped(state) is unshaped(x) and at is position
+def assigned_in_view(x: Node, view: Node, key: Any, value: Node) -> Node | None:
+    """Return `x` after `view[key] = value`, if that writes a small part of both. Else None."""
+
+    def places_of(y: Node) -> Node | None:
+        if unshaped(y) is unshaped(x):
+            return arange(y.shape)
+        inner = places_of(y.args[0]) if y.op in (*VIEWS, "take") else None
+        return inner and make(y.op, (inner, *y.args[1:]), y.params, y.shape, INT)
+
+    if not (gives_view(key) and (places := places_of(view))):
+        return None
+    if not (0 < (at := index(places, key)).size < view.size and is_small_part(at.size, x)):
+        return None
+    flat = (reshape(y, (y.size,)) for y in (x, at, fitted(value, at.shape)))
+    return reshape(put(*flat, distinct=True), x.shape)
 
 
 def _looked_up(x: Node, selection: Selection) -> Table:
@@ -263,6 +279,17 @@ def added_at(x: Node, key: Any, value: Node) -> Node:
     if not selection.lookups:
         return assigned(x, key, reshape(cut(x, selection.region), selection.shape) + value)
     return _changed(x, selection, value, lambda t, at, rows: t + scatter(rows, at, t.shape[0]))
+
+
+def totals_at(x: Node, key: Any, value: Node) -> Node | None:
+    """For each number of `x[key]`, all that `added_at` adds to it. None unless those are few."""
+    if x.size <= SMALL or not current().is_state(x):
+        return None
+    if (n := (at := index(arange(x.shape), key)).size) > SMALL:
+        return None
+    is_same = apply("equal", reshape(at, (n, 1)), reshape(at, (n,)))
+    terms = where(is_same, reshape(fitted(value, at.shape), (n,)), 0)
+    return reshape(reduce("sum", terms, [1]), at.shape)
 
 
 def _changed(x: Node, selection: Selection, value: Node, change: Any) -> Node:

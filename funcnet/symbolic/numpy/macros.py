@@ -13,7 +13,13 @@ from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, DType, 
 from funcnet.symbolic.expression.writes import either
 from funcnet.symbolic.numpy import einsum
 from funcnet.symbolic.numpy.calculus import CALCULUS_FUNCTIONS, convolve, correlate
-from funcnet.symbolic.numpy.indexing import added_at, converted, fitted, gives_view, index
+from funcnet.symbolic.numpy.indexing import (
+    added_at,
+    converted,
+    fitted,
+    index,
+    totals_at,
+)
 from funcnet.symbolic.numpy.reducing import REDUCING_FUNCTIONS
 from funcnet.symbolic.numpy.scientific import scientific
 from funcnet.symbolic.numpy.shaping import COPYING, REARRANGING, SHARING, picking, shape_only
@@ -222,7 +228,8 @@ def call_at(ufunc: np.ufunc, array: Any, key: Any, value: Any = None) -> None:
     x, amounts = promote(array, value)
     if x.dtype.kind != array.node.dtype.kind:
         raise no_rule(f"np.{ufunc.__name__}.at of floats into whole numbers")
-    if gives_view(key):  # no position can come twice
+    if totals_at(x, key, amounts):  # so a loop's state is written in place
+        amounts = exactly(lambda b: totals_at(x, key, b) or b, amounts)
         return write(array, key, exactly(partial(apply, ufunc.__name__), index(x, key), amounts))
     write(
         array, ..., exactly(lambda a, b: added_at(a, key, b if ufunc is np.add else -b), x, amounts)

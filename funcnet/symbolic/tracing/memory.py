@@ -8,7 +8,15 @@ import numpy as np
 from funcnet.symbolic.errors import refusal
 from funcnet.symbolic.expression.nodes import INT, Array, Node, cast, substitute, variable
 from funcnet.symbolic.expression.views import cut, reshape, transpose
-from funcnet.symbolic.numpy.indexing import assigned, converted, fitted, index, is_static, select
+from funcnet.symbolic.numpy.indexing import (
+    assigned,
+    assigned_in_view,
+    converted,
+    fitted,
+    index,
+    is_static,
+    select,
+)
 from funcnet.symbolic.tracing.overlay import Cells, overlaid
 from funcnet.symbolic.tracing.trace import Alias, Trace, Traced, lift, refresh
 from funcnet.symbolic.tracing.whole import checked_range
@@ -89,6 +97,13 @@ def _frozen(x: Any) -> Any:
 def _store(array: Traced, key: Any, value: Node) -> Traced:
     """Change the array that owns the memory, and give it."""
     if array.view:
+        owner = array
+        while owner.view:
+            owner = owner.view.base
+        is_state = array.trace.is_state(owner.node)
+        if is_state and (new := assigned_in_view(lift(owner), lift(array), key, value)):
+            owner.node = new
+            return owner
         new = assigned(lift(array), key, value)
         return _store(array.view.base, *array.view.put_back(new))
     refresh(array)

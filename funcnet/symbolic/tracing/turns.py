@@ -21,6 +21,7 @@ from funcnet.symbolic.expression.loop import (
 )
 from funcnet.symbolic.expression.nodes import BOOL, INT, SINGLE, Node, cast, literal, walk
 from funcnet.symbolic.expression.views import concatenate, full, reshape
+from funcnet.symbolic.expression.writes import history
 from funcnet.symbolic.numpy.indexing import index
 from funcnet.symbolic.tracing.calls import call_here, call_pure, check_unchanged, tracers
 from funcnet.symbolic.tracing.draws import draw_apart
@@ -170,8 +171,12 @@ def traced_until(
         node = _closed(loop, checks)
         results = [_result(node, i, x, False) for i, x in enumerate(parts)]
         finished = last(node, len(loop.states) - 1)
-    ended = (traced(checked(finished, max_steps, lift(x)), kind_of(x)) for x in results)
-    return assemble_tree(structure, ended)
+
+    def ended(x: Any) -> Any:
+        only_if_done = checked(finished, max_steps, lift(x))  # which a written array needn't pass
+        return x if len(history(lift(x))) > 1 else traced(only_if_done, kind_of(x))
+
+    return assemble_tree(structure, map(ended, results))
 
 
 def _one_turn(
