@@ -11,9 +11,9 @@ from funcnet.symbolic.expression.nodes import Array, apply
 from funcnet.symbolic.gradient import jacobian, stop_gradient
 from funcnet.symbolic.numbers import as_floats, flatten, tree_map
 from funcnet.symbolic.tracing.trace import lift
-from funcnet.symbolic.tracing.tracer import is_traced, traced
+from funcnet.symbolic.tracing.tracer import as_array, is_traced, traced
 from funcnet.symbolic.tracing.whole import checked
-from funcnet.symbolic.trees import Nest
+from funcnet.symbolic.trees import Nest, leaves
 
 _NEAR = 1e-6
 
@@ -25,7 +25,15 @@ def on_vectors(f: Function, start: Nest) -> tuple[Function, Array, Callable[[Arr
         raise ValueError(f"Expected one or more numbers as the start, but got {start!r}.")
 
     def on_vector(v: Array) -> Array:  # NumPy's numbers give NaN where Python's would raise
-        return flatten(f(tree_map(lambda x: as_floats(x)[()], rebuild(v))))[0]
+        given = f(tree_map(lambda x: as_floats(x)[()], rebuild(v)))
+        if any(as_array(x).dtype == bool for x in leaves(given)):
+            raise TypeError("Expected numbers, but got a truth value. For a == b, return a - b.")
+        if len(values := flatten(given)[0]) < len(v):
+            raise ValueError(
+                f"Expected the function to give at least as many numbers as start has, {len(v)}, "
+                f"but it gives {len(values)}. Return each equation or error, not their sum."
+            )
+        return values
 
     return on_vector, v, rebuild
 

@@ -46,15 +46,18 @@ def find_root(f: Function, start: Nest, *, max_steps: int = 200, otherwise: Any 
     (3.0, 0.5)
     """
     r, v, rebuild = on_vectors(f, start)
-    found, _ = search(balanced(r, v), v, max_steps)
+    found, _ = search(balanced(r, v), v, max_steps, is_timid=True)
     return rebuild(judged(r, v, found, otherwise))
 
 
 @np.errstate(all="ignore")  # a trial may overflow, and is then turned down
-def search(r: Function, start: Array, max_steps: int) -> tuple[Array, Array]:
+def search(
+    r: Function, start: Array, max_steps: int, is_timid: bool = False
+) -> tuple[Array, Array]:
     """Take damped Gauss-Newton steps on the errors `r`, until they gain nothing.
 
-    A step is taken if it beats the recent losses, and so it may cut across a curved valley.
+    A step is taken if it beats the recent losses, and so it may cut across a curved valley. A
+    search that `is_timid` turns down any surprise, since such a step may have leapt over a root.
     """
 
     def products_at(v: Array) -> Array:
@@ -67,21 +70,19 @@ def search(r: Function, start: Array, max_steps: int) -> tuple[Array, Array]:
         scale = np.maximum(scale / 2, np.diag(curvature))
         change = np.linalg.solve(curvature + np.diag(damping * scale + 1e-300), slope)
         trial = products_at(v - change)
-        is_flat = (slope @ change <= 1e-12 * loss) & (trial[-1, -1] <= 2 * loss)
-        is_tiny = np.all(~(abs(change) > 1e-15 * abs(v) + 1e-30 * abs(start)))
-        is_taken = trial[-1, -1] < recent
+        gain, promise = loss - trial[-1, -1], slope @ change
+        is_over = np.all(~(abs(change) > 1e-15 * abs(v) + 1e-30 * abs(start))) | (
+            count >= max_steps
+        )
+        if is_timid:
+            is_gentle = np.trace(trial[:-1, :-1]) <= 4 * np.trace(curvature)
+            is_taken = is_gentle & (gain >= promise / 2 - 1e-15 * loss)
+        else:
+            is_taken, is_over = trial[-1, -1] < recent, is_over | (promise <= 1e-12 * loss)
         v, products = np.where(is_taken, v - change, v), np.where(is_taken, trial, products)
         damping = np.maximum(damping * np.where(is_taken, 1 / 3, 4), 1e-15)
         recent = (3 * recent + products[-1, -1]) / 4
-        return (
-            v,
-            products,
-            recent,
-            scale,
-            damping,
-            count + 1,
-            is_flat | is_tiny | (count >= max_steps),
-        )
+        return v, products, recent, scale, damping, count + 1, is_over
 
     first = products_at(start)
     state = start, first, first[-1, -1], np.zeros_like(start), 0.01, 1, max_steps == 0

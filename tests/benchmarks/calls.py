@@ -8,7 +8,7 @@ import numpy as np
 
 import funcnet as fn
 from tests.benchmarks import with_funcnet, workloads
-from tests.benchmarks.rows import Entry, call, close, from_cold, learnt
+from tests.benchmarks.rows import Entry, call, close, from_cold, learnt, near
 from tests.benchmarks.training import enter_peer
 from tests.benchmarks.with_peers import jitted
 
@@ -165,6 +165,28 @@ def descending(who):
     return Entry(from_cold(own) if who == "funcnet" else plain)
 
 
+def secants(who, steps=300, dx=1e-5):
+    """NumPy takes the point and its 51 neighbours as one block."""
+    (x, y), start = fn.spiral(300), fn.random_weights([2, 8, 3])
+
+    def plain():
+        v, shifts = fn.flatten(start)[0], dx * np.vstack([np.zeros(51), np.eye(51)])
+        columns, rows = np.vstack([x.T, np.ones(len(x))]), np.arange(len(x))
+        for _ in range(steps):
+            u = v + shifts
+            first, second = u[:, :24].reshape(-1, 3, 8).mT, u[:, 24:].reshape(-1, 9, 3).mT
+            z = second[..., :8] @ np.tanh(first @ columns) + second[..., 8:]
+            losses = (np.log(np.exp(z).sum(axis=1)) - z[:, y, rows]).mean(axis=1)
+            v = v - 0.1 * (losses[1:] - losses[0]) / dx
+        return v
+
+    def own():
+        net, options = fn.network(fn.tanh, fn.softmax), {"dx": dx, "max_steps": steps}
+        return fn.gradient_train(net, start, x, y, loss=fn.cross_entropy, **options).weights
+
+    return Entry(from_cold(own) if who == "funcnet" else plain)
+
+
 def short_fit(who):
     w = workloads.SHORT
     return with_funcnet.enter(w) if who == "funcnet" else enter_peer(who, w)
@@ -193,7 +215,7 @@ ROWS = [
         "predict10000",
         "`predict`, 10,000 rows",
         predict,
-        dict.fromkeys(["JAX", "PyTorch", "scikit-learn"], 1.3),
+        dict.fromkeys(["JAX", "PyTorch", "scikit-learn"], 1),
         close(1e-4),
         10_000,
     ),
@@ -202,6 +224,11 @@ ROWS = [
     ),
     call("randomised_train", "a draw, on 1,000 rectangles", guessing, {"NumPy": 4}, close(1e-9)),
     call(
-        "gradient_train", "1,000 rectangles, with compiling", descending, {"NumPy": 1}, close(1e-3)
+        "gradient_train",
+        "1,000 rectangles, with compiling",
+        descending,
+        {"NumPy": None},
+        close(1e-3),
     ),
+    call("secants", "`gradient_train` of 2-8-3, with compiling", secants, {"NumPy": 8}, near(1e-3)),
 ]

@@ -92,7 +92,7 @@ def gaussian_process(points):
         return w, x, np.sin(x) + rng.normal(0, 0.2, points)
 
     title = f"Gaussian process of {points:,} points"
-    return Loop(f"gp{points}", title, models.gaussian_process, seeded(draw), 1, 1)
+    return Loop(f"gp{points}", title, models.gaussian_process, seeded(draw), 1, 1.2)
 
 
 def normal(rng, shape, spread=1.0):

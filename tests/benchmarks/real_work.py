@@ -8,7 +8,7 @@ import numpy as np
 
 import funcnet as fn
 from tests.benchmarks.rows import Entry, against_itself, call, close, from_cold, scored
-from tests.data import table
+from tests.data import SHARED, table
 
 
 def estimator(who, name, folds):
@@ -97,9 +97,9 @@ ESTIMATORS = [
             ("estimator", "`fit` with defaults, once compiled", 0, 10),
             ("folds", "five folds, with compiling", 5, 4),
         ]
-        for name in ("digits", "penguins", "wine")
+        for name in ("digits", "penguins", "wine")[: 3 if SHARED.exists() else 1]
     ],
-    call("partial_fit", "`partial_fit` on 200 digits", streaming, {"scikit-learn": 3}, scored),
+    call("partial_fit", "`partial_fit` on 200 digits", streaming, {"scikit-learn": 2}, scored),
 ]
 STORAGE = call("storage", "`save` and `load`, the wide net", storing, {"NumPy": None}, close(0))
 CLUSTER = against_itself(

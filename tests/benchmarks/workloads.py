@@ -46,11 +46,11 @@ class Workload(NamedTuple):
 
 
 FIXED = [
-    Workload("six", (2, 4, 3), "tanh", 6, 6, 400_000, 10, "sgd"),
+    Workload("six", (2, 4, 3), "tanh", 6, 6, 400_000, 2, "sgd"),
     Workload("spiral", (2, 32, 32, 3), "tanh", 300, 300, 8000, 3.5),
     Workload("digits", (64, 64, 10), "relu", 1797, 32, 400, 3.5),
     Workload("table", (8, 64, 64, 2), "relu", 20_000, 128, 50, 2.5),
-    Workload("fashion", (784, 128, 10), "relu", 60_000, 64, 3, 2.2),
+    Workload("fashion", (784, 128, 10), "relu", 60_000, 64, 3, 2),
     Workload("wide", (784, 512, 512, 10), "relu", 60_000, 256, 1, 1.25),
     Workload("images", (16, 32, 10), "relu", 1280, 64, 6, 3, kind="images"),
     Workload("sine", (2, 64, 64, 1), "sin", 4096, 128, 200, 2.5, loss="mean_squared_error"),

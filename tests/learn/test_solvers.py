@@ -24,6 +24,7 @@ def root(a, **options):
         (lambda x: np.exp(x) - 1e10, 0, np.log(1e10)),
         (lambda x: np.tanh(x - 1.7e9) - 0.5, 1.7e9, 1.7e9 + np.arctanh(0.5)),
         (lambda x: x - 2 if x > 0 else x - 3, -1, 2),
+        (lambda x: x * x - 1e20, 1, 1e10),
         (np.sin, np.pi, np.pi),
     ],
 )
@@ -106,3 +107,14 @@ def test_a_minimum_at_zero_is_found_from_zero():
 def test_a_root_needs_as_many_equations_as_unknowns():
     with pytest.raises(ValueError, match="use levenberg_marquardt"):
         fn.find_root(lambda x: [x, x], 1)
+
+
+def test_the_root_is_next_to_the_start():
+    starts = np.linspace(0.1, 3.0, 200)
+    found = fn.mapcar(lambda x: fn.find_root(np.sin, x), starts)
+    assert (abs(found - starts) < np.pi).all()
+
+
+def test_an_equation_is_not_a_truth_value():
+    with pytest.raises(TypeError, match="a - b"):
+        fn.find_root(lambda x: x * x == 2, 1.0)

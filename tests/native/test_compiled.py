@@ -191,3 +191,16 @@ def test_importing_funcnet_loads_nothing_heavy():
     code = "import funcnet, sys; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"llvmlite", "tqdm", "scipy", "matplotlib", "sklearn", "funcnet.native"} & {*loaded}
+
+
+@pytest.mark.parametrize("kind", ["definite", "indefinite", "lopsided"])
+def test_a_large_inverse_serves_a_solve_and_a_determinant(kind):
+    rng = np.random.default_rng(0)
+    a, y = rng.normal(size=(77, 77)), rng.normal(size=77)
+    a = {"definite": a @ a.T + np.eye(77), "indefinite": a + a.T, "lopsided": a}[kind]
+
+    def f(a):
+        return np.linalg.inv(a), np.linalg.solve(a.T, y), *np.linalg.slogdet(a)
+
+    for own, wanted in zip(fn.compiled(f, a)(a), f(a), strict=True):
+        assert_allclose(own, wanted, 1e-9, 1e-11)

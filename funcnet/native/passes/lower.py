@@ -7,18 +7,14 @@ after:  (* constant x)                   the constant is computed once, by the e
 from collections.abc import Mapping
 from itertools import count
 
-import numpy as np
-
 from funcnet.native.passes.checkpoints import checkpoint_loops
 from funcnet.native.passes.in_place import with_sparse_sums
+from funcnet.native.passes.inverses import with_shared_inverses
 from funcnet.native.passes.sums import sink_sums
 from funcnet.native.plan.forms import native_form
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
-from funcnet.symbolic.expression.elimination import untransposed
-from funcnet.symbolic.expression.linalg import identity_like, inverse, transposed
 from funcnet.symbolic.expression.loop import with_body
 from funcnet.symbolic.expression.nodes import (
-    Array,
     Node,
     Nodes,
     make,
@@ -27,11 +23,8 @@ from funcnet.symbolic.expression.nodes import (
     walk,
     with_args,
 )
-from funcnet.symbolic.expression.primitives import StandIn, call
 from funcnet.symbolic.expression.simplify import pruned
 from funcnet.symbolic.expression.views import cut, full, is_uniform, overlaps, unbroadcast
-
-_LEAST = 64  # rows, below which another factorisation costs less than the products do
 
 
 def optimize_loops(outputs: Nodes) -> Nodes:
@@ -88,35 +81,6 @@ def hoist(outputs: Nodes, changing: Mapping[Node, Node]) -> tuple[Nodes, Nodes]:
         return hoisted(updates, {x: x for x in walk(updates) if not x.args and not is_uniform(x)})
 
     return hoisted(outputs, changing), tuple(sources)
-
-
-def with_shared_inverses(outputs: Nodes) -> Nodes:
-    """Make a large `solve` use its matrix's inverse, where that is computed anyway."""
-    solves = [x for x in walk(outputs) if x.op == "solve" and x.ndim == 2]
-    inverted = {x.args[0] for x in solves if x.shape[0] >= _LEAST and _is_inverse(x)}
-
-    def shared(node: Node) -> Node:
-        if node.op != "solve" or 8 * node.shape[-1] > node.shape[-2]:
-            return node
-        (a, b), (matrix, turned) = node.args, untransposed(node.args[0])
-        if matrix not in inverted:
-            return node
-        known = transposed(inverse(matrix)) if turned else inverse(matrix)
-        return call(StandIn(_solved), (a, known, b), node.shape, node.dtype)
-
-    return rewrite(outputs, shared) if inverted else outputs
-
-
-def _is_inverse(node: Node) -> bool:
-    return node.args[1] is identity_like(node.args[0])
-
-
-def _solved(a: Array, known: Array, b: Array) -> Array:
-    """Solve by the `known` inverse and one refinement, or afresh if that is not exact enough."""
-    x: Array = known @ b
-    x += known @ (b - a @ x)
-    rounding = np.finfo(x.dtype).eps * np.linalg.norm(a, np.inf) * abs(x).max(0) / 4
-    return x if (abs(b - a @ x).max(0) < rounding).all() else np.linalg.solve(a, b)
 
 
 def store_once(outputs: Nodes) -> Nodes:

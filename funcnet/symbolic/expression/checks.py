@@ -31,8 +31,9 @@ FAILURES: dict[str, tuple[type[Exception], str]] = {
     "rounded": (
         _RoundedError,
         "Whole numbers that are computed as floats are exact below 2**53 (2**24 in float32), but "
-        "a larger one is on the way to a remainder or a comparison. Keep it whole with "
-        ".astype(int), or use floats if rounding does no harm.",
+        "a larger one is on the way to a remainder or a comparison. Keep the "
+        "arguments below that, and use .astype(int) on them before they grow; or use floats if "
+        "rounding does no harm.",
     ),
     "zero": (ZeroDivisionError, "Expected a divisor other than 0, but a Python int is 0."),
     "negative power": (
@@ -42,9 +43,9 @@ FAILURES: dict[str, tuple[type[Exception], str]] = {
     "fraction": (ValueError, "Expected whole numbers as a key, but one is a fraction."),
     "unsolved": (
         ValueError,
-        "Expected the search to settle on a solution within max_steps, but it didn't. Start "
-        "nearer, or raise max_steps; check that there is a solution, and that it determines every "
-        "number of the start. To get a value in place of this error, pass otherwise=np.nan.",
+        "Expected to find a solution, but the search ended elsewhere. Check that there is one, and "
+        "that the function is finite and has a slope by each unknown at the start. Then start "
+        "nearer, or raise max_steps. To get NaN for the rows that fail, pass otherwise=np.nan.",
     ),
     "checks": (AssertionError, "The checks beneath this one raise their own errors."),
 }

@@ -116,7 +116,8 @@ def decided(node: Node, use: str) -> Array:
     if node in trace.examples:
         raise refusal(
             f"A traced value can't {use}: the quoted expression must hold for every value. "
-            "For a mask, write np.where(condition, a, b); for a count of turns, until. To index, "
+            "For a mask, write np.where(condition, a, b); for a count of turns, until, or "
+            "an `if` in a longer fold; for a slice, a[i + np.arange(n)]. To index, "
             "leave out int(), and for a plain table or list write aref(table, i). "
             f"Capture a count or an axis in the closure. {STACK_ADVICE}"
         )
