@@ -71,18 +71,17 @@ def search(
         change = np.linalg.solve(curvature + np.diag(damping * scale + 1e-300), slope)
         trial = products_at(v - change)
         gain, promise = loss - trial[-1, -1], slope @ change
-        is_over = np.all(~(abs(change) > 1e-15 * abs(v) + 1e-30 * abs(start))) | (
-            count >= max_steps
-        )
+        is_over = np.all(~(abs(change) > 1e-15 * abs(v) + 1e-30 * abs(start)))
         if is_timid:
             is_gentle = np.trace(trial[:-1, :-1]) <= 4 * np.trace(curvature)
             is_taken = is_gentle & (gain >= promise / 2 - 1e-15 * loss)
         else:
-            is_taken, is_over = trial[-1, -1] < recent, is_over | (promise <= 1e-12 * loss)
+            is_taken = trial[-1, -1] < recent
+            is_over = is_over | ((promise <= 1e-12 * loss) & (gain >= -loss))
         v, products = np.where(is_taken, v - change, v), np.where(is_taken, trial, products)
         damping = np.maximum(damping * np.where(is_taken, 1 / 3, 4), 1e-15)
         recent = (3 * recent + products[-1, -1]) / 4
-        return v, products, recent, scale, damping, count + 1, is_over
+        return v, products, recent, scale, damping, count + 1, is_over | (count >= max_steps)
 
     first = products_at(start)
     state = start, first, first[-1, -1], np.zeros_like(start), 0.01, 1, max_steps == 0
