@@ -166,18 +166,21 @@ def descending(who):
 
 
 def secants(who, steps=300, dx=1e-5):
-    """NumPy takes the point and its 51 neighbours as one block."""
+    """NumPy takes the point's 102 neighbours in blocks."""
     (x, y), start = fn.spiral(300), fn.random_weights([2, 8, 3])
 
     def plain():
-        v, shifts = fn.flatten(start)[0], dx * np.vstack([np.zeros(51), np.eye(51)])
-        columns, rows = np.vstack([x.T, np.ones(len(x))]), np.arange(len(x))
-        for _ in range(steps):
-            u = v + shifts
+        v, shifts = fn.flatten(start)[0], dx * np.stack([np.eye(51), -np.eye(51)])
+        columns, hot = np.vstack([x.T, np.ones(len(x))]), np.eye(3)[y].T.ravel()
+
+        def losses(u):
             first, second = u[:, :24].reshape(-1, 3, 8).mT, u[:, 24:].reshape(-1, 9, 3).mT
             z = second[..., :8] @ np.tanh(first @ columns) + second[..., 8:]
-            losses = (np.log(np.exp(z).sum(axis=1)) - z[:, y, rows]).mean(axis=1)
-            v = v - 0.1 * (losses[1:] - losses[0]) / dx
+            return np.log(np.exp(z).sum(axis=1)).mean(axis=1) - z.reshape(len(u), -1) @ hot / len(y)
+
+        for _ in range(steps):
+            high, low = map(losses, v + shifts)
+            v = v - 0.1 * (high - low) / (2 * dx)
         return v
 
     def own():

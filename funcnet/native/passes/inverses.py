@@ -73,5 +73,5 @@ def _solved(a: Array, b: Array, known: Array) -> Array:
     """Solve by the `known` inverse and one refinement, or afresh if that is not exact enough."""
     x: Array = known @ b
     x += known @ (b - a @ x)
-    rounding = np.finfo(x.dtype).eps * np.linalg.norm(a, np.inf) * abs(x).max(0) / 4
+    rounding = np.finfo(x.dtype).eps * np.linalg.norm(a, np.inf) * abs(x).max(0)
     return x if (abs(b - a @ x).max(0) < rounding).all() else np.linalg.solve(a, b)
