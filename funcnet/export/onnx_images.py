@@ -11,8 +11,8 @@ import math
 from itertools import product
 
 from funcnet.export.exportable import Rewrite, is_product, joining_axis
-from funcnet.symbolic.expression.elementwise import ELEMENTWISE, is_nan, where
-from funcnet.symbolic.expression.nodes import SINGLE, Node, cast, make
+from funcnet.symbolic.expression.elementwise import ELEMENTWISE
+from funcnet.symbolic.expression.nodes import SINGLE, Node, apply, cast, make
 from funcnet.symbolic.expression.views import Region, reshape, transpose, whole
 
 _FIRST, _LAST = (0, 3, 1, 2), (0, 2, 3, 1)  # where the channels go
@@ -105,11 +105,10 @@ def pooling(node: Node) -> Node | None:
         image = uncut if has_ragged_edges else image
     planes = _channels_first(image)
     shape = (planes.shape[0], channels, down, across)
-    greatest, has_nan = (
-        make("pool", (x,), (height, width), shape, node.dtype)
-        for x in (planes, cast(is_nan(planes), node.dtype))  # ONNX Runtime's MaxPool skips a NaN
-    )
-    return _channels_last(where(has_nan > 0, math.nan, greatest), node)
+    sizes = cast(planes if planes.op == "relu" else apply("absolute", planes), SINGLE)
+    greatest = make("pool", (planes,), (height, width), shape, node.dtype)
+    nans = make("nan_pool", (sizes,), (height, width), shape, SINGLE)
+    return _channels_last(greatest + cast(nans, node.dtype), node)
 
 
 def activation(node: Node) -> Node | None:

@@ -158,6 +158,12 @@ def _convolve(g: Graph, node: Node, *args: str) -> str:
     return g.op("Conv", *args, kernel_shape=size, strides=strides, pads=pads)
 
 
+def _nan_pool(g: Graph, node: Node, sizes: str) -> str:
+    """NaN for each block that has one, which ONNX Runtime's MaxPool would skip; and otherwise 0."""
+    mean = g.op("AveragePool", sizes, kernel_shape=node.params, strides=node.params)
+    return g.op("Mul", g.op("Tanh", mean), g.constant(0, node.dtype))
+
+
 TABLE: dict[str, Entry] = {
     **{op: _operator(kind) for op, kind in _OPERATORS.items()},
     "fmod": _operator("Mod", fmod=1),
@@ -184,4 +190,5 @@ TABLE: dict[str, Entry] = {
     "pick": _operator("GatherElements", axis=-1),
     "convolve": _convolve,
     "pool": lambda g, node, x: g.op("MaxPool", x, kernel_shape=node.params, strides=node.params),
+    "nan_pool": _nan_pool,
 }

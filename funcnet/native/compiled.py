@@ -157,13 +157,16 @@ def caller(expression: Expression, runner: Runner) -> Caller:
     run, result = runner.__call__, expression.result
     usual, matching = [(x.shape, x.dtype) for x in places], leaves_matcher(expression.arguments)
 
+    is_flat = not any(expression.arguments.children)
+
     @lru_cache(maxsize=4)
     def for_whole_numbers(exact: Nodes) -> Callable[..., Any]:
         return fastest(replace(expression, outputs=exact, in_training=None), math.inf)
 
     def call(args: tuple[Tree, ...]) -> Tree:
-        given = matching(args)  # arrays and floats of just the right kinds need no other checks
-        if given is None or list(map(_kind, given)) != usual:
+        # Arrays and floats of just the right kinds need no other checks.
+        given = args if is_flat else matching(args)
+        if given is None or [*map(_kind, given)] != usual:
             given, exact = expression.checked(args)
             if exact != expression.outputs:
                 return for_whole_numbers(exact)(*assemble_tree(expression.arguments, given))  # type: ignore[misc,no-any-return]

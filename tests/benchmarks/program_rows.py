@@ -7,6 +7,7 @@ import numpy as np
 import funcnet as fn
 from tests.benchmarks import programs
 from tests.benchmarks.rows import (
+    UNROLLING,
     Entry,
     Row,
     against_itself,
@@ -72,7 +73,8 @@ def program_row(program, size):
     entered["numba"] = contender("numba", partial(enter_numba, program, size))
     targets = {"numba": 0.2}
     if twin := {programs.warping: warping, programs.knapsacks: knapsacks}.get(program):
-        entered |= (peers := looping_jax(partial(enter_jax, twin, program, size)))
+        options = ("rolled",) if size > 400 else UNROLLING  # unrolled, it takes minutes
+        entered |= (peers := looping_jax(partial(enter_jax, twin, program, size), options))
         targets = {"numba": None} | dict.fromkeys(peers, 1 if twin is warping else 0.2)
     name = program.__name__.replace("_", "-")
     return Row(f"{name}-{size}", f"{name} of size {size:,}", entered, targets, close(1e-9))

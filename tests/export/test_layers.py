@@ -45,7 +45,7 @@ def test_images_have_their_channels_moved_once(tmp_path, channels, first):
         *(np.ravel, layer(30, 3, fn.identity)),
     )
     found = operators(f, images(2, 13, 15, channels), tmp_path)
-    pool = ["MaxPool", "Equal", "Not", "Cast", "MaxPool", "Less", "Where"]  # the second for NaN
+    pool = ["MaxPool", "AveragePool", "Tanh", "Mul", "Add"]  # the mean shows a NaN
     assert found[0] == first
     assert sorted(found[1:]) == sorted([*["Conv", "Relu", *pool] * 2, "Reshape", "MatMul", "Add"])
 
