@@ -33,7 +33,7 @@ from funcnet.symbolic.expression.writes import unshaped
 
 _FEW = 8  # numbers, which fill too little of a vector to be worth a slow function's instructions
 _SLOW = 8  # cycles
-_SMALL = 64  # numbers, in a product that costs less than taping its operands
+_SMALL = 48  # numbers, in a product that costs less than taping its operands
 
 
 class _Term(NamedTuple):
