@@ -157,7 +157,7 @@ def caller(expression: Expression, runner: Runner) -> Caller:
     run, result = runner.__call__, expression.result
     usual, matching = [(x.shape, x.dtype) for x in places], leaves_matcher(expression.arguments)
 
-    is_flat = not any(expression.arguments.children)
+    only = usual[0] if expression.arguments.children == (None,) else None
 
     @lru_cache(maxsize=4)
     def for_whole_numbers(exact: Nodes) -> Callable[..., Any]:
@@ -165,13 +165,15 @@ def caller(expression: Expression, runner: Runner) -> Caller:
 
     def call(args: tuple[Tree, ...]) -> Tree:
         # Arrays and floats of just the right kinds need no other checks.
-        given = args if is_flat else matching(args)
-        if given is None or [*map(_kind, given)] != usual:
-            given, exact = expression.checked(args)
-            if exact != expression.outputs:
-                return for_whole_numbers(exact)(*assemble_tree(expression.arguments, given))  # type: ignore[misc,no-any-return]
-        for place, value in zip(places, given, strict=False):
-            place[...] = value
+        if len(args) == 1 and type(x := args[0]) is np.ndarray and (x.shape, x.dtype) == only:
+            places[0][...] = x
+        else:
+            if (given := matching(args)) is None or [*map(_kind, given)] != usual:
+                given, exact = expression.checked(args)
+                if exact != expression.outputs:
+                    return for_whole_numbers(exact)(*assemble_tree(expression.arguments, given))  # type: ignore[misc,no-any-return]
+            for place, value in zip(places, given, strict=False):
+                place[...] = value
         run()
         return assemble_tree(result, map(as_result, outputs)) if result else as_result(outputs[0])
 

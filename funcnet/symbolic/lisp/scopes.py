@@ -150,6 +150,7 @@ class Scope:
     in_function: bool = False
     used: set[int] = field(default_factory=set)  # the slots that its function reads
     rebound: list[str] = field(default_factory=list)  # the special variables that it binds
+    known: dict[str, Code] = field(default_factory=dict)  # the local variables looked up so far
 
     def inner(self, *, in_function: bool = False) -> "Scope":
         names = self.variables.new_child(), self.functions.new_child()
@@ -165,15 +166,17 @@ class Scope:
         return Scope(self.globals, ChainMap(), ChainMap())
 
     def is_variable(self, name: str) -> bool:
-        return name in self.variables or name in self.globals.variables
+        return name in self.known or name in self.variables or name in self.globals.variables
 
     def is_function(self, name: str) -> bool:
         return name in self.globals.functions or name in LIBRARY
 
     def variable(self, name: str) -> Code:
-        if (slot := self.variables.get(name)) is None:
-            return _cell_reader(self.globals.variables[name], name)
-        return self._reader(slot)
+        if name not in self.known:
+            if (slot := self.variables.get(name)) is None:
+                return _cell_reader(self.globals.variables[name], name)
+            self.known[name] = self._reader(slot)
+        return self.known[name]
 
     def _reader(self, slot: int) -> Code:
         self.used.add(slot)
@@ -215,6 +218,7 @@ class Scope:
             key = id(self.globals.variables[name])
             return lambda env, value: _dynamic.set({**_dynamic.get(), key: value})
         self.variables[name] = slot = next(self.globals.slots)
+        self.known.pop(name, None)
         return lambda env, value: env.__setitem__(slot, value)
 
     def bind_function(self, name: Form) -> int:
