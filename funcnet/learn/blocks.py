@@ -8,18 +8,15 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from funcnet.learn.slopes import approx_derivative, approx_gradient
 from funcnet.native.compiled import fastest
-from funcnet.native.run.rows import map_rows, width_of
+from funcnet.native.run.rows import map_rows
 from funcnet.symbolic.errors import TraceError
 from funcnet.symbolic.expression.nodes import Array
-from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.quote import Expression, quote
 
 Objective = Callable[[Array], Any]
@@ -38,19 +35,6 @@ def sped_up(f: Objective, *, example: Array, calls: float) -> Objective:
     """The quickest form of `f` for so many calls."""
     quoted = _quoted_or_none(f, example)
     return fastest(quoted, calls) if quoted else f
-
-
-def all_secants(f: Objective, dx: float | None, *, example: Array, calls: int) -> Objective:
-    """Return `approx_gradient` of `f`, with its secants taken side by side where that can be."""
-    quoted = _quoted_or_none(f, example) if dx else None
-    if not quoted or len(example) * width_of(quoted.outputs, quoted.variables).held > _MOST_NUMBERS:
-        return partial(approx_gradient, f, dx=dx)
-
-    def secant(v: Array, is_moved: Array, x: float) -> float:
-        return approx_derivative(lambda moved: quoted(np.where(is_moved, moved, v)), x, dx)
-
-    axes = np.eye(len(example), dtype=bool)
-    return fastest(quote(lambda v: mapcar(partial(secant, v), axes, v), example), calls)
 
 
 def in_blocks(search: Callable[..., Array]) -> Callable[..., History]:

@@ -49,9 +49,7 @@ class ConvergenceWarning(UserWarning):
 def ran_out(point: Any, value: float, why: str) -> Any:
     """Return the best `point` that was found, with a warning that says `why` it isn't good."""
     if value == np.inf:
-        raise ValueError(
-            "Expected a finite value, but f gave none. Check f. To trace steps, use descent."
-        )
+        raise ValueError("Expected a finite value of f, but it gave none.")
     ConvergenceWarning(why).warn()
     return point
 

@@ -16,11 +16,12 @@ from funcnet.checks.guards import Function, guard
 from funcnet.checks.learning import DESCENDING, SEARCHING, flat_slopes, low_and_high, trainable
 from funcnet.data.parts import dataset
 from funcnet.data.tables import checked_weights
-from funcnet.learn.blocks import History, all_secants, in_blocks, sped_up
+from funcnet.learn.blocks import History, in_blocks, sped_up
 from funcnet.learn.descent import gradient_descent
 from funcnet.learn.objective import objective
 from funcnet.learn.results import Fit, predictor
 from funcnet.learn.search import random_search
+from funcnet.learn.slopes import approx_gradient
 from funcnet.nets.losses import Loss, mean_squared_error
 from funcnet.nets.neurons import Model
 from funcnet.symbolic.expression.nodes import Array
@@ -98,8 +99,9 @@ def gradient_train(
     start, rebuild = flatten(checked_weights(weights))
 
     def descend(f: Function) -> History:
-        def own(v: Array) -> Array:
-            assert gradient
+        def slope(v: Array) -> Array:
+            if gradient is None:
+                return approx_gradient(f, v, dx)
             return flat_slopes(rebuild(v), gradient(rebuild(v)))
 
         def logged(v: Array) -> Any:
@@ -107,7 +109,6 @@ def gradient_train(
             return losses[-1]
 
         losses: list[float] = []
-        slope = own if gradient else all_secants(f, dx, example=start, calls=max_steps)
         limits: dict[str, Any] = {"tolerance": tolerance, "max_steps": max_steps}
         best = gradient_descent(
             logged, start, learning_rate=learning_rate, gradient=slope, **limits
