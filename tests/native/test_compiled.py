@@ -204,3 +204,15 @@ def test_a_large_inverse_serves_a_solve_and_a_determinant(kind):
 
     for own, wanted in zip(fn.compiled(f, a)(a), f(a), strict=True):
         assert_allclose(own, wanted, 1e-9, 1e-11)
+
+
+def test_a_large_inverse_serves_a_solve_in_float32_too():
+    a = np.random.default_rng(0).normal(size=(77, 77))
+    a = np.float32(a @ a.T + 9 * np.eye(77))
+
+    def f(a):
+        return np.linalg.inv(a), np.linalg.solve(a, a[0] + 1), *np.linalg.slogdet(a)
+
+    for own, wanted in zip(fn.compiled(f, a)(a), f(a), strict=True):
+        assert own.dtype == np.float32
+        assert_allclose(own, wanted, 1e-4, 1e-6)

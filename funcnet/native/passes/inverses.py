@@ -10,7 +10,7 @@ import numpy as np
 
 from funcnet.symbolic.expression.elimination import untransposed
 from funcnet.symbolic.expression.linalg import identity_like, part, transposed
-from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, transform, walk
+from funcnet.symbolic.expression.nodes import Array, Node, Nodes, transform, walk
 from funcnet.symbolic.expression.primitives import StandIn, call
 from funcnet.symbolic.expression.views import reshape
 
@@ -20,13 +20,13 @@ _BLOCK = 32
 
 def with_shared_inverses(outputs: Nodes) -> Nodes:
     large = (x for x in walk(outputs) if x.op == "solve" and x.ndim == 2 and x.shape[0] >= _LEAST)
-    inverted = {x.args[0] for x in large if _is_inverse(x) and x.dtype == DOUBLE}
+    inverted = {x.args[0] for x in large if _is_inverse(x)}
 
     def shared(old: Node, node: Node) -> Node:
         if node.op not in ("solve", "slogdet") or untransposed(old.args[0])[0] not in inverted:
             return node
         (matrix, turned), n = untransposed(node.args[0]), node.args[0].shape[0]
-        both = call(StandIn(_inverse_and_determinant), (matrix,), (n + 1, n), DOUBLE)
+        both = call(StandIn(_inverse_and_determinant), (matrix,), (n + 1, n), node.dtype)
         known = transposed(part(both, 0, 0, n)) if turned else part(both, 0, 0, n)
         if node.op == "slogdet":
             return reshape(part(part(both, 0, n, n + 1), 1, 0, 2), node.shape)
@@ -34,7 +34,9 @@ def with_shared_inverses(outputs: Nodes) -> Nodes:
             return known
         is_narrow = 8 * node.shape[1] <= n
         return (
-            call(StandIn(_solved), (*node.args, known), node.shape, DOUBLE) if is_narrow else node
+            call(StandIn(_solved), (*node.args, known), node.shape, node.dtype)
+            if is_narrow
+            else node
         )
 
     return transform(outputs, shared) if inverted else outputs
@@ -46,7 +48,7 @@ def _is_inverse(node: Node) -> bool:
 
 def _inverse_and_determinant(a: Array) -> Array:
     """Return the inverse, above a row that starts with `slogdet`. Cholesky's way is quickest."""
-    both = np.zeros((len(a) + 1, len(a)))
+    a, both = np.asarray(a, float), np.zeros((len(a) + 1, len(a)))  # in float64, as NumPy works
     if (a == a.T).all():
         with suppress(np.linalg.LinAlgError):  # it isn't positive definite
             root = np.linalg.cholesky(a)
