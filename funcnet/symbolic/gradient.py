@@ -197,6 +197,12 @@ def _is_quicker_forward(value: Node, variables: Nodes) -> bool:
     return any(x.op == "loop" for x in moving) and not is_delicate and (count == 1 or not is_heavy)
 
 
+def _basis(x: Node) -> Node:
+    """Return a stack of arrays like `x`, each with a 1 in another place."""
+    places = arange(x.shape)
+    return cast(apply("equal", reshape(places, (x.size, *(1,) * x.ndim)), places), x.dtype)
+
+
 def _forward(value: Node, variables: Nodes) -> Nodes:
     """Return the value and its slopes, from one pass with a tangent for each number."""
     count, dtype = sum(x.size for x in variables), variables[0].dtype
@@ -211,9 +217,8 @@ def _forward(value: Node, variables: Nodes) -> Nodes:
         spans = zip(variables, ends, ends[1:], strict=False)
         return [reshape(cut(vector, (range(i, j),)), x.shape) for x, i, j in spans]
 
-    basis = cast(apply("equal", arange((count, 1)), arange((count,))), dtype)
     (value,), (tangent,) = push_forward((value,), dict(zip(variables, parts(seed), strict=True)))
-    values, slopes = batch((value, tangent), {seed: basis})
+    values, slopes = batch((value, tangent), {seed: _basis(seed)})
     return entry(values, 0), *parts(cast(slopes, dtype))
 
 
@@ -236,9 +241,8 @@ def _jacobian(output: Node, variables: Nodes, or_backward: bool) -> list[Node]:
     number = 1 + max(x.newest for x in (output, *variables))
 
     def for_each_entry(y: Node, passed: Callable[[Node], Nodes]) -> Nodes:
-        seed, places = variable(number, y.shape, y.dtype), arange(y.shape)
-        basis = apply("equal", reshape(places, (y.size, *(1,) * y.ndim)), places)
-        return batch(passed(seed), {seed: cast(basis, y.dtype)})
+        seed = variable(number, y.shape, y.dtype)
+        return batch(passed(seed), {seed: _basis(seed)})
 
     def forward(x: Node) -> Node:
         (columns,) = for_each_entry(x, lambda seed: push_forward((output,), {x: seed})[1])

@@ -94,8 +94,8 @@ def _whole_jobs(node: Node, processor: Processor) -> list[Job]:
         return _loop_jobs(loop, buffers, processor)
     each, function = cycles_per_turn(loop, lanes), EmittedFunction({})
     most = math.ceil(STRETCH / 8 / each)  # a turn may well wait for the one before it
-    emit_loop(function, loop, buffers, lanes, min(most, loop.turns))
     turns = min(loop.turns, most)
+    emit_loop(function, loop, buffers, lanes, turns)
     times = likely_turns(loop) / turns / 8
     return [Job(function.code, tuple(function.slots), 8 * each * turns, times=times)]
 

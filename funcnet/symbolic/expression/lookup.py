@@ -124,6 +124,11 @@ def put_as_choice(node: Node) -> Node:
     return take(concatenate([table, rows], 0), sources)
 
 
+def _merged(x: Node) -> Node:
+    """Return `x` with its first two axes as one."""
+    return reshape(x, (math.prod(x.shape[:2]), *x.shape[2:]))
+
+
 def _in_stacked_tables(positions: Node, count: int) -> Node:
     """Each row's positions, in one table that holds every row's table in turn."""
     return positions + with_rank(arange(positions.shape[:1]), positions.ndim - 1) * count
@@ -134,11 +139,9 @@ def take_batch(node: Node, table: Node, positions: Node) -> Node:
         return take(table, positions)
     table, positions = with_rows(node, (table, positions))
     if table.op == "transpose" and table.params[:2] == (1, 0):  # as a tape is; it needs no copy
-        table, rows = swap_rows(table), table.shape[0]
-        stacked = reshape(table, (math.prod(table.shape[:2]), *table.shape[2:]))
+        stacked, rows = _merged(swap_rows(table)), table.shape[0]
         return take(stacked, positions * rows + with_rank(arange((rows,)), positions.ndim - 1))
-    stacked = reshape(table, (math.prod(table.shape[:2]), *table.shape[2:]))
-    return take(stacked, _in_stacked_tables(positions, table.shape[1]))
+    return take(_merged(table), _in_stacked_tables(positions, table.shape[1]))
 
 
 def scatter_batch(node: Node, values: Node, positions: Node) -> Node:
@@ -151,8 +154,7 @@ def scatter_batch(node: Node, values: Node, positions: Node) -> Node:
 def put_batch(node: Node, *args: Node) -> Node:
     table, positions, rows = with_rows(node, args)
     positions = _in_stacked_tables(positions, node.shape[0])
-    stacked, rows = (reshape(x, (math.prod(x.shape[:2]), *x.shape[2:])) for x in (table, rows))
-    changed = put(stacked, reshape(positions, (positions.size,)), rows, distinct=node.params[0])
+    changed = put(*map(_merged, (table, positions, rows)), distinct=node.params[0])
     return reshape(changed, table.shape)
 
 

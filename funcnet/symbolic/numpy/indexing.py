@@ -282,12 +282,16 @@ def added_at(x: Node, key: Any, value: Node) -> Node:
     return _changed(x, selection, value, lambda t, at, rows: t + scatter(rows, at, t.shape[0]))
 
 
-def totals_at(x: Node, key: Any, value: Node) -> Node | None:
-    """For each number of `x[key]`, all that `added_at` adds to it. None unless those are few."""
+def few_places(x: Node, key: Any) -> Node | None:
+    """Return the places of `x[key]`, if they are a few of a loop's large state."""
     if x.size <= SMALL or not current().is_state(x):
         return None
-    if (n := (at := index(arange(x.shape), key)).size) > SMALL:
-        return None
+    return at if (at := index(arange(x.shape), key)).size <= SMALL else None
+
+
+def totals_at(at: Node, value: Node) -> Node:
+    """For each of these places, the sum of the values for all that equal it."""
+    n = at.size
     is_same = apply("equal", reshape(at, (n, 1)), reshape(at, (n,)))
     terms = where(is_same, reshape(fitted(value, at.shape), (n,)), 0)
     return reshape(reduce("sum", terms, [1]), at.shape)

@@ -16,6 +16,7 @@ from funcnet.symbolic.numpy.calculus import CALCULUS_FUNCTIONS, convolve, correl
 from funcnet.symbolic.numpy.indexing import (
     added_at,
     converted,
+    few_places,
     fitted,
     index,
     totals_at,
@@ -228,8 +229,8 @@ def call_at(ufunc: np.ufunc, array: Any, key: Any, value: Any = None) -> None:
     x, amounts = promote(array, value)
     if x.dtype.kind != array.node.dtype.kind:
         raise no_rule(f"np.{ufunc.__name__}.at of floats into whole numbers")
-    if totals_at(x, key, amounts):  # so a loop's state is written in place
-        amounts = exactly(lambda b: totals_at(x, key, b) or b, amounts)
+    if places := few_places(x, key):  # so a loop's state is written in place
+        amounts = exactly(partial(totals_at, places), amounts)
         return write(array, key, exactly(partial(apply, ufunc.__name__), index(x, key), amounts))
     write(
         array, ..., exactly(lambda a, b: added_at(a, key, b if ufunc is np.add else -b), x, amounts)
