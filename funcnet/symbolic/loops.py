@@ -1,8 +1,9 @@
 """`fold`, `scan` and `until` are loops whose body is traced once."""
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable
 from copy import copy
-from functools import reduce
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from funcnet.symbolic.errors import with_short_traceback
 from funcnet.symbolic.expression.checks import failure
+from funcnet.symbolic.expression.nodes import Array
 from funcnet.symbolic.tracing.rows import (
     as_table,
     count_rows,
@@ -47,7 +49,7 @@ def fold(f: Callable[..., Any], start: Any, *rows: Any) -> Any:
     with reading(rows):
         if count > 1 and (tables := _traced_tables(rows)):
             return traced_rows(f, start, tables, count, every_state=False)
-        return reduce(lambda _, state: state, _states(f, start, rows), _own(start))
+        return _plain_fold(f, start, rows)
 
 
 @with_short_traceback
@@ -63,17 +65,7 @@ def scan(f: Callable[..., Any], start: Any, *rows: Any) -> Any:
     with reading(rows):
         if tables := _traced_tables(rows):
             return traced_rows(f, start, tables, count, every_state=True)
-        return _stacked(start, _states(f, start, rows))
-
-
-def _stacked(start: Any, states: Iterator[Any]) -> Any:
-    like, last, rows = structure_of(start), start, list[list[Any]]()
-    for state in states:
-        last = check_same_shapes(last, state, may_grow=not rows)
-        rows.append([as_array(x).copy() for x in leaves_like(like, state)])
-    if not rows:
-        return map_leaves(lambda leaf: np.asarray(leaf)[None][:0], start)
-    return assemble_tree(like, map(np.stack, zip(*rows, strict=True)))
+        return _plain_scan(f, start, rows)
 
 
 @with_short_traceback
@@ -91,11 +83,12 @@ def until(
         raise ValueError(f"Expected max_steps to be a whole number, 0 or more, not {max_steps!r}.")
     if active.get():
         return traced_until(done, f, start, int(max_steps))
-    state, steps = _own(start), 0
-    while not done(_own(state)):
+    state, steps = _each_array(copy, start), 0
+    while not done(_each_array(_read_only, state)):
         if steps == max_steps:
             raise failure(int(max_steps))
-        state, steps = check_same_shapes(state, f(_own(state))), steps + 1
+        state, steps = _repacked(state), steps + 1
+        state = check_same_shapes(state[0], f(*_each_array(_unshared, state)))
     return state
 
 
@@ -112,28 +105,65 @@ def _traced_tables(rows: tuple[Any, ...]) -> list[Any] | None:
     return with_parts(rows, (x if isinstance(x, range) else traced(lift(x), k) for x, k in pairs))
 
 
-def _states(f: Callable[..., Any], start: Any, rows: tuple[Any, ...]) -> Iterator[Any]:
-    """Yield each state of a plain loop. Each turn gets its own copy, as it does when traced.
+def _plain_fold(f: Callable[..., Any], start: Any, rows: tuple[Any, ...]) -> Any:
+    """Run Python's loop. Each turn has its state to itself, as it does when traced.
 
     A state that changes its structure can't be traced, and so is handed on as it is.
     """
-    state, like, is_steady = start, structure_of(start), True
+    state, like, is_steady = _each_array(copy, start), structure_of(start), True
     for row in each_row(rows):
-        is_steady = is_steady and structure_of(state) == like
-        state = f(_own(state) if is_steady else state, *row)
-        yield state
+        if is_steady := is_steady and structure_of(state) == like:
+            state = _repacked(state)
+            (state,) = _each_array(_unshared, state)
+        state = f(state, *row)
+    return state
 
 
-def _own(state: Any) -> Any:
-    """Copy a state, since `f` may update it in place, and two parts may be one array."""
+def _plain_scan(f: Callable[..., Any], start: Any, rows: tuple[Any, ...]) -> Any:
+    like, last, kept = structure_of(start), start, list[list[Any]]()
+
+    def keeping(*args: Any) -> Any:
+        nonlocal last
+        last = check_same_shapes(last, f(*args), may_grow=not kept)
+        kept.append([as_array(x).copy() for x in leaves_like(like, last)])
+        return last
+
+    _plain_fold(keeping, start, rows)
+    if not kept:
+        return map_leaves(lambda leaf: np.asarray(leaf)[None][:0], start)
+    return assemble_tree(like, map(np.stack, zip(*kept, strict=True)))
+
+
+def _each_array(f: Callable[[Array], Any], state: Any) -> Any:
+    """Return the state in new containers of the same types, with `f` of each array."""
     if isinstance(state, dict):
-        own = copy(state)
-        for key, part in state.items():
-            own[key] = _own(part)
+        parts, own = list(map(partial(_each_array, f), state.values())), copy(state)
+        for key, part in zip(state, parts, strict=True):
+            own[key] = part
         return own
     if type(state) in (tuple, list) or hasattr(state, "_make"):
-        return getattr(state, "_make", type(state))(map(_own, state))
-    return copy(state) if isinstance(state, np.ndarray) else state
+        return getattr(state, "_make", type(state))(map(partial(_each_array, f), state))
+    return f(state) if isinstance(state, np.ndarray) else state
+
+
+def _repacked(state: Any) -> Any:
+    """Return `[state]` in new containers. One that a turn has kept then counts as a holder."""
+    return _each_array(lambda x: x, [state])
+
+
+def _unshared(x: Array) -> Array:
+    """Return an array that a turn may write to. It is copied only if something else holds it."""
+    is_alone = type(x) is np.ndarray and sys.getrefcount(x) <= _ALONE
+    return x if is_alone and x.flags.owndata and x.flags.writeable else copy(x)
+
+
+(_ALONE,) = _each_array(lambda x: sys.getrefcount(x), [np.empty(0)])
+
+
+def _read_only(x: Array) -> Array:
+    view = x.view()
+    view.flags.writeable = False
+    return view
 
 
 def aref(table: ArrayLike, *indices: Any) -> Any:

@@ -10,8 +10,18 @@ import numpy as np
 from funcnet.symbolic.errors import is_fault, refusals, with_short_traceback
 from funcnet.symbolic.expression.batch import batch, evaluate_rows
 from funcnet.symbolic.expression.lookup import arange
-from funcnet.symbolic.expression.nodes import INT, Node, Nodes, literal, older_than, walk
+from funcnet.symbolic.expression.loop import Loop, everywhere, with_taped
+from funcnet.symbolic.expression.nodes import (
+    INT,
+    Node,
+    Nodes,
+    depending_on,
+    literal,
+    older_than,
+    walk,
+)
 from funcnet.symbolic.expression.simplify import simplify
+from funcnet.symbolic.expression.writes import SMALL
 from funcnet.symbolic.tracing.calls import Scope, call_pure, check_unchanged, dropped
 from funcnet.symbolic.tracing.draws import draw_apart
 from funcnet.symbolic.tracing.fingerprints import Fingerprint, fingerprint
@@ -137,7 +147,17 @@ def _rows_at_a_time(outputs: Nodes, since: int) -> int:
 
 @lru_cache(maxsize=64)
 def _batched(outputs: Nodes, rows: Nodes, stacks: Nodes) -> tuple[Node, ...]:
-    return batch(outputs, dict(zip(rows, stacks, strict=True)))
+    """Return the outputs for all the rows, side by side or else one row after another.
+
+    The second is for a loop that writes many scattered numbers of a table in each turn, such as a
+    column. One row then fills the vectors, and the lines of all the tables wouldn't fit the cache.
+    """
+    tables, count = dict(zip(rows, stacks, strict=True)), stacks[0].shape[0]
+    loops = (x for x in depending_on(rows, outputs) if x.op == "loop")
+    inside = (x for loop in loops for x, _ in everywhere(loop.params[0].updates))
+    if not (count and any(x.op == "put" and x.args[1].size > SMALL for x in inside)):
+        return batch(outputs, tables)
+    return tuple(map(with_taped(Loop(count, (), tables, {}), outputs)[1].__getitem__, outputs))
 
 
 def _first_row(stack: Node, trace: Trace) -> Node:

@@ -2,6 +2,7 @@
 
 import random
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -83,7 +84,8 @@ def test_updates_in_place_give_what_numpy_gives_and_so_do_their_gradients(seed):
         seed % 3
     ]
     g = (lambda args: f(*args)) if args is rows else f
-    found = run_guarded(fn.quote(g, args), [args], TARGETS[seed // 3 % len(TARGETS)])
+    found = run_guarded(quoted := fn.quote(g, args), [args], TARGETS[seed // 3 % len(TARGETS)])
+    fn.tree_map(partial(assert_allclose, rtol=1e-11, atol=1e-11), found, quoted(args))
     wanted = (
         fn.tree_map(lambda *x: np.stack(x), *map(run, zip(*rows, strict=True)))
         if args is rows
@@ -182,19 +184,114 @@ def test_folds_that_differ_only_in_length_share_their_code():
     assert kernels(range(10, 20)) == kernels([10])
 
 
+def insertion_sort(x):
+    def swap(state):
+        a, k = state
+        a[k - 1], a[k] = a[k], a[k - 1]
+        return a, k - 1
+
+    def insert(a, i):
+        return fn.until(lambda s: (s[1] == 0) | (s[0][s[1] - 1] <= s[0][s[1]]), swap, (a, i))[0]
+
+    return fn.fold(insert, x, range(len(x)))
+
+
 def test_an_until_within_a_fold_writes_in_place():
-    def insertion_sort(x):
-        def swap(state):
-            a, k = state
-            a[k - 1], a[k] = a[k], a[k - 1]
-            return a, k - 1
-
-        def insert(a, i):
-            return fn.until(lambda s: (s[1] == 0) | (s[0][s[1] - 1] <= s[0][s[1]]), swap, (a, i))[0]
-
-        return fn.fold(insert, x, range(len(x)))
-
     x = np.random.default_rng(0).normal(size=2000)
     small, large = (fn.compiled(insertion_sort, part) for part in (x[:200], x))
     assert_allclose(large(x), np.sort(x))
     assert large.runner().cycles < 11 * small.runner().cycles
+
+
+SEARCHES = [
+    "a, k = fn.until(lambda s: s[1] >= i + 2 * (v > 0), partial(walk, b, v), (a, j))",
+    "b, k = fn.until(lambda s: s[0][s[1]] > v, partial(walk, a, 0.7), (b, i))",
+    "k = above(a, 0.3, i + k % 2)",
+    "if v > 0: a, k = fn.until(lambda s: s[1] > 3, partial(walk, b, total), (a, k % 5))",
+    "a = fn.fold(partial(searched, b), a, np.stack([i, j]))",
+    "total = fn.fold(lambda t, m: t + b[above(b, t, m)] / 9, -1, range(2))",
+    "a = fn.until(lambda s: s[1] > j, lambda s: (searched(b, s[0], s[1]), s[1] + 1), (a, i))[0]",
+    "a[k] = np.log(1 + b[i] ** 2) * v",
+    "b[j] += a[k] * total",
+    "total = np.sin(total + a[i] * b[k])",
+    "old = a[j]; a = searched(b, a, i); total = total + old * a[j]",
+    "b = fn.fold(partial(nudged, a, v), b, range(3))",
+]
+
+
+def walk(other, v, state):
+    return nudged(other, v, *state), state[1] + 1
+
+
+def above(table, least, k):
+    return fn.until(lambda k: table[k] > least, lambda k: k + 1, k)
+
+
+def searched(other, a, k):
+    return fn.until(lambda s: s[0][s[1]] > 0, partial(walk, other, 0.1), (a, k))[0]
+
+
+@cases(12)
+def test_the_gradient_through_searches_within_a_fold_is_that_of_pythons_loops(seed):
+    rng, numbers = random.Random(seed), np.random.default_rng(seed)
+    lines = [SEARCHES[seed % 7], *rng.choices(SEARCHES, k=rng.randint(1, 3))]
+    head = ["def turn(state, v, i, j):", "(a, b, total), k = state, j"]
+    scope = {f.__name__: f for f in (partial, nudged, walk, above, searched)} | {"np": np, "fn": fn}
+    exec("\n    ".join([*head, *rng.sample(lines, len(lines)), "return a, b, total + a[k]"]), scope)
+    places = numbers.integers(-2, 3, (2, 6))
+
+    def total(given):
+        ends = fn.fold(scope["turn"], (given[0], given[1], 0.0), given[2], *places)
+        return sum(np.sum(np.sin(part[:40] if part.ndim else part)) for part in map(np.copy, ends))
+
+    given = [*numbers.normal(size=(2, 200_000)), numbers.normal(size=6)]
+    slopes = fn.gradient(total)
+    found = fn.compiled(slopes, given)(given) if seed % 2 else slopes(given)
+    way = [numbers.normal(size=x.shape) for x in given]
+    ends = (total(fn.tree_map(lambda x, d, h=h: x + h * d, given, way)) for h in (1e-7, -1e-7))
+    along = sum(np.sum(x * d) for x, d in zip(found, way, strict=True))
+    assert_allclose(along, (next(ends) - next(ends)) / 2e-7, 1e-4, 1e-5)
+
+
+def test_the_tape_of_an_until_within_a_fold_holds_only_the_turns_that_are_taken():
+    def written_bytes(n):
+        x, weights = np.arange(n) + np.sin(np.arange(n)) * 3, np.cos(np.arange(n))
+        runner = Native(fn.quote(fn.gradient(lambda x: insertion_sort(x) @ weights), x)).runner()
+        runner.machine.inputs[0][...] = x
+        runner()
+        assert_allclose(runner.machine.outputs[0], weights[np.argsort(np.argsort(x))])
+        return np.count_nonzero(runner.machine.arena)
+
+    assert written_bytes(20_000) < 11 * written_bytes(2000) < 11 * 2000 * 500
+
+
+def test_a_plain_loop_copies_its_state_only_if_something_else_holds_it():
+    def turn(seen, state, i):
+        state["table"][i] = 1
+        seen.append(state if i == 2 else state["table"][:2] if i == 4 else None)
+        places.append(state["table"].ctypes.data)
+        return state
+
+    seen, places = [], []
+    fn.fold(partial(turn, seen), {"table": np.zeros(9)}, range(7))
+    assert [a != b for a, b in pairwise(places)] == [False, False, True, False, True, False]
+    assert seen[2]["table"].sum() == 3
+    assert seen[4].base.sum() == 5
+
+
+def test_the_test_of_a_plain_until_cannot_change_the_state():
+    def is_done(state):
+        state -= 1
+        return True
+
+    with pytest.raises(ValueError, match="read-only"):
+        fn.until(is_done, abs, np.ones(2))
+
+
+@pytest.mark.parametrize("loop", [fn.fold, fn.scan])
+def test_a_loop_that_starts_from_a_filled_table_leaves_that_table_as_it_was(run, loop):
+    def both(x):
+        return (a := filled(x)), loop(lambda b, _: np.sin(b), a, range(3))
+
+    x = np.linspace(0, 1, 100)
+    fn.tree_map(assert_allclose, run(both, x), both(x))

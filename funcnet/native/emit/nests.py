@@ -15,8 +15,9 @@ from funcnet.native.emit.ir import Code, Index, Value
 from funcnet.native.plan import layout
 from funcnet.native.plan.forms import native_form
 from funcnet.native.plan.fuse import Kernel
-from funcnet.native.plan.layout import DENSE, shared_axis, squeezed, vectors, view_of
+from funcnet.native.plan.layout import shared_axis, squeezed, vectors, view_of
 from funcnet.symbolic.expression.nodes import DType
+from funcnet.symbolic.expression.views import DENSE
 
 Trips = Mapping[int, int]  # a loop's name -> how often it turns; outermost first
 Inner = Callable[[dict[int, Index], Sequence[Value]], Sequence[Value]]

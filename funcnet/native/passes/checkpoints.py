@@ -7,10 +7,17 @@ after:  forward tapes h and the tanh;  backward reads it
 from collections import defaultdict
 from collections.abc import Iterable
 
-from funcnet.symbolic.expression.loop import Carried, Loop, entries, loop_of, make_loop, tape
+from funcnet.symbolic.expression.loop import (
+    Loop,
+    entries,
+    loop_of,
+    make_loop,
+    tape,
+    with_taped,
+)
 from funcnet.symbolic.expression.nodes import Node, Nodes, replaced, transform, walk, with_args
 from funcnet.symbolic.expression.reductions import flip
-from funcnet.symbolic.expression.views import VIEWS, full
+from funcnet.symbolic.expression.views import VIEWS
 
 _FREE_BYTES, _MOST_BYTES = 1 << 20, 1 << 26
 _MOST_GROWTH = 100  # times what the loop reads and tapes already
@@ -49,18 +56,6 @@ def is_affordable(loop: Loop, values: Iterable[Node]) -> bool:
 
     held = size([*loop.rows, *(state.variable for state in loop.states if state.taped)])
     return size(values) <= min(_FREE_BYTES + _MOST_GROWTH * held, _MOST_BYTES)
-
-
-def with_taped(loop: Loop, values: Iterable[Node]) -> tuple[Node, dict[Node, Node]]:
-    """Return the loop with these nodes of its body taped, and the stack of each one's values."""
-    fresh, values, states = loop.fresh(), list(values), list(loop.states)
-    for x in (x for x in values if x not in loop.updates):
-        states.append(Carried(fresh(x), full(0, x.shape, x.dtype), x))
-    places = {x.update: i for i, x in sorted(enumerate(states), key=lambda pair: pair[1].taped)}
-    for x in values:
-        states[places[x]] = states[places[x]]._replace(taped=True)
-    node = make_loop(loop._replace(states=tuple(states)))
-    return node, {x: entries(tape(node, places[x]), slice(1, None)) for x in values}
 
 
 def _recomputed(node: Node) -> tuple[Node, dict[Node, Node]] | None:

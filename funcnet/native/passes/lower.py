@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from itertools import count
 
 from funcnet.native.passes.checkpoints import checkpoint_loops
-from funcnet.native.passes.in_place import with_sparse_sums
 from funcnet.native.passes.inverses import with_shared_inverses
 from funcnet.native.passes.sums import sink_sums
 from funcnet.native.plan.forms import native_form
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
+from funcnet.symbolic.expression.in_place import with_sparse_sums
 from funcnet.symbolic.expression.loop import with_body
 from funcnet.symbolic.expression.nodes import (
     Node,

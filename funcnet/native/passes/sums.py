@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping
 from functools import reduce
 from typing import NamedTuple
 
-from funcnet.native.passes.checkpoints import is_affordable, with_taped
+from funcnet.native.passes.checkpoints import is_affordable
 from funcnet.native.plan.forms import native_form
 from funcnet.symbolic.expression.batch import batch
 from funcnet.symbolic.expression.lookup import scatter
-from funcnet.symbolic.expression.loop import Loop, entries, loop_of, outside, tape
+from funcnet.symbolic.expression.loop import Loop, entries, loop_of, outside, tape, with_taped
 from funcnet.symbolic.expression.nodes import (
     Node,
     Nodes,

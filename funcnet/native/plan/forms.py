@@ -98,6 +98,7 @@ FORMS: dict[str, NativeForm] = {
     "copy": _elementwise(lambda x: x, 8)._replace(axis=_axis_param(0)),
     "put_add": NativeForm(writes=partial(strides.putting, "add"), in_place=True, cycles=8),
     "claim": NativeForm(in_place=True),
+    "written": NativeForm(in_place=True),  # what a loop leaves in the buffer that it claimed
     "strided": NativeForm(view=strides.strided),
     "windows": NativeForm(view=compounds.windowed),
     "constant": NativeForm(axis=_axis_param(1)),

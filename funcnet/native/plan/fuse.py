@@ -13,8 +13,6 @@ from dataclasses import dataclass, field
 
 from funcnet.native.plan.forms import NativeForm, native_form
 from funcnet.native.plan.layout import (
-    DENSE,
-    buffer_of,
     fast_axis,
     natural_axis,
     squeezed,
@@ -23,7 +21,7 @@ from funcnet.native.plan.layout import (
 )
 from funcnet.native.plan.strides import Write, is_constant, is_filled_once, setting
 from funcnet.symbolic.expression.nodes import Node, Nodes, Shape, walk
-from funcnet.symbolic.expression.views import is_tiled
+from funcnet.symbolic.expression.views import DENSE, buffer_of, is_tiled
 
 _MOST_NODES = 48  # LLVM's time grows faster than a block's length
 

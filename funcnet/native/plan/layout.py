@@ -9,8 +9,8 @@ from functools import lru_cache
 from funcnet.native.plan.forms import native_form
 from funcnet.native.plan.strides import View
 from funcnet.symbolic.expression.nodes import Node, Shape, make
+from funcnet.symbolic.expression.views import DENSE
 
-DENSE = -1  # in place of a fast axis: row after row with no padding, as a reshape may need
 WORTH_SHARING = 1500  # cycles of a kernel; handing a part to another core costs about 1,000
 
 
@@ -78,13 +78,6 @@ def view_if_any(node: Node, lanes: int) -> View | None:
     for change, step in reversed(chain):
         view = view and change(view, step)
     return view
-
-
-def buffer_of(x: Node) -> Node:
-    """Return the node that `x` is a view of. It may itself be written in another's place."""
-    while native_form(x).view:
-        x = x.args[0]
-    return x
 
 
 def copied(x: Node, axis: int) -> Node:

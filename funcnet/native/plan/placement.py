@@ -13,7 +13,6 @@ from funcnet.native.emit.registers import fits_registers
 from funcnet.native.plan import layout
 from funcnet.native.plan.forms import native_form
 from funcnet.native.plan.layout import (
-    DENSE,
     copied,
     fast_axis,
     natural_axis,
@@ -38,7 +37,7 @@ from funcnet.symbolic.expression.nodes import (
     with_args,
 )
 from funcnet.symbolic.expression.reductions import Labels, label_sizes, reduce
-from funcnet.symbolic.expression.views import along, cut, reshape
+from funcnet.symbolic.expression.views import DENSE, along, cut, reshape
 
 _LONGEST_RUN = 512  # terms of a product's sum, beyond which its operands fall out of the cache
 NEAR = 28_000  # bytes that stay in a core's first cache
@@ -253,7 +252,7 @@ def state_buffer(loop: Node, i: int, lanes: int) -> Node:
     state = placed.states[i]
     x = state.variable
     if state.start.op == "claim":
-        return make("claim", (state.start, loop), (), x.shape, x.dtype)
+        return make("written", (state.start, loop), (), x.shape, x.dtype)
     shape = (placed.turns + 1, *x.shape) if state.taped else x.shape
     if placed.in_registers:
         axis = DENSE if x.size >= 4 else natural_axis(shape, lanes)

@@ -14,6 +14,7 @@ from funcnet.native.emit.ir import Code
 from funcnet.native.emit.nests import crossing_axis, cycles, emit_loops, emit_transpose
 from funcnet.native.emit.registers import cycles_per_turn, emit_loop
 from funcnet.native.emit.tiles import emit_tiles
+from funcnet.native.plan.forms import native_form
 from funcnet.native.plan.fuse import Kernel, allocate, fuse, reuse_buffers, writing
 from funcnet.native.plan.layout import view_of
 from funcnet.native.plan.placement import in_own_buffer, lay_out, product_cycles, state_buffer
@@ -23,6 +24,7 @@ from funcnet.symbolic.expression.loop import Loop, everywhere, likely_turns
 from funcnet.symbolic.expression.nodes import DOUBLE, SINGLE, Node, Nodes, make
 
 _CALL = 10  # cycles that any job takes
+_FEW_TURNS = 100  # of an until in one call, which is charged for them all even if it ends at once
 
 
 class Job(NamedTuple):
@@ -84,7 +86,7 @@ def _kernel_jobs(body: KernelBody, processor: Processor) -> Iterator[Job]:
 
 def _whole_jobs(node: Node, processor: Processor) -> list[Job]:
     lanes = processor.lanes
-    if node.op == "claim":
+    if native_form(node).in_place:
         return []
     if node.op != "placed":
         return [Job(node, tuple(view_of(x, lanes) for x in (node, *node.args)))]
@@ -94,7 +96,7 @@ def _whole_jobs(node: Node, processor: Processor) -> list[Job]:
         return _loop_jobs(loop, buffers, processor)
     each, function = cycles_per_turn(loop, lanes), EmittedFunction({})
     most = math.ceil(STRETCH / 8 / each)  # a turn may well wait for the one before it
-    turns = min(loop.turns, most)
+    turns = min(loop.turns, most, _FEW_TURNS if loop.stops else most)
     emit_loop(function, loop, buffers, lanes, turns)
     times = likely_turns(loop) / turns / 8
     return [Job(function.code, tuple(function.slots), 8 * each * turns, times=times)]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from funcnet.native.passes.in_place import with_claims, with_flat_states
 from funcnet.native.passes.lower import expand, hoist, optimize_loops
 from funcnet.native.plan.fuse import LINE, size_of
 from funcnet.native.plan.layout import stored
@@ -14,6 +13,7 @@ from funcnet.native.plan.schedule import Plan, Program, program
 from funcnet.native.plan.strides import is_filled_once
 from funcnet.native.run.runtime import Target, host
 from funcnet.symbolic.expression.evaluate import evaluate
+from funcnet.symbolic.expression.in_place import with_claims, with_flat_states
 from funcnet.symbolic.expression.nodes import INT, Array, DType, Node, Nodes, Pairs, Shape, make
 from funcnet.symbolic.expression.views import as_slices, unbroadcast
 

@@ -5,21 +5,28 @@ from functools import lru_cache
 
 import numpy as np
 
-from funcnet.symbolic.expression.loop import LOOP_OPS, check_tapes, loop_of
-from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, walk
+from funcnet.symbolic.expression.in_place import with_claims, with_flat_states
+from funcnet.symbolic.expression.loop import LOOP_OPS, check_tapes, everywhere, last, loop_of, tape
+from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, variable, walk, with_args
 from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.expression.special import scalar_formula
+from funcnet.symbolic.expression.views import buffer_of
+from funcnet.symbolic.expression.writes import SMALL, WRITES
+
+Function = Callable[..., Array]
 
 _FOLDED = ("arange", "broadcast", "cast", "equal", "reshape", "slice", "transpose")
 
 
 def evaluate(outputs: Nodes, known: Mapping[Node, Array]) -> list[Array]:
     """The values of `outputs`, given those of their variables. They may be views of those."""
-    return _program(outputs)(known)
+    return _program(outputs, function_of)(known)
 
 
 @lru_cache(maxsize=64)
-def _program(outputs: Nodes) -> Callable[[Mapping[Node, Array]], list[Array]]:
+def _program(
+    outputs: Nodes, function_of: Callable[[Node], Function]
+) -> Callable[[Mapping[Node, Array]], list[Array]]:
     order = walk(outputs)
     last_user = {arg: node for node in order for arg in node.args} | dict.fromkeys(outputs)
     fixed = _fixed_values(order)
@@ -56,7 +63,7 @@ def _fixed_values(order: Iterable[Node]) -> dict[Node, Array]:
     return values
 
 
-def function_of(node: Node) -> Callable[..., Array]:
+def function_of(node: Node) -> Function:
     """Return the NumPy function that computes a node from the values of its arguments."""
     if node.op in LOOP_OPS:
         return _loop_value(node) if node.op == "loop" else _result_value(node)
@@ -80,14 +87,59 @@ def as_result(value: Array) -> Array | float:
     return float(value) if value.dtype == DOUBLE else value[()]
 
 
-def _loop_value(node: Node) -> Callable[..., Array]:
-    """A function that gives, for each state, its last value and its tape."""
+def _loop_value(node: Node) -> Function:
+    """Return the function of a loop. One that writes parts of large arrays does so in place."""
+    if all(x.op not in ("put", "scatter") or x.size <= SMALL for x, _ in everywhere((node,))):
+        return _turns(node, function_of)
+    given = tuple(variable(i, x.shape, x.dtype) for i, x in enumerate(node.args))
+    alone = with_args(node, given)
+    results = [last(alone, i) for i, _ in enumerate(node.params[0].taped)]
+    results += [tape(alone, i) for i, is_taped in enumerate(node.params[0].taped) if is_taped]
+    run = _program(with_claims(with_flat_states(tuple(results))), _in_place)
+    keys = [(x.op, *x.params) for x in results]
+    return lambda *args: np.array(
+        dict(zip(keys, run(dict(zip(given, args, strict=True))), strict=True))
+    )
+
+
+def _in_place(node: Node) -> Function:
+    """Return the function of a node, where each write has claimed its array."""
+    return (
+        _turns(node, _in_place)
+        if node.op == "loop"
+        else _IN_PLACE.get(node.op) or function_of(node)
+    )
+
+
+def _put(table: Array, positions: Array, rows: Array) -> Array:
+    table[positions] = rows
+    return table
+
+
+def _put_add(table: Array, positions: Array, rows: Array) -> Array:
+    np.add.at(table, positions, rows)
+    return table
+
+
+_IN_PLACE: dict[str, Function] = {
+    "claim": lambda x, *readers: x,
+    "copy": np.ndarray.copy,
+    "put": _put,
+    "put_add": _put_add,
+}
+
+
+def _turns(node: Node, function_of: Callable[[Node], Function]) -> Function:
+    """Return a function that takes a loop's turns, and gives a dict of last states and tapes."""
     check_tapes(loop := loop_of(node))
-    variables, updates = loop.variables, loop.updates
-    states = variables[: len(updates)]
+    variables, one_turn = loop.variables, _program(loop.updates, function_of)
+    states = variables[: len(loop.states)]
+    own = [x for x in loop.states if x.start.op != "claim" and function_of is _in_place]
+    borrowed = [x.variable for x in own if buffer_of(x.update).op in ("variable", "last", *WRITES)]
 
     def run(*args: Array) -> Array:
         known = dict(zip(variables, args, strict=True))
+        known |= {x.variable: known[x.variable].copy() for x in own}
         tables = {x: known[x] for x in loop.rows}
         taped = (state.variable for state in loop.states if state.taped)
         tapes = {x: np.zeros((loop.turns + 1, *x.shape), x.dtype) for x in taped}
@@ -97,14 +149,17 @@ def _loop_value(node: Node) -> Callable[..., Array]:
             if turn == loop.turns or (loop.stops and known[states[-1]]):
                 break
             known.update({x: table[turn] for x, table in tables.items()})
-            known.update(zip(states, evaluate(updates, known), strict=True))
-        return np.fromiter(({"last": known[x], "tape": tapes.get(x)} for x in states), object)
+            known.update(zip(states, one_turn(known), strict=True))
+            for x in borrowed:  # it may lie in an array that will be written over
+                known[x] = known[x].copy()
+        ends = {("last", x.newest): known[x] for x in states}
+        return np.array(ends | {("tape", x.newest): kept for x, kept in tapes.items()})
 
     return run
 
 
-def _result_value(node: Node) -> Callable[..., Array]:
-    return lambda results: results[node.params[0]][node.op]
+def _result_value(node: Node) -> Function:
+    return lambda results: results.item()[node.op, node.params[0]]
 
 
 def _special_value(node: Node) -> Callable[[Array], Array]:

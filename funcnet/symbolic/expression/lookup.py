@@ -67,6 +67,11 @@ def take(table: Node, positions: Node) -> Node:
     return make("take", (table, positions), (), positions.shape + table.shape[1:], table.dtype)
 
 
+def take_value(table: Array, positions: Array) -> Array:
+    """`np.take` is the quicker, but would first copy the whole of a table that has gaps."""
+    return table.take(positions, 0) if table.flags.c_contiguous else table[np.asarray(positions)]
+
+
 def scatter(values: Node, positions: Node, count: int) -> Node:
     """A table of `count` rows of zeros, with `values` added at `positions`."""
     shape = (count, *values.shape[positions.ndim :])

@@ -28,7 +28,7 @@ from funcnet.symbolic.expression.nodes import (
     variable,
     walk,
 )
-from funcnet.symbolic.expression.views import along, cut, is_uniform, reshape
+from funcnet.symbolic.expression.views import along, cut, full, is_uniform, reshape
 
 MOST_TAPE_BYTES = 8 << 30
 LOOP_OPS = frozenset({"loop", "last", "tape"})  # whose rules stand beside each transformation
@@ -191,6 +191,18 @@ def with_tapes(node: Node) -> Node:
     """The same loop with every state taped. Pruning merges it with `node` again."""
     (body,) = node.params
     return make("loop", node.args, (body._replace(taped=(True,) * len(body.taped)),), (), DOUBLE)
+
+
+def with_taped(loop: Loop, values: Iterable[Node]) -> tuple[Node, dict[Node, Node]]:
+    """Return the loop with these nodes of its body taped, and the stack of each one's values."""
+    fresh, values, states = loop.fresh(), list(values), list(loop.states)
+    for x in (x for x in values if x not in loop.updates):
+        states.append(Carried(fresh(x), full(0, x.shape, x.dtype), x))
+    places = {x.update: i for i, x in sorted(enumerate(states), key=lambda pair: pair[1].taped)}
+    for x in values:
+        states[places[x]] = states[places[x]]._replace(taped=True)
+    node = make_loop(loop._replace(states=tuple(states)))
+    return node, {x: entries(tape(node, places[x]), slice(1, None)) for x in values}
 
 
 def stopping(loop: Loop, at_once: Node, after_turn: Node, fresh: Callable[[Node], Node]) -> Loop:

@@ -11,6 +11,7 @@ import math
 from collections.abc import Mapping
 from functools import lru_cache
 
+from funcnet.symbolic.expression.coalesce import coalesce
 from funcnet.symbolic.expression.loop import (
     Carried,
     Loop,
@@ -35,7 +36,7 @@ def for_backward(outputs: Nodes, since: int) -> Nodes:
     is_old = older_than(since)
     if all(node.op != "loop" for node in walk(outputs, is_old)):
         return outputs
-    return _recorded(_split(outputs, since), {}, since)[0]
+    return _recorded(_split(coalesce(outputs, is_old), since), {}, since)[0]
 
 
 def _split(outputs: Nodes, since: int = 0) -> Nodes:
@@ -53,14 +54,19 @@ def _split(outputs: Nodes, since: int = 0) -> Nodes:
 
 
 def _in_stretches(loop: Loop) -> Loop:
-    (*_, count, done), length = loop.states, math.isqrt(loop.turns - 1) + 1
+    """The two tapes get equal room. The inner one has no need of the tables that are written."""
+    sizes = [(x.variable.size, is_written(x)) for x in loop.states]
+    ratio = sum(n for n, _ in sizes) // sum(n for n, is_table in sizes if not is_table)
+    (*_, count, done), length = loop.states, min(math.isqrt(loop.turns * ratio), loop.turns)
     states = tuple(x._replace(start=x.variable) for x in loop.states)
     inner = Loop(length, states, {}, {x: x for x in loop.fixed})
     is_over = done.update | (count.update >= loop.turns)
     stretch = make_loop(stopping(inner, done.variable, is_over, loop.fresh()))
     outer = loop.with_updates(last(stretch, i) for i in range(len(states)))
     is_over = outer.updates[-1] | (outer.updates[-2] >= loop.turns)
-    return stopping(outer._replace(turns=length), done.start, is_over, loop.fresh())
+    return stopping(
+        outer._replace(turns=-(-loop.turns // length)), done.start, is_over, loop.fresh()
+    )
 
 
 def _recorded(outputs: Nodes, tables: Mapping[Node, Node], since: int = 0) -> tuple[Nodes, Nodes]:

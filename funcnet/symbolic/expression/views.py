@@ -12,6 +12,7 @@ from funcnet.symbolic.expression.nodes import Array, DType, Node, Shape, literal
 Region: TypeAlias = tuple[range, ...]  # the positions taken along each axis
 
 VIEWS = frozenset({"reshape", "transpose", "broadcast", "slice"})
+DENSE = -1  # in place of the axis along which a copy lies: row after row, with no padding
 
 
 def reshape(x: Node, shape: Shape) -> Node:
@@ -43,6 +44,13 @@ def full(value: float, shape: Shape, dtype: DType) -> Node:
 def unbroadcast(x: Node) -> Node:
     """Return `x` without its broadcasts. Substitution can leave one inside another."""
     return unbroadcast(x.args[0]) if x.op == "broadcast" else x
+
+
+def buffer_of(x: Node) -> Node:
+    """Return the node that `x` is a view of. The compiler has two more kinds of view."""
+    while x.op in VIEWS or x.op in ("strided", "windows"):
+        x = x.args[0]
+    return x
 
 
 def is_uniform(x: Node) -> bool:

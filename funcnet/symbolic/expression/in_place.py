@@ -13,7 +13,6 @@ from graphlib import TopologicalSorter
 
 import numpy as np
 
-from funcnet.native.plan.layout import DENSE, buffer_of
 from funcnet.symbolic.expression.lookup import arange, scatter, take
 from funcnet.symbolic.expression.loop import Carried, last, loop_of, make_loop, with_body
 from funcnet.symbolic.expression.nodes import (
@@ -27,8 +26,10 @@ from funcnet.symbolic.expression.nodes import (
     with_args,
 )
 from funcnet.symbolic.expression.reductions import sum_type
-from funcnet.symbolic.expression.views import VIEWS, cut, reshape, transpose
+from funcnet.symbolic.expression.views import DENSE, VIEWS, buffer_of, cut, reshape, transpose
 from funcnet.symbolic.expression.writes import WRITES, history, is_small_part, is_written, unshaped
+
+Operand = tuple[Node, int]  # a node, and the place of one of its arguments
 
 
 def add_scatter(x: Node, few: Node) -> Node:
@@ -140,18 +141,20 @@ def _read_by_position(updates: Nodes, states: set[Node]) -> Nodes:
     return transform(updates, rule)
 
 
-def with_claims(outputs: Nodes, states: frozenset[Node] = frozenset()) -> Nodes:
-    """Give each write its buffer. `states` are the variables whose buffers may be written."""
-    order = walk(outputs)
-    if all(node.op != "loop" and node.op not in WRITES for node in order):
-        return outputs
-    readers: dict[Node, list[Node]] = {}
+def write_order(
+    outputs: Nodes, states: frozenset[Node]
+) -> tuple[list[Node], dict[Operand, list[Node]], list[Operand]]:
+    """Order the nodes so that an array is read before it is written over, wherever that can be.
+
+    Also return the readers that each write waits for, and the writes that need a copy instead.
+    """
+    order, readers = walk(outputs), dict[Node, list[Node]]()
     for node in (node for node in order if buffer_of(node) is node):
         for arg in node.args:
             readers.setdefault(buffer_of(arg), []).append(node)
     before, results = {node: list(node.args) for node in order}, set(map(buffer_of, outputs))
-    claims: dict[tuple[Node, int], list[Node]] = {}
-    for node, i in [(x, i) for x in order for i in _written_operands(x)]:
+    writes, claims = [(x, i) for x in order for i in _written_operands(x)], {}
+    for node, i in writes:
         x = unshaped(node.args[i])
         is_own = x.op in WRITES or (x.op == "last" and x.params[0] in _written_operands(x.args[0]))
         if (is_own or x in states) and x not in results:
@@ -159,8 +162,16 @@ def with_claims(outputs: Nodes, states: frozenset[Node] = frozenset()) -> Nodes:
             if not _needs(others, node, before, x):
                 claims[node, i] = others
                 before[node] += others
-    new: dict[Node, Node] = {}
-    for node in TopologicalSorter(before).static_order():
+    order = list(TopologicalSorter(before).static_order())
+    return order, claims, [write for write in writes if write not in claims]
+
+
+def with_claims(outputs: Nodes, states: frozenset[Node] = frozenset()) -> Nodes:
+    """Give each write its buffer. `states` are the variables whose buffers may be written."""
+    if all(node.op != "loop" and node.op not in WRITES for node in walk(outputs)):
+        return outputs
+    (order, claims, _), new = write_order(outputs, states), dict[Node, Node]()
+    for node in order:
         args = [new[x] for x in node.args]
         for i in _written_operands(node):
             first = [new[x] for x in claims.get((node, i), ())]
