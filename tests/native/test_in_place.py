@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 
 import funcnet as fn
 from funcnet.native.compiled import Native
+from funcnet.symbolic.expression.loop import everywhere
+from funcnet.symbolic.expression.primitives import PRIMITIVES
 from funcnet.symbolic.trees import leaves
 from tests.benchmarks import programs
 from tests.generated import cases
@@ -135,11 +137,21 @@ def by_columns(x):
     return fn.fold(turn, np.zeros((4, len(x))), range(len(x)), x)
 
 
+def in_two_tables(x):
+    def turn(state, i, v):
+        a, b = state
+        if v > 0:
+            a = fn.fold(partial(nudged, b, v), a, i + np.arange(2))
+        return a, fn.fold(partial(nudged, a, v), b, i + np.arange(2))
+
+    return sum(fn.fold(turn, (x, -x), range(len(x) - 1), x[1:]))
+
+
 def in_rows(x):
     return fn.mapcar(lambda row: counted(row).ravel() + filled(row), x.reshape(4, -1))
 
 
-@pytest.mark.parametrize("f", [filled, counted, nested, by_columns, in_rows])
+@pytest.mark.parametrize("f", [filled, counted, nested, by_columns, in_two_tables, in_rows])
 @pytest.mark.parametrize("derive", [lambda f: f, fn.gradient], ids=["value", "gradient"])
 def test_ten_times_the_entries_take_ten_times_the_work_and_memory(f, derive):
     def costs(count):
@@ -295,3 +307,16 @@ def test_a_loop_that_starts_from_a_filled_table_leaves_that_table_as_it_was(run,
 
     x = np.linspace(0, 1, 100)
     fn.tree_map(assert_allclose, run(both, x), both(x))
+
+
+@pytest.mark.parametrize("f", [filled, counted, by_columns, in_two_tables])
+def test_the_evaluator_writes_in_place_too(f, monkeypatch):
+    monkeypatch.setitem(PRIMITIVES, "put", PRIMITIVES["put"]._replace(value=None))
+    x = np.linspace(0, 0.9, 170)
+    assert_allclose(fn.quote(f, x)(x), f(x))
+
+
+def test_rows_that_fill_long_columns_take_turns(run):
+    own, plain, args = programs.knapsacks(5, problems=3)
+    assert_allclose(run(own, *args), plain(*args))
+    assert max(x.size for x, _ in everywhere(fn.quote(own, *args).outputs)) == programs.ROOM * 6

@@ -6,6 +6,7 @@
 Apart, each outer turn would keep room on its tape for all the steps that the inner loop may take.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -13,7 +14,15 @@ from funcnet.symbolic.expression.branches import Test, guarded
 from funcnet.symbolic.expression.elementwise import where
 from funcnet.symbolic.expression.in_place import write_order
 from funcnet.symbolic.expression.lookup import take
-from funcnet.symbolic.expression.loop import Carried, Loop, last, loop_of, make_loop, stopping
+from funcnet.symbolic.expression.loop import (
+    MOST_TAPE_BYTES,
+    Carried,
+    Loop,
+    last,
+    loop_of,
+    make_loop,
+    stopping,
+)
 from funcnet.symbolic.expression.nodes import (
     BOOL,
     INT,
@@ -51,7 +60,8 @@ def coalesce(
         is_worth = turns * loop.turns * largest.size > _WORTH and own
         if is_worth and (flat := _in_stages(loop, written, own)):
             size = sum(x.variable.size for x in flat.states if x.variable not in written)
-            loop = flat if is_small_part(size, largest) else loop
+            room = 8 * math.isqrt(flat.turns * size * largest.size)  # of a tape, in stretches
+            loop = flat if is_small_part(size, largest) and 2 * room < MOST_TAPE_BYTES else loop
         return make_loop(loop)
 
     return transform(outputs, rule, skip)
@@ -86,7 +96,7 @@ def _in_stages(loop: Loop, written: frozenset[Node], tables: frozenset[Node]) ->
         now.update(zip((*values, stage), substitute(new, now), strict=True))
     states = (Carried(x, starts.get(x, full(0, x.shape, x.dtype)), new) for x, new in now.items())
     fixed = {**loop.fixed, **{whole[x]: table for x, table in loop.rows.items()}}
-    most = min(loop.turns * (1 + sum(x.params[0].turns for x in inner)), 2**62)
+    most = loop.turns * (1 + sum(x.params[0].turns for x in inner))
     at_once, is_over = literal(False, BOOL), now[turn] >= loop.turns
     if loop.stops:
         at_once, is_over = loop.states[-1].start, is_over | now[loop.states[-1].variable]

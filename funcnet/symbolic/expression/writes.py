@@ -4,11 +4,15 @@ before: (where c (put a i v) a)
 after:  (put a i (where c v (take a i)))
 """
 
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
 from funcnet.symbolic.expression.elementwise import where
 from funcnet.symbolic.expression.lookup import take
 from funcnet.symbolic.expression.loop import Carried, loop_of, make_loop
-from funcnet.symbolic.expression.nodes import Node, Nodes, apply, transform, with_args
-from funcnet.symbolic.expression.views import reshape
+from funcnet.symbolic.expression.nodes import Node, Nodes, apply, transform, walk, with_args
+from funcnet.symbolic.expression.views import buffer_of, reshape
 
 SMALL = 64  # numbers. So small an array stays in registers, and a write to it is a `where`.
 WRITES = frozenset({"put", "put_add"})  # the second is the compiler's own
@@ -41,37 +45,62 @@ def is_written(state: Carried) -> bool:
 
 
 def either(condition: Node, yes: Nodes, no: Nodes, count: int) -> Nodes:
-    """Choose between the first `count` nodes of two paths. The other nodes of both follow them."""
-    for i in range(count):
-        a, b = history(yes[i]), history(no[i])
-        if a[-1] is b[-1] and a[0] is not b[0]:
-            shared = set(a) & set(b)
-            a, b = ([x for x in versions if x not in shared] for versions in (a, b))
-            yes = _only_if(condition, yes, a)
-            no = _only_if(apply("not", condition), no, b, yes[i])
-            both = no[i] if b else yes[i]
-            yes, no = ((*path[:i], both, *path[i + 1 :]) for path in (yes, no))
-    pairs = zip(yes[:count], no, strict=False)
-    return *(x if x is y else where(condition, x, y) for x, y in pairs), *yes[count:], *no[count:]
+    """Choose between the first `count` nodes of two paths. The other nodes of both follow them.
+
+    Where both have one array but for some writes, those are masked, and made one after the other.
+    """
+    pairs = ((i, history(yes[i]), history(no[i])) for i in range(count))
+    forks = {i: _fork(a, b) for i, a, b in pairs if a[-1] is b[-1] and a[0] is not b[0]}
+    if forks:
+        yes = _only_if(condition, yes, [x for fork in forks.values() for x in fork.yes], {})
+        onto = {fork.no[-1]: yes[i] for i, fork in forks.items() if fork.no}
+        no = _only_if(apply("not", condition), no, [x for f in forks.values() for x in f.no], onto)
+        # What only the second path reads is read after the first's writes, so none needs a copy.
+        earlier = {x for x in walk((condition, *yes)) if buffer_of(x) is x}
+        later = {fork.base: reshape(yes[i], fork.base.shape) for i, fork in forks.items()}
+        no = transform(no, lambda _, node: node, earlier.__contains__, later)
+        both = {i: no[i] if fork.no else yes[i] for i, fork in forks.items()}
+        yes, no = (tuple(both.get(i, x) for i, x in enumerate(path)) for path in (yes, no))
+    chosen = (
+        x if x is y else where(condition, x, y) for x, y in zip(yes[:count], no, strict=False)
+    )
+    return *chosen, *yes[count:], *no[count:]
 
 
-def _only_if(taken: Node, outputs: Nodes, writes: list[Node], onto: Node | None = None) -> Nodes:
-    """Make the `writes` change nothing unless `taken`. The earliest is made `onto` that array."""
-    places = {x.args[0]: x.params[0] for x in writes if x.op == "last"}
-    places |= {x: 0 for x in writes if x.op == "put"}
-    earliest = writes and (writes[-1] if writes[-1].op == "put" else writes[-1].args[0])
+class _Fork(NamedTuple):
+    """The last version of an array that two paths share, and the writes of each, latest first."""
+
+    base: Node
+    yes: list[Node]
+    no: list[Node]
+
+
+def _fork(yes: list[Node], no: list[Node]) -> _Fork:
+    shared = len(set(yes) & set(no))
+    return _Fork(yes[-shared], yes[:-shared], no[:-shared])
+
+
+def _only_if(taken: Node, outputs: Nodes, writes: list[Node], onto: Mapping[Node, Node]) -> Nodes:
+    """Make the `writes` change nothing unless `taken`. Some are made `onto` other arrays."""
+    places = defaultdict[Node, dict[int, Node]](dict)  # each writer's operands, and their versions
+    for x in writes:
+        places[x if x.op == "put" else x.args[0]][0 if x.op == "put" else x.params[0]] = x
 
     def rule(old: Node, node: Node) -> Node:
         if old not in places:
             return node
-        args, i = list(node.args), places[old]
-        if onto and old is earliest:
-            args[i] = reshape(onto, args[i].shape)
+        moved = {i: onto[x] for i, x in places[old].items() if x in onto}
+        args = tuple(
+            reshape(moved[i], x.shape) if i in moved else x for i, x in enumerate(node.args)
+        )
         if node.op == "put":
             return with_args(node, (*args[:2], where(taken, args[2], take(*args[:2]))))
-        loop = loop_of(with_args(node, tuple(args)))
-        inside = loop.fresh()(taken)
-        loop = loop.with_updates(_only_if(inside, loop.updates, history(loop.updates[i])[:-1]))
+        loop = loop_of(with_args(node, args))
+        inside, own = (
+            loop.fresh()(taken),
+            [x for i in places[old] for x in history(loop.updates[i])[:-1]],
+        )
+        loop = loop.with_updates(_only_if(inside, loop.updates, own, {}))
         return make_loop(loop._replace(fixed={**loop.fixed, inside: taken}))
 
     return transform(outputs, rule) if writes else outputs
