@@ -129,8 +129,8 @@ def rebuilder(structure: Structure, shapes: list[Shape]) -> Callable[[Any], Any]
 
 def as_number(value: Any) -> Any:
     """Return one number as a Python float, or as a traced float64."""
-    if type(value) is float:
-        return value
+    if type(value) in (float, np.float64):
+        return float(value)
     array = as_array(value)
     if array.size != 1 or not (array.dtype.kind in "biuf" or hasattr(value, "denominator")):
         raise TypeError(

@@ -16,7 +16,8 @@ from funcnet.symbolic.expression.nodes import Array, Node, Nodes, depending_on
 from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.trees import assemble_tree
 
-_GROUP = 1 << 16  # numbers in the widest array of a group of rows
+_GROUP = 1 << 14  # numbers in the widest array of a group of rows
+_FEW = 16  # rows, which make a group of four times that size, so that weights are read less often
 _HELD = 1 << 21  # and in the widest that a loop goes through turn by turn
 _CALL = 1 << 31  # multiply-adds in one native call, after which Ctrl-C is heard
 _MANY = 12  # groups for each thread, from which on threads take whole groups and never wait
@@ -26,7 +27,8 @@ _NEVER = 1 << 62
 def map_rows(f: Expression, *tables: Array) -> Any:
     """Apply `f` to each row, a cache-sized group of rows at a time. Each variable has a table."""
     count, width = len(tables[0]), width_of(f.outputs, f.variables)
-    size = max(1, min(256, _GROUP // width.in_use, _HELD // width.held))
+    cached = max(_GROUP // width.in_use, min(_FEW, 4 * _GROUP // width.in_use))
+    size = max(1, min(256, cached, _HELD // width.held))
     if count and is_worth_compiling(batched(f.outputs, f.variables, size)[0], count / size):
         return assemble_tree(f.result, _natively(f, tables, size))
     rows = dict(zip(f.variables, tables, strict=True))
