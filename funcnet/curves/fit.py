@@ -34,7 +34,7 @@ from funcnet.symbolic.mapcar import mapcar
 from funcnet.symbolic.numbers import as_floats, flatten
 from funcnet.symbolic.quote import Expression
 from funcnet.symbolic.tracing.rows import check_aligned, reading_frames
-from funcnet.symbolic.trees import Tree, describe, leaves, map_leaves, paths, structure_of
+from funcnet.symbolic.trees import Tree, describe, leaves, map_leaves, places_in, structure_of
 
 
 @stored_by_fields
@@ -240,6 +240,4 @@ def _spread(bound: Any, weights: Any, missing: float) -> list[Array]:
 
 
 def _name(weights: Tree, place: int) -> str:
-    pairs = zip(paths(structure_of(weights)), leaves(weights), strict=True)
-    keys = [(*path, *index) for path, leaf in pairs for index in np.ndindex(leaf.shape)][place]
-    return "weights" + "".join(f"[{key!r}]" for key in keys)
+    return "weights" + "".join(f"[{key!r}]" for key in places_in(weights)[place])

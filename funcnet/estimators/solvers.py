@@ -12,9 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from funcnet.estimators.recipes import InverseScaling, trainer_of
-from funcnet.fitting.epochs import steps_per_epoch
+from funcnet.fitting.epochs import Verdict, steps_per_epoch
 from funcnet.fitting.runs import Run, check_weighable, normalized_weights
-from funcnet.fitting.states import Verdict
 from funcnet.fitting.validation import Stopping
 from funcnet.learn.state import State, changed, starting_state
 from funcnet.native.compiled import fastest

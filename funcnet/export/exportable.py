@@ -146,11 +146,6 @@ def is_product(node: Node) -> bool:
     return len(right) in (1, 2) and left[-1:] == right[:1] and out == left[:-1] + right[1:]
 
 
-def joining_axis(node: Node) -> int | None:
-    """Return the axis along which an `assemble` only concatenates its pieces, if there is one."""
-    return next((axis for axis in range(node.ndim) if concatenate(node.args, axis) is node), None)
-
-
 def with_bias(node: Node) -> Node | None:
     """Rewrite a layer, `with_ones(x) @ w`, as `x @ w[:-1] + w[-1]`, which copies no inputs."""
     if not is_product(node):

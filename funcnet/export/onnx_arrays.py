@@ -7,7 +7,7 @@ after:  a loop of Gauss-Jordan elimination over the columns, in float64
 import math
 from collections.abc import Callable, Sequence
 
-from funcnet.export.exportable import is_product, joining_axis, reason_for
+from funcnet.export.exportable import is_product, reason_for
 from funcnet.native.passes.compounds import log_softmax, softmax
 from funcnet.symbolic.expression.checks import require
 from funcnet.symbolic.expression.elementwise import is_nan, sqrt, where
@@ -24,6 +24,7 @@ from funcnet.symbolic.expression.views import (
     concatenate,
     cut,
     full,
+    joining_axis,
     reshape,
     transpose,
 )

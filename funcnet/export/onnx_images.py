@@ -10,10 +10,10 @@ is put between two transpositions, which then cancel from layer to layer.
 import math
 from itertools import product
 
-from funcnet.export.exportable import Rewrite, is_product, joining_axis
+from funcnet.export.exportable import Rewrite, is_product
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.nodes import SINGLE, Node, apply, cast, make
-from funcnet.symbolic.expression.views import Region, reshape, transpose, whole
+from funcnet.symbolic.expression.views import Region, joining_axis, reshape, transpose, whole
 
 _FIRST, _LAST = (0, 3, 1, 2), (0, 2, 3, 1)  # where the channels go
 

@@ -21,9 +21,9 @@ from funcnet.symbolic.expression.nodes import (
     Node,
     apply,
     cast,
-    literal,
     make,
 )
+from funcnet.symbolic.tracing.whole import by_squaring
 
 arctan = partial(apply, "arctan")
 
@@ -108,19 +108,6 @@ def _floor_divide(a: Node, b: Node) -> Node:
     return quotient - cast(apply("sign", rest) * apply("sign", b) < 0, INT)
 
 
-def _whole_power(base: Node, exponent: Node) -> Node:
-    """Return a whole power.
-
-    By squaring: ONNX Runtime would round through a float. Past 63, only 0, 1 and -1 fit.
-    """
-    exponent = where(exponent > 63, 62 + apply("bitwise_and", exponent, 1), exponent)
-    result = literal(1, INT)
-    for bit in range(6):
-        result = result * where(apply("bitwise_and", exponent, 1 << bit) > 0, base, 1)
-        base = base * base
-    return result
-
-
 def _hash(key: Node, place: Node) -> Node:
     """Return the hash, with divisions for its shifts.
 
@@ -164,7 +151,7 @@ _WHOLES: dict[str, Callable[..., Node]] = {
     "rint": lambda x: x,
     "fmod": lambda a, b: _quotient(a, b)[1],
     "floor_divide": _floor_divide,
-    "power": _whole_power,
+    "power": partial(by_squaring, most=2**63),  # ONNX Runtime would round through a float
     "hash": _hash,
 }
 LOWERED = frozenset({*_ANY_TYPE, *_DOUBLES, *_WHOLES})

@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterable
 from string import ascii_letters
 
-from funcnet.export.exportable import is_product, joining_axis, per_row, reason_for
+from funcnet.export.exportable import is_product, per_row, reason_for
 from funcnet.symbolic.expression.elementwise import MIXERS, STRIDE
 from funcnet.symbolic.expression.nodes import BOOL, DType, Node, Shape
 from funcnet.symbolic.expression.reductions import sum_type
 from funcnet.symbolic.expression.special import SPECIAL
-from funcnet.symbolic.expression.views import Region, as_slices
+from funcnet.symbolic.expression.views import Region, as_slices, joining_axis
 
 Entry = Callable[..., str]
 

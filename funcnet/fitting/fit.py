@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from funcnet.checks.guards import guard_keywords, whole_number
+from funcnet.fitting.epochs import Epochs
 from funcnet.fitting.quoting import Recipe
 from funcnet.fitting.runs import SLIPS, Run, Trainer
-from funcnet.fitting.states import Epochs
 from funcnet.fitting.validation import Stopping
 from funcnet.learn.optimizers import Optimizer, adam
 from funcnet.learn.results import Fit, own_copy, predictor

@@ -25,9 +25,8 @@ from funcnet.data.parts import (
 )
 from funcnet.data.tables import check_counts, columns_known_to, finite_rows
 from funcnet.fitting import validation
-from funcnet.fitting.epochs import TrainingLoop, epochs_of
+from funcnet.fitting.epochs import Epochs, TrainingLoop, epochs_of
 from funcnet.fitting.quoting import QuotedStep, Recipe, quoted_recipe
-from funcnet.fitting.states import Epochs
 from funcnet.fitting.validation import Stopping, Validator, judged, validator
 from funcnet.learn.convergence import ENDED_BADLY, divergence, is_bounded
 from funcnet.learn.objective import is_built_in, loss_of, row_losses

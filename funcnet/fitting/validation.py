@@ -10,9 +10,8 @@ import numpy as np
 
 from funcnet.data.ids import example_in, weights_in
 from funcnet.data.parts import Rows, Tables, count_of, typed, types_of
-from funcnet.fitting.epochs import power_of_two
+from funcnet.fitting.epochs import Epochs, Verdict, power_of_two
 from funcnet.fitting.quoting import blank_batch, key_of_loss
-from funcnet.fitting.states import Epochs, Verdict
 from funcnet.learn.objective import loss_of
 from funcnet.learn.state import State
 from funcnet.native.compiled import fastest, work_of

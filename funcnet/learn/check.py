@@ -14,7 +14,7 @@ from funcnet.learn.secants import Secant, best_secant
 from funcnet.learn.slopes import approx_derivative, secant_slope, section, slopes_given
 from funcnet.pickles import stored_by_fields
 from funcnet.symbolic.numbers import flatten
-from funcnet.symbolic.trees import Tree, leaves, paths, structure_of
+from funcnet.symbolic.trees import Tree, places_in
 
 
 @stored_by_fields
@@ -67,9 +67,7 @@ def verdict(
 
 
 def _places(v: Tree) -> list[Any]:
-    pairs = zip(paths(structure_of(v)), leaves(v), strict=True)
-    places = [path + index for path, leaf in pairs for index in np.ndindex(np.shape(leaf))]
-    return [place[0] if len(place) == 1 else place for place in places]
+    return [place[0] if len(place) == 1 else place for place in places_in(v)]
 
 
 @guard(f=function, claimed=slopes_given)

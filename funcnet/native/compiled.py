@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from funcnet.native.plan.schedule import plan
-from funcnet.native.run.machine import Options, build, lowered
-from funcnet.native.run.runner import Runner, borrowed
+from funcnet.native.run.machine import Options, Runner, borrowed, build, lowered
 from funcnet.native.run.runtime import assembly, host
 from funcnet.pickles import stored_call
 from funcnet.symbolic.errors import scoped, shorten_traceback, warn_user, with_short_traceback

@@ -11,10 +11,10 @@ import numpy as np
 
 from funcnet import Step, TraceError, check_gradient, network, objective, quote
 from funcnet.native.compiled import fastest
-from funcnet.present.charts import Picture, picture_of
 from funcnet.present.formulas import DX, is_from_scores
 from funcnet.present.sheets import (
     Part,
+    Picture,
     Setup,
     Weights,
     has_blown_up,
@@ -22,6 +22,7 @@ from funcnet.present.sheets import (
     named_arrays,
     packed,
     part_of,
+    picture_of,
     rounding_in,
 )
 from funcnet.symbolic.expression.nodes import Array

@@ -146,3 +146,9 @@ def paths(structure: Structure) -> list[Path]:
         return [()]
     pairs = zip(structure.keys, structure.children, strict=True)
     return [(key, *path) for key, child in pairs for path in paths(child)]
+
+
+def places_in(tree: Tree) -> list[Path]:
+    """The keys and then the indices that lead to each number."""
+    pairs = zip(paths(structure_of(tree)), leaves(tree), strict=True)
+    return [path + index for path, leaf in pairs for index in np.ndindex(np.shape(leaf))]

@@ -6,8 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from funcnet.native.plan.schedule import Job
-from funcnet.native.run.machine import Options, Snapshots, build, field_of, room_for, span
-from funcnet.native.run.runner import Runner, borrowed
+from funcnet.native.run.machine import (
+    Options,
+    Runner,
+    Snapshots,
+    borrowed,
+    build,
+    field_of,
+    room_for,
+    span,
+)
 from funcnet.native.run.runtime import Move, turn_slots
 from funcnet.symbolic.errors import scoped
 from funcnet.symbolic.expression.evaluate import evaluate

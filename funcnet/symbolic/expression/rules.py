@@ -5,6 +5,7 @@ formula as written overflows.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ from funcnet.symbolic.expression.nodes import (
     literal,
     make,
     older_than,
+    transform,
     walk,
     with_args,
 )
@@ -212,20 +214,18 @@ def discarding_early(outputs: Nodes, since: int) -> Nodes:
     order = walk(outputs, older_than(since))
     if all(node.op not in ("slice", "max") or node.args[0].size < _MANY for node in order):
         return outputs
-    uses = dict.fromkeys(order, 0)
-    for x in (*(arg for node in order for arg in node.args), *outputs):
-        uses[x] = uses.get(x, 1) + 1
-    new, alone = dict[Node, Node](), set[Node]()
-    for node in order:
-        made = with_args(node, tuple([new.get(arg, arg) for arg in node.args]))
+    uses, alone = Counter([*(arg for node in order for arg in node.args), *outputs]), set[Node]()
+
+    def rule(old: Node, node: Node) -> Node:
         if node.op == "slice" and node.args[0].size >= _MANY:
-            made = _part(made.args[0], node.params, alone)
+            node = _part(node.args[0], node.params, alone)
         elif node.op == "max" and node.args[0].size >= _MANY:
-            made = _relu_last(made, alone)
-        new[node] = made
-        if uses[node] == 1:
-            alone.add(made)
-    return tuple(new.get(node, node) for node in outputs)
+            node = _relu_last(node, alone)
+        if uses[old] == 1:
+            alone.add(node)
+        return node
+
+    return transform(outputs, rule, older_than(since))
 
 
 def _part(x: Node, region: Region, alone: set[Node], depth: int = 8) -> Node:

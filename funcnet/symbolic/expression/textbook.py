@@ -22,6 +22,7 @@ from funcnet.symbolic.expression.nodes import (
     apply,
     literal,
     rewrite,
+    transform,
     walk,
     with_args,
 )
@@ -41,12 +42,8 @@ def as_in_textbooks(outputs: Nodes, captured: Mapping[Node, Array]) -> Nodes:
     if all(node.op != "times" for node in order):
         return outputs
     growth = _growth(order, lambda x: bool(np.isfinite(captured[x]).all()))
-    new = dict[Node, Node]()
-    for node in order:
-        is_plain = node.op == "times" and growth[node] < _SINGULAR
-        args = tuple(new[x] for x in node.args)
-        new[node] = _product(*args) if is_plain else with_args(node, args)
-    return tuple(new[x] for x in outputs)
+    plain = {x for x in order if x.op == "times" and growth[x] < _SINGULAR}
+    return transform(outputs, lambda old, node: _product(*node.args) if old in plain else node)
 
 
 def _product(a: Node, b: Node) -> Node:

@@ -98,6 +98,11 @@ def concatenate(pieces: Sequence[Node], axis: int) -> Node:
     return assemble((*first[:axis], end, *first[axis + 1 :]), regions, pieces)
 
 
+def joining_axis(node: Node) -> int | None:
+    """Return the axis along which an `assemble` only concatenates its pieces, if there is one."""
+    return next((axis for axis in range(node.ndim) if concatenate(node.args, axis) is node), None)
+
+
 @lru_cache(maxsize=256)
 def overlaps(shape: Shape, regions: tuple[Region, ...]) -> bool:
     """Whether two regions share a position. Axes on which they all agree are left out."""

@@ -5,7 +5,7 @@ from string import ascii_letters
 
 from funcnet.symbolic.expression.nodes import Node
 from funcnet.symbolic.expression.reductions import REDUCTIONS
-from funcnet.symbolic.expression.views import Region, concatenate
+from funcnet.symbolic.expression.views import Region, joining_axis
 from funcnet.symbolic.lisp.printer import Form, filled, quoted, text
 
 
@@ -93,12 +93,11 @@ def contract(node: Node, a: Form, b: Form) -> Form:
 
 
 def assemble(node: Node, *pieces: Form) -> Form:
-    for axis in range(node.ndim):
-        if concatenate(node.args, axis) is node:
-            singles = (x.op == "reshape" and not x.args[0].ndim for x in node.args)
-            if node.ndim == 1 and all(singles) and all(is_call(x, "reshape") for x in pieces):
-                return "vector", *(piece[1] for piece in pieces)
-            return "concatenate", *pieces, *axes([axis])
+    if (axis := joining_axis(node)) is not None:
+        singles = (x.op == "reshape" and not x.args[0].ndim for x in node.args)
+        if node.ndim == 1 and all(singles) and all(is_call(x, "reshape") for x in pieces):
+            return "vector", *(piece[1] for piece in pieces)
+        return "concatenate", *pieces, *axes([axis])
     places = (quoted(_region(region, node.shape)) for region in node.params)
     pairs = zip(pieces, places, strict=True)
     return "place", quoted(node.shape), *(x for pair in pairs for x in pair)

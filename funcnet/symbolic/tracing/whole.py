@@ -78,10 +78,10 @@ def whole_power(base: Node, exponent: Node) -> Node:
         return result if high <= 0 else checked(is_exact(result), "overflow", result)
     if low < 0:
         exponent = checked(exponent >= 0, "negative power", exponent)
-    return exactly(lambda x: _by_squaring(x, exponent, high), base)
+    return exactly(lambda x: by_squaring(x, exponent, high), base)
 
 
-def _by_squaring(base: Node, exponent: Node, most: int) -> Node:
+def by_squaring(base: Node, exponent: Node, most: int) -> Node:
     result = full(1, base.shape, base.dtype)
     if exponent.op == "literal":
         for digit in f"{exponent.params[0]:b}":
