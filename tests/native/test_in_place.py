@@ -320,3 +320,28 @@ def test_rows_that_fill_long_columns_take_turns(run):
     own, plain, args = programs.knapsacks(5, problems=3)
     assert_allclose(run(own, *args), plain(*args))
     assert max(x.size for x, _ in everywhere(fn.quote(own, *args).outputs)) == programs.ROOM * 6
+
+
+@cases(60)
+def test_a_branch_may_choose_among_any_versions_of_its_tables(seed):
+    rng, names = random.Random(seed), ["a", "b"]
+
+    def lines(margin, count):
+        for _ in range(count):
+            new, old, read = f"t{len(names)}", rng.choice(names), rng.choice(names)
+            names.append(new)
+            write = f"nudged({read}, {len(names)}, {old}.copy(), i)"
+            loop = f"fn.fold(partial(nudged, {read}, v), {old}, i + np.arange(2))"
+            yield f"{margin}{new} = {rng.choice([write, write, loop])}"
+
+    text = ["def f(a, b, v, i):", " i = np.floor(i).astype(int)", *lines(" ", rng.randint(0, 3))]
+    known = list(names)
+    for test in ("if v > 0", "else"):
+        text += [f" {test}:", *lines("  ", rng.randint(0, 3))]
+        text.append(f"  return {', '.join(rng.choices(names, k=2))}")
+        names[:] = known
+    exec("\n".join(text), scope := {"np": np, "fn": fn, "partial": partial, "nudged": nudged})
+    tables = np.random.default_rng(seed).normal(size=(2, 70))
+    quoted = fn.quote(scope["f"], *tables, 1.0, 3)
+    for v in (1.0, -1.0):
+        assert_allclose(quoted(*tables, v, 3), scope["f"](*tables, v, 3), 1e-12)

@@ -57,7 +57,7 @@ def coalesce(
         own = written | {x for x, arg in loop.fixed.items() if _origin(arg) in tables}
         loop = loop.with_updates(coalesce(loop.updates, None, own, turns * loop.turns))
         largest = max(own, key=lambda x: x.size, default=_ZERO)
-        is_worth = turns * loop.turns * largest.size > _WORTH and own
+        is_worth = turns * loop.turns * largest.size > _WORTH
         if is_worth and (flat := _in_stages(loop, written, own)):
             size = sum(x.variable.size for x in flat.states if x.variable not in written)
             room = 8 * math.isqrt(flat.turns * size * largest.size)  # of a tape, in stretches

@@ -96,19 +96,19 @@ def _loop_value(node: Node) -> Function:
     results = [last(alone, i) for i, _ in enumerate(node.params[0].taped)]
     results += [tape(alone, i) for i, is_taped in enumerate(node.params[0].taped) if is_taped]
     run = _program(with_claims(with_flat_states(tuple(results))), _in_place)
-    keys = [(x.op, *x.params) for x in results]
-    return lambda *args: np.array(
-        dict(zip(keys, run(dict(zip(given, args, strict=True))), strict=True))
-    )
+
+    def value(*args: Array) -> Array:
+        found = run(dict(zip(given, args, strict=True)))
+        return np.array({(x.op, *x.params): y for x, y in zip(results, found, strict=True)})
+
+    return value
 
 
 def _in_place(node: Node) -> Function:
     """Return the function of a node, where each write has claimed its array."""
-    return (
-        _turns(node, _in_place)
-        if node.op == "loop"
-        else _IN_PLACE.get(node.op) or function_of(node)
-    )
+    if node.op == "loop":
+        return _turns(node, _in_place)
+    return _IN_PLACE.get(node.op) or function_of(node)
 
 
 def _put(table: Array, positions: Array, rows: Array) -> Array:
@@ -134,6 +134,7 @@ def _turns(node: Node, function_of: Callable[[Node], Function]) -> Function:
     check_tapes(loop := loop_of(node))
     variables, one_turn = loop.variables, _program(loop.updates, function_of)
     states = variables[: len(loop.states)]
+    # Where arrays are written over, a state that may lie in one of them is copied.
     own = [x for x in loop.states if x.start.op != "claim" and function_of is _in_place]
     borrowed = [x.variable for x in own if buffer_of(x.update).op in ("variable", "last", *WRITES)]
 
@@ -150,7 +151,7 @@ def _turns(node: Node, function_of: Callable[[Node], Function]) -> Function:
                 break
             known.update({x: table[turn] for x, table in tables.items()})
             known.update(zip(states, one_turn(known), strict=True))
-            for x in borrowed:  # it may lie in an array that will be written over
+            for x in borrowed:
                 known[x] = known[x].copy()
         ends = {("last", x.newest): known[x] for x in states}
         return np.array(ends | {("tape", x.newest): kept for x, kept in tapes.items()})

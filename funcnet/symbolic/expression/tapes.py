@@ -54,7 +54,7 @@ def _split(outputs: Nodes, since: int = 0) -> Nodes:
 
 
 def _in_stretches(loop: Loop) -> Loop:
-    """The two tapes get equal room. The inner one has no need of the tables that are written."""
+    """Split an until, so that its two tapes get equal room. The inner one holds no tables."""
     sizes = [(x.variable.size, is_written(x)) for x in loop.states]
     ratio = sum(n for n, _ in sizes) // sum(n for n, is_table in sizes if not is_table)
     (*_, count, done), length = loop.states, min(math.isqrt(loop.turns * ratio), loop.turns)

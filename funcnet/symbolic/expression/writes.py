@@ -4,7 +4,7 @@ before: (where c (put a i v) a)
 after:  (put a i (where c v (take a i)))
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -49,9 +49,7 @@ def either(condition: Node, yes: Nodes, no: Nodes, count: int) -> Nodes:
 
     Where both have one array but for some writes, those are masked, and made one after the other.
     """
-    pairs = ((i, history(yes[i]), history(no[i])) for i in range(count))
-    forks = {i: _fork(a, b) for i, a, b in pairs if a[-1] is b[-1] and a[0] is not b[0]}
-    if forks:
+    if forks := _forks(yes[:count], no[:count]):
         yes = _only_if(condition, yes, [x for fork in forks.values() for x in fork.yes], {})
         onto = {fork.no[-1]: yes[i] for i, fork in forks.items() if fork.no}
         no = _only_if(apply("not", condition), no, [x for f in forks.values() for x in f.no], onto)
@@ -61,10 +59,8 @@ def either(condition: Node, yes: Nodes, no: Nodes, count: int) -> Nodes:
         no = transform(no, lambda _, node: node, earlier.__contains__, later)
         both = {i: no[i] if fork.no else yes[i] for i, fork in forks.items()}
         yes, no = (tuple(both.get(i, x) for i, x in enumerate(path)) for path in (yes, no))
-    chosen = (
-        x if x is y else where(condition, x, y) for x, y in zip(yes[:count], no, strict=False)
-    )
-    return *chosen, *yes[count:], *no[count:]
+    pairs = zip(yes[:count], no, strict=False)
+    return *(x if x is y else where(condition, x, y) for x, y in pairs), *yes[count:], *no[count:]
 
 
 class _Fork(NamedTuple):
@@ -75,16 +71,34 @@ class _Fork(NamedTuple):
     no: list[Node]
 
 
-def _fork(yes: list[Node], no: list[Node]) -> _Fork:
-    shared = len(set(yes) & set(no))
-    return _Fork(yes[-shared], yes[:-shared], no[:-shared])
+def _forks(yes: Nodes, no: Nodes) -> dict[int, _Fork]:
+    """Return, by their places, the results that masked writes can choose between.
+
+    Left out are two that come of one array, and one with a write that another's base has seen.
+    """
+    pairs, found = list(zip(map(history, yes), map(history, no), strict=True)), dict[int, _Fork]()
+    for i, (a, b) in enumerate(pairs):
+        if a[-1] is b[-1] and a[0] is not b[0]:
+            shared = len(set(a) & set(b))
+            found[i] = _Fork(a[-shared], a[:-shared], b[:-shared])
+    arrays = Counter(pairs[i][0][-1] for i in found)
+    seen = set(walk(fork.base for fork in found.values()))
+    return {
+        i: fork
+        for i, fork in found.items()
+        if arrays[pairs[i][0][-1]] == 1 and seen.isdisjoint(map(_writer, fork.yes + fork.no))
+    }
+
+
+def _writer(version: Node) -> Node:
+    return version if version.op == "put" else version.args[0]
 
 
 def _only_if(taken: Node, outputs: Nodes, writes: list[Node], onto: Mapping[Node, Node]) -> Nodes:
     """Make the `writes` change nothing unless `taken`. Some are made `onto` other arrays."""
     places = defaultdict[Node, dict[int, Node]](dict)  # each writer's operands, and their versions
     for x in writes:
-        places[x if x.op == "put" else x.args[0]][0 if x.op == "put" else x.params[0]] = x
+        places[_writer(x)][0 if x.op == "put" else x.params[0]] = x
 
     def rule(old: Node, node: Node) -> Node:
         if old not in places:
@@ -96,10 +110,8 @@ def _only_if(taken: Node, outputs: Nodes, writes: list[Node], onto: Mapping[Node
         if node.op == "put":
             return with_args(node, (*args[:2], where(taken, args[2], take(*args[:2]))))
         loop = loop_of(with_args(node, args))
-        inside, own = (
-            loop.fresh()(taken),
-            [x for i in places[old] for x in history(loop.updates[i])[:-1]],
-        )
+        inside = loop.fresh()(taken)
+        own = [x for i in places[old] for x in history(loop.updates[i])[:-1]]
         loop = loop.with_updates(_only_if(inside, loop.updates, own, {}))
         return make_loop(loop._replace(fixed={**loop.fixed, inside: taken}))
 
