@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from copy import copy
-from functools import partial
+from itertools import repeat
 from numbers import Integral
 from typing import Any
 
@@ -26,6 +26,8 @@ from funcnet.symbolic.tracing.trace import WEAK, active, kind_of, lift
 from funcnet.symbolic.tracing.tracer import as_array, is_traced, traced
 from funcnet.symbolic.tracing.turns import check_same_shapes, traced_rows, traced_until
 from funcnet.symbolic.trees import assemble_tree, leaves, leaves_like, map_leaves, structure_of
+
+_LARGE = 4096  # numbers. Copying fewer is quicker than finding out whether that is needed.
 
 
 @with_short_traceback
@@ -111,8 +113,12 @@ def _plain_fold(f: Callable[..., Any], start: Any, rows: tuple[Any, ...]) -> Any
     A state that changes its structure can't be traced, and so is handed on as it is.
     """
     state, like, is_steady = _each_array(copy, start), structure_of(start), True
+    is_small = all(x.size < _LARGE for x in leaves(start) if type(x) is np.ndarray)
     for row in each_row(rows):
-        if is_steady := is_steady and structure_of(state) == like:
+        is_steady = is_steady and structure_of(state) == like
+        if is_steady and is_small:
+            state = _each_array(copy, state)
+        elif is_steady:
             state = _repacked(state)
             (state,) = _each_array(_unshared, state)
         state = f(state, *row)
@@ -137,12 +143,12 @@ def _plain_scan(f: Callable[..., Any], start: Any, rows: tuple[Any, ...]) -> Any
 def _each_array(f: Callable[[Array], Any], state: Any) -> Any:
     """Return the state in new containers of the same types, with `f` of each array."""
     if isinstance(state, dict):
-        parts, own = list(map(partial(_each_array, f), state.values())), copy(state)
+        parts, own = list(map(_each_array, repeat(f), state.values())), copy(state)
         for key, part in zip(state, parts, strict=True):
             own[key] = part
         return own
     if type(state) in (tuple, list) or hasattr(state, "_make"):
-        return getattr(state, "_make", type(state))(map(partial(_each_array, f), state))
+        return getattr(state, "_make", type(state))(map(_each_array, repeat(f), state))
     return f(state) if isinstance(state, np.ndarray) else state
 
 

@@ -285,7 +285,7 @@ def test_a_plain_loop_copies_its_state_only_if_something_else_holds_it():
         return state
 
     seen, places = [], []
-    fn.fold(partial(turn, seen), {"table": np.zeros(9)}, range(7))
+    fn.fold(partial(turn, seen), {"table": np.zeros(9000)}, range(7))
     assert [a != b for a, b in pairwise(places)] == [False, False, True, False, True, False]
     assert seen[2]["table"].sum() == 3
     assert seen[4].base.sum() == 5
