@@ -29,6 +29,8 @@ from funcnet.symbolic.trees import Path, paths
 
 onnx = import_extra("onnx", "An .onnx file")
 
+OPSET, _IR_VERSION = 18, 8  # the first with bitwise operators, and the format that came with it
+_MOST_BYTES = 2**31 - 2**24  # of weights; a protocol buffer holds 2 GiB
 _SAME_NAME = "relu sqrt exp log sin cos tan sinh cosh tanh where sign floor add less equal"
 
 _BEFORE_ALL = -(2**63)  # as the end of a slice that goes backwards
@@ -211,9 +213,6 @@ TABLE: dict[str, Entry] = {
 
 
 KNOWN = frozenset({*TABLE, *onnx_numbers.LOWERED, *onnx_arrays.LOWERINGS, "loop", "last", "tape"})
-
-OPSET, _IR_VERSION = 18, 8  # the first with bitwise operators, and the format that came with it
-_MOST_BYTES = 2**31 - 2**24  # of weights; a protocol buffer holds 2 GiB
 
 
 def source(program: Exportable) -> bytes:

@@ -21,6 +21,12 @@ from funcnet.symbolic.expression.evaluate import as_result
 from funcnet.symbolic.expression.nodes import INT, Array, Nodes, walk
 from funcnet.symbolic.trees import Structure, Tree, assemble_tree, leaves, structure_of
 
+_SHUFFLED_TOGETHER = 1 << 15  # rows: short epochs are shuffled many at a time
+
+_LONGEST_CALL = 0.05  # seconds, so that Ctrl-C and the progress bar get their turn
+_MOST_BYTES = 1 << 21  # of row numbers, or of snapshots, in one call
+_FIRST_STEPS, _FIRST_WORK = 256, 1 << 25  # at most, in the first call; work is in multiply-adds
+_USUAL_RUN = 1_000_000  # operations: people give a small step many turns, and a large one few
 _ARRAYS = ("weights", "memory")
 
 
@@ -146,14 +152,6 @@ class Epochs(NamedTuple):
             **_arrays(self._layouts(), row),
             **verdict.shown(),
         )
-
-
-_SHUFFLED_TOGETHER = 1 << 15  # rows: short epochs are shuffled many at a time
-
-_LONGEST_CALL = 0.05  # seconds, so that Ctrl-C and the progress bar get their turn
-_MOST_BYTES = 1 << 21  # of row numbers, or of snapshots, in one call
-_FIRST_STEPS, _FIRST_WORK = 256, 1 << 25  # at most, in the first call; work is in multiply-adds
-_USUAL_RUN = 1_000_000  # operations: people give a small step many turns, and a large one few
 
 
 def steps_per_epoch(rows: int, size: int) -> int:

@@ -19,6 +19,8 @@ from funcnet.present.formulas import output_names
 from funcnet.present.terminal import COLOURS, Window, classes_of, window_round
 from funcnet.symbolic.expression.nodes import Array
 
+_GRID, _MOST_POINTS = 48, 600
+_MOST_IN_LAYER, _MOST_NEURONS = 32, 256
 Weights = Sequence[Array]
 
 
@@ -100,10 +102,6 @@ def part_of(name: str, shape: tuple[int, ...], side: int) -> Part:
 def packed(numbers: Array | list[float], kind: str = "<f8") -> str:
     """Return the numbers' bytes as text, whose length depends only on how many there are."""
     return base64.b64encode(np.asarray(numbers).astype(kind).tobytes()).decode()
-
-
-_GRID, _MOST_POINTS = 48, 600
-_MOST_IN_LAYER, _MOST_NEURONS = 32, 256
 
 
 class Picture(NamedTuple):

@@ -7,14 +7,7 @@ after:  forward tapes h and the tanh;  backward reads it
 from collections import defaultdict
 from collections.abc import Iterable
 
-from funcnet.symbolic.expression.loop import (
-    Loop,
-    entries,
-    loop_of,
-    make_loop,
-    tape,
-    with_taped,
-)
+from funcnet.symbolic.expression.loop import Loop, entries, loop_of, make_loop, tape, with_taped
 from funcnet.symbolic.expression.nodes import Node, Nodes, replaced, transform, walk, with_args
 from funcnet.symbolic.expression.reductions import flip
 from funcnet.symbolic.expression.views import VIEWS

@@ -14,15 +14,7 @@ from funcnet.native.plan.forms import native_form
 from funcnet.symbolic.expression.elementwise import ELEMENTWISE
 from funcnet.symbolic.expression.in_place import with_sparse_sums
 from funcnet.symbolic.expression.loop import with_body
-from funcnet.symbolic.expression.nodes import (
-    Node,
-    Nodes,
-    make,
-    rewrite,
-    users_of,
-    walk,
-    with_args,
-)
+from funcnet.symbolic.expression.nodes import Node, Nodes, make, rewrite, users_of, walk, with_args
 from funcnet.symbolic.expression.simplify import pruned
 from funcnet.symbolic.expression.views import cut, full, is_uniform, overlaps, unbroadcast
 

@@ -12,13 +12,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from funcnet.native.plan.forms import NativeForm, native_form
-from funcnet.native.plan.layout import (
-    fast_axis,
-    natural_axis,
-    squeezed,
-    stored,
-    view_of,
-)
+from funcnet.native.plan.layout import fast_axis, natural_axis, squeezed, stored, view_of
 from funcnet.native.plan.strides import Write, is_constant, is_filled_once, setting
 from funcnet.symbolic.expression.nodes import Node, Nodes, Shape, walk
 from funcnet.symbolic.expression.views import DENSE, buffer_of, is_tiled

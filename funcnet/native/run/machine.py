@@ -21,6 +21,8 @@ from funcnet.symbolic.expression.in_place import with_claims, with_flat_states
 from funcnet.symbolic.expression.nodes import INT, Array, DType, Node, Nodes, Pairs, Shape, make
 from funcnet.symbolic.expression.views import as_slices, unbroadcast
 
+_WORTH_THREADS = 1_000_000  # cycles in one call; starting a thread takes about a third of that
+_MOST_IDLE, _OVERHEAD = 1 << 24, 1 << 20  # bytes: of the idle runners of one kind, and of any one
 _HUGE_PAGE = 1 << 21
 
 
@@ -192,9 +194,6 @@ def _constants(plan: Plan, arena: Array) -> Iterator[tuple[Array, int]]:
             if (source := unbroadcast(piece)).op == "constant":
                 yield field_of(plan, node).within(arena)[as_slices(region) or ...], source.params[0]
 
-
-_WORTH_THREADS = 1_000_000  # cycles in one call; starting a thread takes about a third of that
-_MOST_IDLE, _OVERHEAD = 1 << 24, 1 << 20  # bytes: of the idle runners of one kind, and of any one
 
 Around = Callable[[Sequence[Job]], Sequence[Job]]  # a program's jobs -> all that are to be run
 

@@ -10,7 +10,7 @@ from funcnet.symbolic.expression.elementwise import where
 from funcnet.symbolic.expression.linalg import LINALG, identity_like
 from funcnet.symbolic.expression.loop import loop_of, make_loop
 from funcnet.symbolic.expression.nodes import Node, Nodes, apply, older_than, walk, with_args
-from funcnet.symbolic.expression.views import VIEWS
+from funcnet.symbolic.expression.views import buffer_of
 
 Test = Callable[[Node], bool]
 
@@ -60,7 +60,7 @@ def guarded(outputs: Nodes, taken: Node, is_own: Test, skip: Test | None = None)
 
 
 def _is_stopped(x: Node) -> bool:
-    return _is_stopped(x.args[0]) if x.op in VIEWS else x.op == "stop_gradient"
+    return buffer_of(x).op == "stop_gradient"
 
 
 def _guarded_loop(node: Node, taken: Node, owned: list[bool]) -> Node:

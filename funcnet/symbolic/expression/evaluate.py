@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from funcnet.symbolic.expression.in_place import with_claims, with_flat_states
+from funcnet.symbolic.expression.lookup import put_into
 from funcnet.symbolic.expression.loop import LOOP_OPS, check_tapes, everywhere, last, loop_of, tape
 from funcnet.symbolic.expression.nodes import DOUBLE, Array, Node, Nodes, variable, walk, with_args
 from funcnet.symbolic.expression.primitives import PRIMITIVES
@@ -89,7 +90,8 @@ def as_result(value: Array) -> Array | float:
 
 def _loop_value(node: Node) -> Function:
     """Return the function of a loop. One that writes parts of large arrays does so in place."""
-    if all(x.op not in ("put", "scatter") or x.size <= SMALL for x, _ in everywhere((node,))):
+    inside = everywhere(node.params[0].updates)
+    if all(x.op not in ("put", "scatter") or x.size <= SMALL for x, _ in inside):
         return _turns(node, function_of)
     given = tuple(variable(i, x.shape, x.dtype) for i, x in enumerate(node.args))
     alone = with_args(node, given)
@@ -111,11 +113,6 @@ def _in_place(node: Node) -> Function:
     return _IN_PLACE.get(node.op) or function_of(node)
 
 
-def _put(table: Array, positions: Array, rows: Array) -> Array:
-    table[positions] = rows
-    return table
-
-
 def _put_add(table: Array, positions: Array, rows: Array) -> Array:
     np.add.at(table, positions, rows)
     return table
@@ -124,8 +121,9 @@ def _put_add(table: Array, positions: Array, rows: Array) -> Array:
 _IN_PLACE: dict[str, Function] = {
     "claim": lambda x, *readers: x,
     "copy": np.ndarray.copy,
-    "put": _put,
+    "put": put_into,
     "put_add": _put_add,
+    "stop_gradient": np.copy,  # or it would show what is later written over its argument
 }
 
 

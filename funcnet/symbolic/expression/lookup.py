@@ -90,7 +90,10 @@ def put(table: Node, positions: Node, rows: Node, *, distinct: bool) -> Node:
 
 
 def put_value(table: Array, positions: Array, rows: Array) -> Array:
-    table = table.copy()
+    return put_into(table.copy(), positions, rows)
+
+
+def put_into(table: Array, positions: Array, rows: Array) -> Array:
     table[positions] = rows
     return table
 

@@ -136,7 +136,7 @@ PRIMITIVES: dict[str, Primitive] = {
         _call_value, lambda node, g, i: node.params[0].pull_back(node, g, i), _call_batch
     ),
     # Its argument, with no slope. It has no params.
-    "stop_gradient": Primitive(_always(np.copy), no_gradient, _each_row),
+    "stop_gradient": Primitive(_always(lambda x: x), no_gradient, _each_row),
     # Zeros, with the slopes of its argument.
     "slope_only": Primitive(_always(np.zeros_like), lambda node, g, i: g, _each_row),
     "literal": Primitive(

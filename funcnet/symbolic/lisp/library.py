@@ -8,12 +8,7 @@ from typing import Any
 
 from funcnet.symbolic.errors import TraceError, refusals
 from funcnet.symbolic.gradient import gradient
-from funcnet.symbolic.lisp.numbers import (
-    ARITHMETIC,
-    FAULTS,
-    is_truth,
-    on_arrays,
-)
+from funcnet.symbolic.lisp.numbers import ARITHMETIC, FAULTS, is_truth, on_arrays
 from funcnet.symbolic.lisp.printer import Form
 from funcnet.symbolic.lisp.reader import MOST_PARTS, FormError, too_much
 from funcnet.symbolic.lisp.table import OPERATORS
