@@ -245,6 +245,28 @@ def test_a_long_cumprod_overflows_only_where_its_answer_does(run, first):
         assert_allclose(run(fn.quote(lambda v: v.cumprod(), x), x), np.cumprod(x), rtol=1e-13)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(4,), (2, 2), (34,), (17, 2), (3000, 2)])
+@pytest.mark.parametrize("share", [0.01, 0.45, 0.99])
+def test_a_product_overflows_only_where_its_answer_does(run, dtype, shape, share):
+    huge = 2.0 ** int(share * np.finfo(dtype).maxexp)
+    x = np.resize([huge, 1 / huge], shape).astype(dtype)
+    product = fn.quote(lambda v: v.prod(), x)
+    assert run(product, x) == 1
+    x.flat[0] = 3 * x.flat[0] / 4
+    assert run(product, x) == 0.75
+    x[...] = huge
+    x.flat[0] = 0
+    assert run(product, x) == 0
+
+
+def test_the_slopes_of_a_product_of_huge_and_tiny_numbers_are_those_of_the_others(run):
+    x = np.tile([2.0**100, 2.0**-100], 33)
+    assert_array_equal(run(fn.gradient(lambda v: v.prod()), x), 1 / x)
+    x[0], slopes = 0, np.append(1 / x[0], np.zeros(65))
+    assert_array_equal(run(fn.gradient(lambda v: v.prod()), x), slopes)
+
+
 LARGE = [np.sort, np.median, np.cumprod, lambda x: np.convolve(x, x[:100], "same")]
 LARGE += [lambda x: np.interp(x, np.sort(x), x), lambda x: np.searchsorted(np.sort(x), x)]
 

@@ -1,5 +1,6 @@
 """These macros combine numbers along axes, as `np.sum` and `np.argmax` do."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -11,9 +12,9 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from funcnet.symbolic.errors import no_rule
 from funcnet.symbolic.expression import views
-from funcnet.symbolic.expression.elementwise import is_nan, sqrt
+from funcnet.symbolic.expression.elementwise import is_nan, sqrt, where
 from funcnet.symbolic.expression.lookup import arange
-from funcnet.symbolic.expression.nodes import BOOL, INT, SINGLE, Node, apply, cast
+from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, Node, apply, cast
 from funcnet.symbolic.expression.reductions import over, reduce
 from funcnet.symbolic.expression.views import along, cut, full, reshape
 from funcnet.symbolic.tracing.trace import floating, lift, promote
@@ -71,15 +72,52 @@ def _first_extreme(op: str, x: Node, axes: Axes) -> Node:
 
 
 def _prod(x: Node, axes: Axes) -> Node:
-    """Multiply halves together until one number is left: exact slopes, with zeros too."""
-    for axis in axes:
-        while (n := x.shape[axis]) != 1:
-            if n % 2 or not n:
-                one = full(1, (*x.shape[:axis], 1, *x.shape[axis + 1 :]), x.dtype)
-                x = views.concatenate([x, one], axis)
-            else:
-                x = part_along(x, axis, slice(n // 2)) * part_along(x, axis, slice(n // 2, None))
-    return x
+    """Multiply a few numbers in turn, as NumPy does, and more than that by halves."""
+    kept = [axis for axis in range(x.ndim) if axis not in axes]
+    shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
+    if not x.size:
+        return full(1, shape, x.dtype)
+    x = reshape(views.transpose(x, [*sorted(axes), *kept]), (_count(x, axes), *shape))
+    if x.shape[0] <= FEW:
+        return functools.reduce(operator.mul, (entry_along(x, 0, i) for i in range(x.shape[0])))
+    return _by_halves(x)
+
+
+def _by_halves(x: Node) -> Node:
+    """Multiply halves of the first axis together until one is left: exact slopes, with zeros too.
+
+    Powers of 2 are taken out on the way, or some of the factors might overflow on their own.
+    """
+    x, powers = _in_range(*_in_range(x, full(0, x.shape[1:], DOUBLE)))
+    while (n := x.shape[0]) != 1:
+        if n % 2:
+            x = views.concatenate([x, full(1, (1, *x.shape[1:]), x.dtype)], 0)
+        else:
+            pairs = part_along(x, 0, slice(n // 2)) * part_along(x, 0, slice(n // 2, None))
+            x, powers = _in_range(pairs, powers)
+    return reshape(x if x.dtype == INT else scaled(x, powers), x.shape[1:])
+
+
+def _in_range(x: Node, powers: Node) -> tuple[Node, Node]:
+    """Move huge and tiny floats a step towards 1, and add the steps to the `powers` of 2.
+
+    After two steps, any two floats can be multiplied. After one more, so can their products.
+    """
+    if x.dtype == INT:
+        return x, powers
+    step, size = int(0.4 * np.finfo(x.dtype).maxexp), apply("absolute", x)
+    huge, tiny = size > 2.0**step, (size < 2.0**-step) & (size > 0)
+    steps = reduce("sum", cast(huge, x.dtype) - cast(tiny, x.dtype), [0])
+    moved = where(huge, x * 2.0**-step, where(tiny, x * 2.0**step, x))
+    return moved, powers + step * cast(steps, DOUBLE)
+
+
+def scaled(x: Node, powers: Node) -> Node:
+    """`x * 2**powers`, by two factors that are neither 0 nor infinite."""
+    most = 2 * (np.finfo(x.dtype).maxexp - 2)
+    powers = cast(apply("maximum", apply("minimum", powers, most), -most), x.dtype)
+    half = apply("floor", powers / 2)
+    return x * apply("power", 2, half) * apply("power", 2, powers - half)
 
 
 def part_along(x: Node, axis: int, part: slice) -> Node:

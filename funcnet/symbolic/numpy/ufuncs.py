@@ -16,7 +16,14 @@ from funcnet.symbolic.expression.nodes import BOOL, DOUBLE, INT, SINGLE, Node, a
 from funcnet.symbolic.expression.reductions import over
 from funcnet.symbolic.expression.views import concatenate, full, reshape
 from funcnet.symbolic.numpy.einsum import matmul
-from funcnet.symbolic.numpy.reducing import FEW, REDUCING_FUNCTIONS, axes_of, one_axis, part_along
+from funcnet.symbolic.numpy.reducing import (
+    FEW,
+    REDUCING_FUNCTIONS,
+    axes_of,
+    one_axis,
+    part_along,
+    scaled,
+)
 from funcnet.symbolic.tracing.trace import floating, lift, promote
 from funcnet.symbolic.tracing.whole import checked, exactly, interval, whole_power
 
@@ -291,16 +298,8 @@ def _long_product(x: Node, axis: int) -> Node:
     finite = where(apply("absolute", size) < np.inf, size, 0)
     powers = apply("rint", over("cumsum", finite, [axis]))
     steps = part_along(powers, axis, slice(1, None)) - part_along(powers, axis, slice(-1))
-    near_one = _scaled(x, -concatenate([part_along(powers, axis, slice(1)), steps], axis))
-    return _scaled(_by_doubling(UFUNCS[np.multiply], near_one, axis), powers)
-
-
-def _scaled(x: Node, powers: Node) -> Node:
-    """`x * 2**powers`, by two factors that are neither 0 nor infinite."""
-    most = 2 * (np.finfo(x.dtype).maxexp - 2)
-    powers = cast(apply("maximum", apply("minimum", powers, most), -most), x.dtype)
-    half = apply("floor", powers / 2)
-    return x * apply("power", 2, half) * apply("power", 2, powers - half)
+    near_one = scaled(x, -concatenate([part_along(powers, axis, slice(1)), steps], axis))
+    return scaled(_by_doubling(UFUNCS[np.multiply], near_one, axis), powers)
 
 
 UFUNC_METHODS: dict[str, Macro] = {"outer": outer, "reduce": reduce, "accumulate": accumulate}
